@@ -1,0 +1,1 @@
+"""What the speed suites share: timing, processes, the sides and the report."""
