@@ -62,7 +62,7 @@ def maze_text(size: int) -> str:
     return qlearn.Maze.random(size, size, seed=0).text
 
 
-def textbook(task: Any, work: Work, **switches: bool) -> qlearn.DQN:
+def textbook(task: Any, work: Work, **switches: bool) -> "qlearn.DQN":
     return qlearn.DQN(task, preset="textbook", steps=NETWORK_STEPS, **asdict(work), **switches)
 
 
@@ -79,8 +79,7 @@ def act_seconds(task: str, work: Work) -> float:
 
 def study_scores(folder: str) -> list[float]:
     """Score each trial that a study saved, on fresh episodes."""
-    saved = {file.parent for file in Path(folder).rglob("*.safetensors")}
-    runs = sorted(path for path in saved if saved.isdisjoint(path.parents))
+    runs = sorted(file.parent for file in Path(folder).rglob("policy.safetensors"))
     return [float(qlearn.load(run).evaluate(episodes=100).mean) for run in runs]
 
 
