@@ -1,0 +1,59 @@
+"""Q-learning, from a table on a maze to deep recurrent networks."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from qlearn.errors import QlearnError
+from qlearn.tasks.builtin import register_with_gymnasium
+
+if TYPE_CHECKING:
+    from qlearn.agent.agent import Agent
+    from qlearn.deep.agent import DQN, DRQN
+    from qlearn.learners import load, train
+    from qlearn.tabular.agent import TabularQ
+    from qlearn.tabular.solver import solve
+    from qlearn.tasks.compiled import CompiledTask
+    from qlearn.tasks.maze import Maze
+    from qlearn.tasks.mdp import MDP
+
+__version__ = "0.1.0"
+__all__ = [
+    "DQN",
+    "DRQN",
+    "MDP",
+    "Agent",
+    "CompiledTask",
+    "Maze",
+    "QlearnError",
+    "TabularQ",
+    "load",
+    "solve",
+    "train",
+]
+
+# Loaded on first use, so that importing qlearn costs none of Numba, JAX or Matplotlib.
+_HOMES = {
+    "Agent": "agent.agent",
+    "CompiledTask": "tasks.compiled",
+    "DQN": "deep.agent",
+    "DRQN": "deep.agent",
+    "MDP": "tasks.mdp",
+    "Maze": "tasks.maze",
+    "TabularQ": "tabular.agent",
+    "load": "learners",
+    "solve": "tabular.solver",
+    "train": "learners",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qlearn' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"qlearn.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+register_with_gymnasium()

@@ -1,0 +1,190 @@
+"""The run folder. docs/runs.md describes the format."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from qlearn.agent import arrays, metrics
+from qlearn.agent.arrays import ArrayFile, Arrays, reading
+from qlearn.errors import QlearnError
+
+FORMAT = 1
+DESCRIPTION = "run.json"
+METRICS = "metrics.csv"
+POLICY = "policy.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+SNAPSHOTS = "snapshots.safetensors"
+_LOCK, _STAGING = ".lock", ".saving"
+_POLICY_PREFIX = "policy/"
+
+
+@dataclass(frozen=True)
+class Contents:
+    description: dict[str, Any]
+    position: dict[str, Any]
+    metrics: list[metrics.Row]
+    snapshots: Arrays
+    policy: Arrays
+    checkpoint: Arrays | None  # None before the first step, or if the file was left behind
+
+
+class RunFolder:
+    """One agent's view of a folder. It writes only where it finds nothing, or finds exactly
+    what it last read or wrote."""
+
+    def __init__(self, path: str | os.PathLike) -> None:
+        self.shown = Path(path).expanduser()
+        self.path = self.shown.resolve()  # the environment may change directory
+        self._known: str | None = None
+
+    @property
+    def is_new(self) -> bool:
+        """Whether this agent has yet to read or write here."""
+        return self._known is None
+
+    @cached_property
+    def _lock(self) -> Any:
+        from filelock import FileLock
+
+        return FileLock(self.path / _LOCK, timeout=0)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other writers out. The system frees the lock if this process dies."""
+        if self.is_new:
+            self._require_ours()  # before a lock file is put among someone else's
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except TimeoutError:
+            raise QlearnError(
+                f"{self.shown} is in use by another process. Wait for it, or stop it."
+            ) from None
+        except OSError as error:
+            raise QlearnError(
+                f"Can't write to {self.shown}: {error.strerror}. Choose another folder."
+            ) from None
+        try:
+            self._require_ours()
+            yield
+        finally:
+            self._lock.release()
+
+    def write(self, contents: Contents) -> None:
+        with self.held():
+            staging = self.path / _STAGING
+            try:
+                shutil.rmtree(staging, ignore_errors=True)
+                staging.mkdir()
+                names = _stage(staging, contents)
+                for name in names:
+                    with (staging / name).open("r+b") as file:
+                        os.fsync(file.fileno())
+                for name in names:
+                    os.replace(staging / name, self.path / name)
+            except OSError as error:
+                raise QlearnError(
+                    f"Can't save {self.shown} at step {contents.position['steps']:,}: "
+                    f"{error.strerror or error}. Any earlier checkpoint there is whole; "
+                    "free some space, or save elsewhere."
+                ) from None
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+                self._known = self._version()
+
+    def read(self) -> Contents:
+        folder = self.shown
+        if not os.path.isfile(folder / DESCRIPTION):
+            cause = f"it has no {DESCRIPTION}" if os.path.isdir(folder) else "no such folder"
+            raise QlearnError(f"{folder} is not a run: {cause}. Name a folder that training made.")
+        with reading(folder / DESCRIPTION):
+            description = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8-sig"))
+            newer = description["format"] > FORMAT
+        if newer:
+            raise QlearnError(
+                f"{folder} has format {description['format']}, and this qlearn reads format "
+                f"{FORMAT}. Upgrade qlearn to open it."
+            )
+        # The checkpoint is read first: the other files are then as new as it, or newer.
+        checkpoint = ArrayFile(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+        policy = ArrayFile(folder / POLICY)
+        newest = policy if checkpoint is None else checkpoint
+        self._known = newest.checksum
+        policy_arrays = dict(policy)
+        if newest.header != policy.header:  # killed between the two, so the checkpoint decides
+            policy_arrays = {name: newest[_POLICY_PREFIX + name] for name in policy}
+        with reading(folder / METRICS):
+            position = dict(newest.header)
+            count = position.pop("rows")
+            whole = checkpoint is not None or (folder / METRICS).exists()
+            rows = metrics.read_csv(folder / METRICS)[:count] if whole else []
+            if whole and len(rows) < count:
+                raise ValueError("rows are missing")
+        snapshots = ArrayFile(folder / SNAPSHOTS) if (folder / SNAPSHOTS).exists() else {}
+        return Contents(description, position, rows, snapshots, policy_arrays, checkpoint)
+
+    def _version(self) -> str | None:
+        for name in (CHECKPOINT, POLICY):
+            if (self.path / name).is_file():
+                return ArrayFile(self.path / name).checksum
+        return None
+
+    def _require_ours(self) -> None:
+        if os.path.isfile(self.path):
+            raise QlearnError(f"{self.shown} is a file. Name a new or empty folder for the run.")
+        if not os.path.isdir(self.path) or set(os.listdir(self.path)) <= {_LOCK, _STAGING}:
+            return
+        if self.is_new:
+            is_run = (self.path / DESCRIPTION).exists()
+            raise QlearnError(
+                f"{self.shown} already holds {'a run' if is_run else 'other files'}. Name a new or "
+                f"empty folder{', or continue that run with `qlearn resume`' if is_run else ''}."
+            )
+        if self._version() != self._known:
+            raise QlearnError(
+                f"{self.shown} has changed since this agent read it. Load it again, or save "
+                "to a new folder."
+            )
+
+
+def _stage(folder: Path, contents: Contents) -> list[str]:
+    """Write every file, and return their names in an order that is safe to stop anywhere in."""
+    header = contents.position | {"rows": len(contents.metrics)}
+    metrics.write_csv(contents.metrics, folder / METRICS)
+    names = [METRICS]
+    if contents.snapshots:
+        arrays.write(folder / SNAPSHOTS, contents.snapshots, {})
+        names.append(SNAPSHOTS)
+    if contents.checkpoint is not None:
+        policy = {_POLICY_PREFIX + name: array for name, array in contents.policy.items()}
+        arrays.write(folder / CHECKPOINT, {**contents.checkpoint, **policy}, header)
+        names.append(CHECKPOINT)
+    arrays.write(folder / POLICY, contents.policy, header)
+    text = json.dumps({"format": FORMAT} | contents.description, indent=2)
+    (folder / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
+    return [*names, POLICY, DESCRIPTION]
+
+
+def new_folder(name: str) -> Path:
+    """Make a folder under runs/ that no one has used, such as runs/maze-3."""
+    stem = re.sub(r"[^\w-]+", "-", Path(name.rpartition(":")[2]).stem).strip("-")[:60] or "run"
+    try:
+        Path("runs").mkdir(exist_ok=True)
+        for number in itertools.count(1):
+            path = Path("runs", f"{stem}-{number}")
+            try:
+                path.mkdir()
+            except FileExistsError:
+                continue
+            break
+    except OSError as error:
+        raise QlearnError(f"Can't write to runs/: {error.strerror}. Give --out.") from None
+    return path

@@ -1,0 +1,1 @@
+"""The one deep learner behind DQN and DRQN."""

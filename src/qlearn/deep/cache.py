@@ -1,0 +1,21 @@
+"""JAX's persistent cache, since on a small task compiling is most of the wait."""
+
+import os
+
+import jax
+import platformdirs
+
+
+def keep_compiled_code() -> None:
+    """Use the user's cache folder, unless JAX has been given one or there is none to write to."""
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        folder = platformdirs.user_cache_path("qlearn") / "jax"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            return
+        if not os.access(folder, os.W_OK):
+            return
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)

@@ -1,0 +1,113 @@
+"""Layers that work on whole batches. NumPy draws their first weights, so nothing compiles."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+class Dense(eqx.Module):
+    weight: Any
+    bias: Any
+
+    def __init__(
+        self, inputs: int, outputs: int, rng: np.random.Generator, size: float = 1
+    ) -> None:
+        bound = np.float32(size / np.sqrt(inputs))
+        self.weight = bound * (2 * rng.random((inputs, outputs), np.float32) - 1)
+        self.bias = bound * (2 * rng.random(outputs, np.float32) - 1)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        # A plain matrix product is the CPU's fastest, whatever the leading axes.
+        flat = x.reshape(-1, x.shape[-1]) @ self.weight + self.bias
+        return flat.reshape(*x.shape[:-1], -1)
+
+
+def layer_norm(x: jax.Array) -> jax.Array:
+    """With no learned gain: the next layer has one."""
+    centred = x - x.mean(axis=-1, keepdims=True)
+    return centred * jax.lax.rsqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-5)
+
+
+class Convolution(eqx.Module):
+    """Slices and one matrix product: inside a compiled loop, `lax.conv` is up to 20 times slower
+    on the CPU. The kernel is a whole number of strides wide."""
+
+    dense: Dense
+    kernel: int = eqx.field(static=True)
+    stride: int = eqx.field(static=True)
+
+    def __init__(
+        self, channels: int, filters: int, kernel: int, stride: int, rng: np.random.Generator
+    ) -> None:
+        self.dense = Dense(channels * kernel**2, filters, rng)
+        self.kernel, self.stride = kernel, stride
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        batch, stride, reach = x.shape[0], self.stride, self.kernel // self.stride
+        rows, columns = (-(-side // stride) for side in x.shape[1:3])
+        if (rows * stride, columns * stride) != x.shape[1:3]:  # so that no edge goes unseen
+            spare = rows * stride - x.shape[1], columns * stride - x.shape[2]
+            x = jnp.pad(x, ((0, 0), (0, spare[0]), (0, spare[1]), (0, 0)))
+        # Folding each stride's square into the channels leaves few slices, all of them dense.
+        x = x.reshape(batch, rows, stride, columns, -1).transpose(0, 1, 3, 2, 4)
+        x = x.reshape(batch, rows, columns, -1)
+        high, wide = rows - reach + 1, columns - reach + 1
+        patches = [x[:, i : i + high, j : j + wide] for i in range(reach) for j in range(reach)]
+        return self.dense(jnp.concat(patches, axis=-1))
+
+
+def convolutions(
+    shape: tuple[int, int, int], rng: np.random.Generator
+) -> tuple[list[Convolution], int]:
+    """An encoder sized to an image, and how many features it gives. From 48 pixels a side it is
+    the network of Mnih et al. (2015), with more strides for more than about 110."""
+    height, width, channels = shape
+    layers: list[Convolution] = []
+
+    def add(filters: int, kernel: int, stride: int) -> None:
+        nonlocal height, width, channels
+        layers.append(Convolution(channels, filters, kernel, stride, rng))
+        height, width = (-(-side // stride) - kernel // stride + 1 for side in (height, width))
+        channels = filters
+
+    large = min(height, width) >= 48
+    if large:
+        add(32, 8, 4)
+    while min(height, width) > 12 or (large and len(layers) == 1):
+        add(64 if large else 16 * (len(layers) + 1), 4, 2)
+    if large or not layers:
+        add(64 if large else 16, 3, 1)
+    return layers, height * width * channels
+
+
+class GRU(eqx.Module):
+    from_input: Dense
+    from_memory: Dense
+
+    def __init__(self, inputs: int, size: int, rng: np.random.Generator) -> None:
+        self.from_input = Dense(inputs, 3 * size, rng)
+        self.from_memory = Dense(size, 3 * size, rng)
+        # Units begin by keeping their contents for from 1 to 50 steps (Tallec and Ollivier, 2018),
+        # so that gradients reach old cues from the first update.
+        self.from_input.bias[:size] = np.log(np.geomspace(0.2, 50, size))
+
+    def __call__(self, memory: jax.Array, x: jax.Array, first: jax.Array) -> jax.Array:
+        """The memory after each step of `x`, which is (time, batch, inputs). It is cleared before
+        each step that is an episode's `first`."""
+
+        def step(
+            memory: jax.Array, now: tuple[jax.Array, jax.Array]
+        ) -> tuple[jax.Array, jax.Array]:
+            memory = jnp.where(now[1][:, None], 0, memory)
+            new, old = jnp.split(now[0], 3, axis=1), jnp.split(self.from_memory(memory), 3, axis=1)
+            keep, recall = jax.nn.sigmoid(new[0] + old[0]), jax.nn.sigmoid(new[1] + old[1])
+            memory = keep * memory + (1 - keep) * jnp.tanh(new[2] + recall * old[2])
+            return memory, memory
+
+        projected = self.from_input(x)
+        if len(x) == 1:
+            return step(memory, (projected[0], first[0]))[0][None]
+        return jax.lax.scan(step, memory, (projected, first))[1]

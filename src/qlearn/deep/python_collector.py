@@ -1,0 +1,214 @@
+"""Collecting from Python environments: a short round of steps, then one compiled call that
+inserts them and makes their updates."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qlearn.agent.seeds import Stream, derive
+from qlearn.deep import acting, learner
+from qlearn.deep import clock as clocks
+from qlearn.deep import replay as replays
+from qlearn.deep.design import Design, Knobs
+from qlearn.deep.inputs import Seen
+from qlearn.deep.learner import State
+from qlearn.deep.policy import Policy
+from qlearn.deep.replay import ACTION, EXPLORED, PREVIOUS, REWARD, TERMINATED, Rows
+from qlearn.errors import QlearnError
+from qlearn.tasks.observations import read_many
+from qlearn.tasks.stepping import Stepper
+from qlearn.tasks.task import Task
+
+ROUND = 128  # steps
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def _learn(design: Design, packed: Any, state: State, rows: Rows, cut: Any, ticks: Any) -> State:
+    def tick(number: jax.Array, state: State) -> State:
+        now = jax.tree.map(lambda array: array[number], (rows, cut))
+        return learner.tick(design, Knobs(*packed), state, *now)
+
+    return jax.lax.fori_loop(0, ticks, tick, state)
+
+
+def _act(design: Design, packed: Any, policy: Policy, carried: Any, given: Any, images: Any) -> Any:
+    """Each array that crosses to or from Python costs microseconds, so they are packed: `given`
+    is the vector, the mask and the first-step flag, and the answer begins with the action."""
+    clock, actor = carried
+    vector, legal, first = jnp.split(given, [design.shape.inputs.width, given.shape[1] - 1], axis=1)
+    actor, actions, explored, core = acting.act(
+        design,
+        Knobs(*packed),
+        policy,
+        clock,
+        actor,
+        Seen(vector, images),
+        legal > 0,
+        first[:, 0] > 0,
+    )
+    answer = [actions[:, None], explored[:, None]] + ([] if core is None else [core])
+    return (clocks.advance(clock), actor), jnp.concatenate(answer, axis=1, dtype=jnp.float32)
+
+
+@functools.lru_cache(maxsize=32)
+def _programs(design: Design) -> tuple[Any, Any, Any]:
+    return (
+        jax.jit(functools.partial(learner.begin, design)),
+        jax.jit(functools.partial(_learn, design), donate_argnums=1),
+        jax.jit(functools.partial(_act, design)),
+    )
+
+
+class PythonCollector:
+    def __init__(
+        self,
+        design: Design,
+        task: Task,
+        knobs: np.ndarray,
+        policy: Policy,
+        seed: int,
+        parallel: str,
+    ) -> None:
+        self.design, self.knobs = design, jax.device_put(knobs)
+        self._task, self._seed = task, seed
+        start, self._learn, self._act = _programs(design)
+        self.state: State = start(policy, clocks.at(seed))
+        self.ticks = 0
+        self._steppers = [
+            Stepper(env, task.actions) for env in _environments(task, design, parallel)
+        ]
+        self._map: Callable[..., Any] = map
+        if parallel != "none":
+            self._map = ThreadPoolExecutor(design.envs).map
+        self._new_round()
+        self.abandon_episodes()
+
+    def advance(self, ticks: int) -> None:
+        try:
+            if self._seen is None:
+                self._begin_episodes()
+            for _ in range(ticks):
+                self._tick()
+                if self._count == len(self._cut):
+                    self.flush()
+        except BaseException:
+            self.abandon_episodes()
+            raise
+
+    def flush(self) -> None:
+        """Learn from the steps of the round so far."""
+        if self._count:
+            count = np.int32(self._count)
+            self.state = self._learn(self.knobs, self.state, self._rows, self._cut, count)
+            self._new_round()  # never refilled: on the CPU, JAX may still be reading these arrays
+
+    def abandon_episodes(self) -> None:
+        """Replay sees a new episode follow an unfinished one, and takes that as a cut."""
+        self._seen: Seen | None = None
+
+    def saved(self) -> dict[str, Any]:
+        return {"round": (self._rows, self._cut, np.array(self._count))}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._rows, self._cut, count = saved["round"]
+        self._count = int(count)
+
+    def _new_round(self) -> None:
+        ticks = max(1, ROUND // self.design.envs)
+        self._rows = replays.empty_rows(self.design, ticks, 2, self.design.envs)
+        self._rows.legal[:] = True
+        self._cut = np.zeros((ticks, self.design.envs), bool)
+        self._count = 0
+
+    def _begin_episodes(self) -> None:
+        def reset(env: int) -> Any:
+            seed = derive(self._seed, Stream.ENVIRONMENT, self.ticks, env)
+            return self._blaming(env, self._steppers[env].reset, seed)
+
+        self._seen = self._encode(list(self._map(reset, range(self.design.envs))))
+        self._previous = [-1.0] * self.design.envs
+        self._carried = clocks.at(self._seed, self.ticks), acting.new_actor(self.design)
+
+    def _tick(self) -> None:
+        rows, now, steppers, seen = self._rows, self._count, self._steppers, self._seen
+        assert seen is not None
+        legal = rows.legal[now, 0]
+        for env, stepper in enumerate(steppers):
+            if stepper.mask is not None:
+                legal[env] = stepper.mask
+        first = [[previous < 0] for previous in self._previous]
+        given = np.concatenate([seen.vector, legal, first], axis=1)
+        policy = self.state.training.policy
+        self._carried, packed = self._act(self.knobs, policy, self._carried, given, seen.images)
+        answer = np.asarray(packed)
+        choices = answer[:, :2].tolist()
+
+        outcomes = list(self._map(self._step, range(len(steppers)), choices))
+        self._seen = self._encode([outcome[0] for outcome in outcomes])
+        rows.step[now, 0] = [outcome[1] for outcome in outcomes]
+        self._stage(0, slice(None), seen)
+        if rows.core is not None:
+            rows.core[now, 0] = answer[:, 2:]
+        self._count += 1
+        self.ticks += 1
+
+    def _step(self, env: int, choice: list[float]) -> tuple[Any, list[float]]:
+        """Returns the observation to act on next, and replay's columns for this step."""
+        stepper, (action, explored) = self._steppers[env], choice
+        observation, reward, terminated, truncated = self._blaming(env, stepper.step, int(action))
+        step = [0.0] * 5
+        step[ACTION], step[EXPLORED], step[PREVIOUS] = action, explored, self._previous[env]
+        step[REWARD], step[TERMINATED] = max(-_LARGEST, min(reward, _LARGEST)), bool(terminated)
+        self._previous[env] = action
+        if terminated or truncated:
+            # Read before the reset, which may reuse the observation's array.
+            last = self._blaming(env, self._read, [observation])
+            self._cut[self._count, env] = not terminated
+            self._stage(1, slice(env, env + 1), last)
+            self._rows.step[self._count, 1, env, PREVIOUS] = action
+            self._rows.legal[self._count, 1, env] = True if stepper.mask is None else stepper.mask
+            observation = self._blaming(env, stepper.reset, None)
+            self._previous[env] = -1.0
+        return observation, step
+
+    def _stage(self, row: int, envs: slice, seen: Seen) -> None:
+        staged = self._rows.seen
+        staged.vector[self._count, row, envs] = seen.vector
+        for image, new in zip(staged.images, seen.images, strict=True):
+            image[self._count, row, envs] = new
+
+    def _read(self, observations: list[Any]) -> Seen:
+        return self.design.shape.inputs.encode(read_many(self._task.parts, observations))
+
+    def _encode(self, observations: list[Any]) -> Seen:
+        try:
+            return self._read(observations)
+        except QlearnError:
+            for env, observation in enumerate(observations):
+                self._blaming(env, self._read, [observation])
+            raise
+
+    def _blaming(self, env: int, function: Callable[[Any], Any], argument: Any) -> Any:
+        try:
+            return function(argument)
+        except Exception as error:
+            self._steppers[env].blame(error, self.ticks * self.design.envs + env + 1)
+            raise
+
+
+def _environments(task: Task, design: Design, parallel: str) -> list[Any]:
+    if task.single and (design.envs > 1 or parallel != "none"):
+        raise QlearnError(
+            f"An environment object is one environment, and this run steps {design.envs} "
+            f"(parallel={parallel!r}). Give its class, or a function that makes one."
+        )
+    if parallel == "processes":
+        from qlearn.tasks.parallel import RemoteEnv
+
+        return [RemoteEnv(task.source.make) for _ in range(design.envs)]
+    return [task.env, *(task.make() for _ in range(design.envs - 1))]

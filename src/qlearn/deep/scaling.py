@@ -1,0 +1,61 @@
+"""Running scales, so that raw units and rewards of any size need no tuning."""
+
+import jax
+import jax.numpy as jnp
+
+from qlearn.deep import network
+from qlearn.deep.design import Shape
+from qlearn.deep.inputs import Seen
+
+
+def track_inputs(shape: Shape, statistics: jax.Array, seen: Seen, ticks: jax.Array) -> jax.Array:
+    """Each number's mean and variance so far. An image keeps its zero, and is scaled by its peak."""
+    count = shape.inputs.numbers
+    numbers = seen.vector[:, :count]
+    rate = 1 / jnp.minimum(ticks + 1, 1e5)
+    moments = _blend(*statistics[:, :count], numbers.mean(axis=0), numbers.var(axis=0), rate)
+    if not seen.images:
+        return moments
+    peaks = jnp.stack([jnp.square(image.astype(jnp.float32)).max() for image in seen.images])
+    return jnp.concat([moments, statistics[:, count:].at[1].max(peaks)], axis=1)
+
+
+def track_targets(
+    moments: jax.Array, targets: jax.Array, weights: jax.Array, updates: jax.Array
+) -> jax.Array:
+    """The mean and variance of the targets of about the last thousand updates."""
+    total = weights.sum()
+    shares = weights / jnp.maximum(total, 1e-30)
+    mean = (shares * targets).sum()
+    variance = (shares * jnp.square(targets - mean)).sum()
+    rate = (total > 0) / jnp.minimum(updates + 1, 1000)
+    return _blend(moments[0], moments[1], mean, variance, rate)
+
+
+def output_scale(moments: jax.Array, before: jax.Array, largest_reward: jax.Array) -> jax.Array:
+    mean, variance = moments
+    scale = jnp.maximum(jnp.sqrt(variance), 0.01 * jnp.maximum(abs(mean), largest_reward))
+    return jnp.stack([mean, jnp.where(scale > 0, scale, before[1])])
+
+
+def stretch(
+    shape: Shape, count: int, old: jax.Array, new: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """What to multiply and then add to `count` weights so that their values stay as they are when
+    the output scale changes (Pop-Art; van Hasselt et al., 2016)."""
+    head, shifting = network.head_size(shape)
+    place = jnp.arange(count)
+    factor = jnp.where(place >= count - head, old[1] / new[1], 1)
+    return factor, jnp.where(place >= count - shifting, (old[0] - new[0]) / new[1], 0)
+
+
+def _blend(
+    mean: jax.Array,
+    variance: jax.Array,
+    new_mean: jax.Array,
+    new_variance: jax.Array,
+    rate: jax.Array,
+) -> jax.Array:
+    gap = new_mean - mean
+    variance += rate * (new_variance - variance + (1 - rate) * gap * gap)
+    return jnp.stack([mean + rate * gap, variance])

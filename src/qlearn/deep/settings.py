@@ -1,0 +1,115 @@
+"""The settings of DQN and DRQN."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from qlearn.agent.settings import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(Settings):
+    learning_rate: float | None = setting(
+        "Adam's step size. It falls to a twentieth over the run; under `textbook` it is constant.",
+        "0.001; images 0.0005; textbook 0.00025",
+        low=1e-12,
+        high=1e6,
+    )
+    epsilon_start: float | None = setting(
+        "The share of steps that explore, at first.", "1", low=0, high=1
+    )
+    epsilon_end: float | None = setting(
+        "The share of steps that explore, in the end.",
+        "0.02 (textbook 0.1), or `epsilon_start` if that is less",
+        low=0,
+        high=1,
+    )
+    longest_hold: int | None = setting(
+        "An exploring action is held for a random number of steps, up to this.",
+        "64; textbook 1",
+        low=1,
+        high=10_000,
+    )
+    double: bool | None = setting(
+        "The online network picks the next action, and the target network values it.",
+        "true; textbook false",
+    )
+    dueling: bool | None = setting(
+        "The network predicts a state's value and each action's advantage.", "true; textbook false"
+    )
+    prioritized: bool | None = setting("Replay surprising steps more often.", "false")
+    n_step: int | None = setting(
+        "How many rewards a target sums before it turns to the network.",
+        "5; textbook 1",
+        low=1,
+        high=100,
+    )
+    cut_returns: bool | None = setting(
+        "That sum stops before an exploring action, which would bias it.", "true; textbook false"
+    )
+    hidden: tuple[int, ...] | None = setting(
+        "The width of each hidden layer.",
+        "64,64; small images 128; large images 256",
+        low=1,
+        high=65_536,
+    )
+    batch_size: int | None = setting(
+        "Steps in each update; for DRQN, sequences.",
+        "128; images and textbook 32; DRQN 16",
+        low=1,
+        high=1_000_000,
+    )
+    replay_size: int | None = setting(
+        "How many steps replay holds.", "250,000, or what fits in 2 GB", low=2, high=2**31 - 1
+    )
+    envs: int | None = setting(
+        "How many environments are stepped side by side.",
+        "16 if compiled, 8 if in Python; 1 for an environment object and textbook",
+        low=1,
+        high=65_536,
+    )
+    steps_per_update: int | None = setting(
+        "Environment steps for each update.",
+        "16; images 8; DRQN 32; textbook 4",
+        low=1,
+        high=1_000_000,
+    )
+    warmup: int | None = setting(
+        "Steps before the first update.", "500, or a tenth of a shorter run", low=0, high=2**31 - 1
+    )
+    target_period: int | None = setting(
+        "Copy the online network to the target every so many steps.",
+        "none, for a target that follows smoothly; textbook 1,000",
+        low=1,
+        high=2**30,
+    )
+    target_rate: float | None = setting(
+        "With no `target_period`, how far the target moves toward the online network per update.",
+        "0.02",
+        low=1e-12,
+        high=1,
+    )
+    frames: int | None = setting(
+        "How many of an image's latest frames the network sees.",
+        "4 for one channel, 2 for three, else 1; DRQN 1",
+        low=1,
+        high=64,
+    )
+    channels: Literal["first", "last"] | None = setting(
+        "Which axis of an image holds its channels.", "the shorter of the two"
+    )
+    parallel: Literal["none", "threads", "processes"] = setting(
+        "Step slow Python environments at the same time. Results stay the same.",
+        "`none`",
+        default="none",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DRQNSettings(DQNSettings):
+    memory_size: int | None = setting("The width of the GRU.", "64", low=1, high=8192)
+    sequence_length: int | None = setting(
+        "Steps learned from in each replayed sequence.", "32", low=1, high=10_000
+    )
+    burn_in: int | None = setting(
+        "Steps replayed before those, only to refresh the stored memory.", "4", low=0, high=10_000
+    )

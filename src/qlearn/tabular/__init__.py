@@ -1,0 +1,1 @@
+"""Tabular Q-learning and the exact solver."""

@@ -1,0 +1,246 @@
+"""The compiled tabular update, and the loops that run it over a known model.
+
+All that these functions call is in this file, because Numba's cache misses changes to others.
+
+`table[state, plane, action]` has a plane of values and a plane of visits, and Double Q-learning
+has two of each. `clock` holds every scalar of a run, since each further argument would cost a
+Python environment's step a tenth of a microsecond.
+"""
+
+import numpy as np
+
+from qlearn.tabular.compiling import compiled, inlined
+
+KEY, GAMMA, RATE, EPSILON_START, EPSILON_END, SPAN = range(6)  # constant; RATE is 0 if it falls
+STEP, STATE, ACTION, AGE, RETURN, TERMINATIONS, PATIENCE, LARGEST_REWARD = range(6, 14)
+EPISODES, RETURN_SUM, ERROR_SUM = range(14, 17)  # since the last review
+CLOCK_SIZE = 17
+NO_STATE = -1
+
+
+@inlined
+def _bits(key: float, step: float, draw: int) -> np.uint64:
+    """64 random bits that depend on the seed and the step alone (SplitMix64's mixing)."""
+    counter = np.uint64(np.int64(step) * 4 + draw)
+    z = counter * np.uint64(0x9E3779B97F4A7C15) + np.uint64(np.int64(key)) * np.uint64(2**32 + 1)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inlined
+def _uniform(bits: np.uint64) -> float:
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def _below(bits: np.uint64, count: int) -> np.int64:
+    """A whole number from 0 to `count - 1`, from the low half of the bits."""
+    return (np.int64(bits & np.uint64(0xFFFFFFFF)) * count) >> 32
+
+
+@inlined
+def epsilon(clock: np.ndarray) -> float:
+    done = min(clock[STEP] / clock[SPAN], 1.0)
+    return clock[EPSILON_END] + (1 - done) * (clock[EPSILON_START] - clock[EPSILON_END])
+
+
+@inlined
+def explores(clock: np.ndarray) -> bool:
+    """Whether the action of the present step is a random one."""
+    return _uniform(_bits(clock[KEY], clock[STEP], 0)) < epsilon(clock)
+
+
+@inlined
+def choose(table: np.ndarray, legal: np.ndarray, clock: np.ndarray, state: int) -> int:
+    """Enter `state` and pick its action: any legal one to explore, else any of the best."""
+    other = table.shape[1] - 2  # the second plane of values, or the first again
+    best = -np.inf
+    for action in range(table.shape[2]):
+        value = table[state, 0, action] + table[state, other, action]
+        best = max(best, value if legal[state, action] else -np.inf)
+    floor = -np.inf if explores(clock) else best
+    count = 0
+    for action in range(table.shape[2]):
+        value = table[state, 0, action] + table[state, other, action]
+        count += legal[state, action] & (value >= floor)
+    # Counting, in place of branching, spares the processor a guess that it would get wrong.
+    wanted, passed, chosen = _below(_bits(clock[KEY], clock[STEP], 0), count), 0, 0
+    for action in range(table.shape[2] - 1):
+        value = table[state, 0, action] + table[state, other, action]
+        passed += legal[state, action] & (value >= floor)
+        chosen += passed <= wanted
+    clock[STATE], clock[ACTION] = state, chosen
+    return chosen
+
+
+@inlined
+def update(
+    table: np.ndarray,
+    legal: np.ndarray,
+    clock: np.ndarray,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+) -> tuple[float, float, float, int]:
+    """Move one value toward its target. Returns the target, the error, the learning rate, and
+    the plane that learned."""
+    learner = judge = 0
+    if table.shape[1] == 4:
+        learner = 2 * int(_below(_bits(clock[KEY], clock[STEP], 1), 2))
+        judge = 2 - learner
+    best, future = -np.inf, 0.0
+    for candidate in range(table.shape[2]):
+        value = table[next_state, learner, candidate]
+        better = legal[next_state, candidate] & (value > best)
+        best = value if better else best
+        future = table[next_state, judge, candidate] if better else future
+    target = reward + (0.0 if terminated else clock[GAMMA] * future)
+    error = target - table[state, learner, action]
+    visits = table[state, learner + 1, action]
+    rate = clock[RATE] if clock[RATE] > 0 else clock[PATIENCE] / (clock[PATIENCE] + visits)
+    # Written so, a rate of 1 gives the target exactly.
+    table[state, learner, action] = target - (1 - rate) * error
+    table[state, learner + 1, action] = visits + 1
+    return target, error, rate, learner
+
+
+@inlined
+def patience(clock: np.ndarray) -> float:
+    """The visits after which the falling rate has halved. A value must stay loose for as many
+    updates as news can take to reach it, which the discount and the length of an episode both
+    bound. Any longer only leaves more noise in it."""
+    by_discount = 1 / max(1 - clock[GAMMA], 0.001)
+    by_endings = 5 * clock[STEP] / clock[TERMINATIONS] if clock[TERMINATIONS] else np.inf
+    return min(by_discount + 1, by_endings)
+
+
+@inlined
+def learn(
+    table: np.ndarray,
+    legal: np.ndarray,
+    clock: np.ndarray,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+) -> int:
+    """Learn from the outcome of the chosen action. Returns the next action, or -1 if the
+    episode is over."""
+    state, action = int(clock[STATE]), int(clock[ACTION])
+    error = update(table, legal, clock, state, action, reward, next_state, terminated)[1]
+    clock[STEP] += 1
+    clock[AGE] += 1
+    clock[RETURN] += reward
+    clock[ERROR_SUM] += abs(error)
+    clock[LARGEST_REWARD] = max(clock[LARGEST_REWARD], abs(reward))
+    if not (terminated or truncated):
+        return choose(table, legal, clock, next_state)
+    clock[EPISODES] += 1
+    clock[TERMINATIONS] += terminated
+    clock[RETURN_SUM] += clock[RETURN]
+    clock[PATIENCE] = patience(clock)
+    clock[STATE], clock[AGE], clock[RETURN] = NO_STATE, 0, 0
+    return -1
+
+
+@inlined
+def _outcome(offsets: np.ndarray, chances: np.ndarray, pair: int, uniform: float) -> int:
+    found, total = offsets[pair], 0.0
+    for outcome in range(offsets[pair], offsets[pair + 1] - 1):
+        total += chances[outcome]
+        found += total <= uniform
+    return found
+
+
+@inlined
+def _start(starts: np.ndarray, start_sums: np.ndarray, uniform: float) -> int:
+    low, high = 0, len(starts) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if start_sums[middle] <= uniform else (low, middle)
+    return starts[low]
+
+
+@compiled
+def learn_on_model(
+    table: np.ndarray,
+    legal: np.ndarray,
+    clock: np.ndarray,
+    outcomes: tuple,
+    starts: np.ndarray,
+    start_sums: np.ndarray,
+    longest: int,
+    count: int,
+) -> None:
+    """Take `count` steps. With no `start_sums`, all the `starts` are equally likely."""
+    offsets, next_states, chances, rewards, ends = outcomes
+    for _ in range(count):
+        if clock[STATE] == NO_STATE:
+            bits = _bits(clock[KEY], clock[STEP], 2)
+            if len(start_sums):
+                start = _start(starts, start_sums, _uniform(bits))
+            else:
+                start = starts[_below(bits, len(starts))]
+            choose(table, legal, clock, start)
+        pair = int(clock[STATE]) * table.shape[2] + int(clock[ACTION])
+        i = _outcome(offsets, chances, pair, _uniform(_bits(clock[KEY], clock[STEP], 3)))
+        learn(table, legal, clock, rewards[i], next_states[i], ends[i], clock[AGE] + 1 >= longest)
+
+
+@compiled
+def play_on_model(
+    allowed: np.ndarray,
+    outcomes: tuple,
+    starts: np.ndarray,
+    start_sums: np.ndarray,
+    key: float,
+    gamma: float,
+    longest: int,
+    episodes: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Play episodes, choosing at random among the `allowed` actions. Fills in each episode's
+    return, discounted return, first state, length, and whether it was cut off."""
+    offsets, next_states, chances, rewards, ends = outcomes
+    step = 0
+    for episode in range(len(episodes)):
+        first = state = _start(starts, start_sums, _uniform(_bits(key, episode, 2)))
+        total, discounted, discount, age, ended = 0.0, 0.0, 1.0, 0, False
+        while not ended and age < longest:
+            count = 0
+            for action in range(allowed.shape[1]):
+                count += allowed[state, action]
+            wanted, passed, chosen = _below(_bits(key, step, 0), count), 0, 0
+            for action in range(allowed.shape[1] - 1):
+                passed += allowed[state, action]
+                chosen += passed <= wanted
+            counts[chosen] += 1
+            pair = state * allowed.shape[1] + chosen
+            i = _outcome(offsets, chances, pair, _uniform(_bits(key, step, 3)))
+            total += rewards[i]
+            discounted += discount * rewards[i]
+            discount *= gamma
+            state, ended, age, step = next_states[i], ends[i], age + 1, step + 1
+        episodes[episode, 0], episodes[episode, 1] = total, discounted
+        episodes[episode, 2], episodes[episode, 3] = first, age
+        episodes[episode, 4] = not ended
+
+
+@compiled
+def reachable(outcomes: tuple, starts: np.ndarray, states: int) -> np.ndarray:
+    """Whether an episode can ever act in each state."""
+    offsets, next_states, _, _, ends = outcomes
+    actions = (len(offsets) - 1) // states
+    found, stack, size = np.zeros(states, np.bool_), np.empty(states, np.int64), 0
+    for state in starts:
+        found[state], stack[size], size = True, state, size + 1
+    while size:
+        size -= 1
+        state = stack[size]
+        for i in range(offsets[state * actions], offsets[(state + 1) * actions]):
+            if not ends[i] and not found[next_states[i]]:
+                found[next_states[i]], stack[size], size = True, next_states[i], size + 1
+    return found

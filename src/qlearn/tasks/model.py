@@ -1,0 +1,116 @@
+"""A task's known dynamics, as a sparse list of outcomes, and an environment that follows them."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The outcomes of action `a` in state `s` are those from `offsets[s * actions + a]` up to the
+    next offset. An illegal action has none, and neither has any action of a terminal state."""
+
+    offsets: np.ndarray
+    next_states: np.ndarray
+    chances: np.ndarray
+    rewards: np.ndarray
+    ends: np.ndarray
+    starts: np.ndarray  # the chance of beginning in each state
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        actions: int,
+        starts: np.ndarray,
+        *,
+        pairs: np.ndarray,
+        next_states: np.ndarray,
+        chances: np.ndarray,
+        rewards: np.ndarray,
+        ends: np.ndarray,
+    ) -> "Model":
+        """Outcomes may come in any order, and next states may repeat."""
+        order = np.flatnonzero(chances > 0)
+        order = order[np.argsort(pairs[order], kind="stable")]
+        pairs, chances = pairs[order], chances[order].astype(float)
+        counts = np.bincount(pairs, minlength=len(starts) * actions)
+        return cls(
+            offsets=np.concatenate([[0], np.cumsum(counts)]),
+            next_states=next_states[order].astype(np.int32),
+            # With gamma near 1, chances that sum to a hair over 1 would make values grow.
+            chances=chances / np.bincount(pairs, chances)[pairs],
+            rewards=rewards[order].astype(float),
+            ends=ends[order].astype(bool),
+            starts=starts / starts.sum(),
+        )
+
+    @property
+    def states(self) -> int:
+        return len(self.starts)
+
+    @property
+    def outcomes(self) -> tuple[np.ndarray, ...]:
+        """The arrays in the order that the compiled loops take them."""
+        return self.offsets, self.next_states, self.chances, self.rewards, self.ends
+
+    @cached_property
+    def legal(self) -> np.ndarray:
+        return np.diff(self.offsets).reshape(self.states, -1) > 0
+
+    @cached_property
+    def deterministic(self) -> bool:
+        return bool((self.chances == 1).all())
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Tells two models apart, whatever machine rounded their chances."""
+        arrays = (self.offsets, self.next_states, self.ends, self.chances, self.rewards)
+        return zlib.crc32(b"".join(array.astype("<f4").tobytes() for array in arrays))
+
+
+class ModelEnv(gym.Env):
+    """A Gymnasium environment that samples a `Model`. An illegal action leaves it where it is."""
+
+    illegal_reward = 0.0
+
+    def __init__(self, model: Model, max_steps: int | None) -> None:
+        self.model = model
+        self.max_steps = max_steps
+        self.observation_space = gym.spaces.Discrete(model.states)
+        self.action_space = gym.spaces.Discrete(model.legal.shape[1])
+        self._start_sums = np.cumsum(model.starts)
+        self.state = int(model.starts.argmax())
+        self._age = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.state, self._age = self._draw(self._start_sums), 0
+        return self.state, self._info()
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        model = self.model
+        if not 0 <= action < model.legal.shape[1]:
+            raise ValueError(f"{action} is not in {self.action_space}")
+        pair = self.state * model.legal.shape[1] + int(action)
+        first, last = model.offsets[pair], model.offsets[pair + 1]
+        reward, ended = self.illegal_reward, False
+        if last > first:
+            if last > first + 1:
+                first += self._draw(model.chances[first:last].cumsum())
+            self.state = int(model.next_states[first])
+            reward, ended = float(model.rewards[first]), bool(model.ends[first])
+        self._age += 1
+        cut_off = self.max_steps is not None and self._age >= self.max_steps
+        return self.state, reward, ended, cut_off, self._info()
+
+    def _draw(self, sums: np.ndarray) -> int:
+        return int(sums.searchsorted(self.np_random.random() * sums[-1], side="right"))
+
+    def _info(self) -> dict[str, Any]:
+        return {"action_mask": self.model.legal[self.state].astype(np.int8)}
