@@ -1,0 +1,38 @@
+"""The `qlearn` command."""
+
+import contextlib
+import sys
+
+import qlearn
+from qlearn.cli import runs, tasks
+from qlearn.cli.output import Output
+from qlearn.cli.parsing import Parser
+from qlearn.errors import QlearnError
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="qlearn", description=qlearn.__doc__)
+    parser.add_argument("--version", action="version", version=qlearn.__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
+    for module in (runs, tasks):
+        module.add_commands(commands)
+    return parser
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = build_parser()
+    try:
+        given = parser.parse_args(arguments)
+        if given.command is None:
+            parser.print_help()
+            return 0
+        output = Output(sys.stdout, given.json)
+        # Whatever an environment prints must not land among the results.
+        with contextlib.redirect_stdout(sys.stderr):
+            given.handler(given, output)
+    except QlearnError as error:
+        print(f"qlearn: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        return 128 + getattr(interrupt, "number", 2)
+    return 0
