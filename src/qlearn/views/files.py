@@ -1,0 +1,39 @@
+"""Writing pages and recordings without replacing a file of the user's."""
+
+import os
+from pathlib import Path
+
+from qlearn.errors import QlearnError
+
+MARK = b"Made by qlearn"  # near the start of every page and recording
+
+
+def require_free(path: str | os.PathLike) -> Path:
+    """The path, if it holds nothing, or only what qlearn can make again."""
+    path = Path(path).expanduser()
+    try:
+        with path.open("rb") as file:
+            start = file.read(2048)
+    except FileNotFoundError:
+        return path
+    except OSError as error:
+        raise _refusal(path, error) from None
+    if start and MARK not in start:
+        raise QlearnError(f"{path} exists, and qlearn didn't draw it. Name another file.")
+    return path
+
+
+def write(path: str | os.PathLike, contents: str | bytes) -> Path:
+    path = require_free(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(
+            contents.encode(errors="replace") if isinstance(contents, str) else contents
+        )
+    except OSError as error:
+        raise _refusal(path, error) from None
+    return path
+
+
+def _refusal(path: Path, error: OSError) -> QlearnError:
+    return QlearnError(f"Can't write {path}: {error.strerror}. Name another file.")
