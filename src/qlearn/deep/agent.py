@@ -13,10 +13,9 @@ from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.loop import Plan
 from qlearn.agent.metrics import Row
 from qlearn.agent.seeds import Stream, derive
-from qlearn.deep import checkpoint, defaults, exploration
+from qlearn.deep import checkpoint, defaults, exploration, runtime
 from qlearn.deep import policy as policies
 from qlearn.deep.batched_task import BatchedTask
-from qlearn.deep.cache import keep_compiled_code
 from qlearn.deep.compiled_collector import CompiledCollector
 from qlearn.deep.design import Design, Knobs, OwnEncoder
 from qlearn.deep.keeper import Keeper
@@ -27,7 +26,7 @@ from qlearn.deep.python_collector import PythonCollector
 from qlearn.deep.settings import DQNSettings, DRQNSettings
 from qlearn.errors import QlearnError, SpoiledError, require_memory
 
-keep_compiled_code()
+runtime.configure()
 
 
 class DQN(Agent):
@@ -225,9 +224,8 @@ class DQN(Agent):
             del like[own]
         del collector.state  # so that replay is never held twice
         tree = checkpoint.from_arrays(like, arrays)
-        if own in tree:
-            collector.restore(tree)
         collector.state = jax.device_put(tree["state"])
+        collector.restore(tree)
         collector.ticks = self.steps // self.design.envs
         self._keeper.restore(tree["keeper"], self.policy)
 

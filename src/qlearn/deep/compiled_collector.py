@@ -126,4 +126,4 @@ class CompiledCollector:
         return {"episodes": self.episodes}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.episodes = jax.device_put(saved["episodes"])
+        self.episodes = jax.device_put(saved.get("episodes", self.episodes))

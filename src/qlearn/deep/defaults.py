@@ -24,7 +24,7 @@ VECTOR: dict[str, Any] = {
     "target_rate": 0.02,
 }
 IMAGE = {"learning_rate": 5e-4, "hidden": (128,), "batch_size": 32, "steps_per_update": 8}
-LARGE_IMAGE = {"hidden": (256,)}
+LARGE_IMAGE = {"learning_rate": 2.5e-4, "hidden": (256,)}
 MEMORY = {
     "batch_size": 16,
     "steps_per_update": 32,
@@ -54,7 +54,7 @@ def fill(settings: DQNSettings, task: Task, check_only: bool) -> DQNSettings:
     chosen = VECTOR | {"frames": 1}
     if inputs.images:
         # One channel or three is a picture, which shows no motion. Others are planes of state.
-        frames = max({1: 4, 3: 2}.get(image.shape[2], 1) for image in inputs.images)
+        frames = max({1: 4, 3: 2}.get(image.picture[2], 1) for image in inputs.images)
         chosen |= IMAGE | {"frames": frames} | (LARGE_IMAGE if inputs.large else {})
     elif settings.frames not in (None, 1):
         raise QlearnError("frames stacks images, and this task has none. For memory, use drqn.")

@@ -50,7 +50,7 @@ class Design:
     @classmethod
     def of(cls, settings: Any, task: Task, encoder: OwnEncoder | None) -> "Design":
         shape = Shape(
-            inputs=Inputs.of(task.parts, settings.channels),
+            inputs=Inputs.of(task.parts, settings.channels, folds=encoder is None),
             actions=task.actions.count,
             hidden=settings.hidden,
             dueling=settings.dueling,

@@ -10,6 +10,7 @@ from qlearn.errors import QlearnError
 from qlearn.tasks.observations import Part
 
 SMALLEST_SIDE = 5  # of an image; smaller tensors are read as vectors
+LARGE_SIDE = 48
 MOST_CATEGORIES = 1_000_000
 
 
@@ -17,15 +18,42 @@ class Seen(NamedTuple):
     """Observations, with any leading axes."""
 
     vector: Any  # float32: the Boxes' numbers, then each discrete value counted from 0
-    images: tuple[Any, ...]  # height, width, channels; in their own types
+    images: tuple[Any, ...]  # each of its `Image.shape`, in its own type
 
 
 @dataclass(frozen=True)
 class Image:
     part: int
     axes: tuple[int, ...]  # that put height and width first
-    shape: tuple[int, int, int]
+    picture: tuple[int, int, int]  # height, width, channels
     dtype: np.dtype
+    block: int  # see `fold`
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        height, width, channels = self.picture
+        return -(-height // self.block), -(-width // self.block), channels * self.block**2
+
+    def encode(self, array: Any, xp: Any) -> Any:
+        array = array.transpose(0, *(axis + 1 for axis in self.axes))
+        return fold(array.reshape(array.shape[0], *self.picture).astype(self.dtype), self.block, xp)
+
+
+def fold(images: Any, block: int, xp: Any) -> Any:
+    """Move each square of `block` pixels into the channels, padding so that no edge is lost.
+
+    A strided convolution begins with this. A large image is stored so, since doing it to a
+    replayed batch of bytes would take longer than the convolution itself.
+    """
+    if block == 1:
+        return images
+    batch, height, width, channels = images.shape
+    rows, columns = -(-height // block), -(-width // block)
+    if (rows * block, columns * block) != (height, width):
+        spare = (0, rows * block - height), (0, columns * block - width)
+        images = xp.pad(images, ((0, 0), *spare, (0, 0)))
+    images = images.reshape(batch, rows, block, columns, block * channels).transpose(0, 1, 3, 2, 4)
+    return images.reshape(batch, rows, columns, block * block * channels)
 
 
 @dataclass(frozen=True)
@@ -38,8 +66,9 @@ class Inputs:
     images: tuple[Image, ...]
 
     @classmethod
-    def of(cls, parts: list[Part], channels: str | None) -> "Inputs":
-        images = {i: image for i, part in enumerate(parts) if (image := _image(i, part, channels))}
+    def of(cls, parts: list[Part], channels: str | None, folds: bool = True) -> "Inputs":
+        found = {i: _image(i, part, channels, folds) for i, part in enumerate(parts)}
+        images = {i: image for i, image in found.items() if image}
         flat = [(i, part) for i, part in enumerate(parts) if i not in images]
         boxes = [(i, part) for i, part in flat if part.starts is None]
         discrete = [(i, part) for i, part in flat if part.starts is not None]
@@ -64,7 +93,7 @@ class Inputs:
 
     @property
     def large(self) -> bool:
-        return any(min(image.shape[:2]) >= 48 for image in self.images)
+        return any(min(image.picture[:2]) >= LARGE_SIDE for image in self.images)
 
     @property
     def step_bytes(self) -> int:
@@ -79,13 +108,7 @@ class Inputs:
             pieces.append(digits - np.array(self.starts, np.int32))
         if len(pieces) != 1:
             pieces = [xp.concat([xp.zeros((batch, 0), np.float32), *pieces], axis=1)]
-        images = tuple(
-            arrays[image.part]
-            .transpose(0, *(axis + 1 for axis in image.axes))
-            .reshape(batch, *image.shape)
-            .astype(image.dtype)
-            for image in self.images
-        )
+        images = tuple(image.encode(arrays[image.part], xp) for image in self.images)
         return Seen(pieces[0].astype(np.float32), images)
 
     def zeros(self, *batch: int, xp: Any = np) -> Seen:
@@ -93,7 +116,7 @@ class Inputs:
         return Seen(xp.zeros((*batch, self.width), np.float32), images)
 
 
-def _image(index: int, part: Part, channels: str | None) -> Image | None:
+def _image(index: int, part: Part, channels: str | None, folds: bool) -> Image | None:
     shape, rank = part.shape, len(part.shape)
     if rank < 2 or (part.counts is not None and type(part.space).__name__ != "MultiBinary"):
         return None
@@ -115,4 +138,5 @@ def _image(index: int, part: Part, channels: str | None) -> Image | None:
     axes = (top, top + 1, *(axis for axis in range(rank) if axis not in (top, top + 1)))
     own = part.space.dtype
     dtype = own if own.itemsize <= 4 else np.dtype(np.float32)  # JAX has no wider types
-    return Image(index, axes, (height, width, part.size // (height * width)), dtype)
+    block = 4 if folds and min(height, width) >= LARGE_SIDE else 1
+    return Image(index, axes, (height, width, part.size // (height * width)), dtype, block)

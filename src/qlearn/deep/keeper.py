@@ -51,12 +51,15 @@ class Keeper:
         solved = False
         if threshold is not None and score.mean >= threshold:
             # The margin is three times the noise of a fresh test of 100 episodes.
-            again = play(latest, THOROUGH, 1).returns
-            solved = again.mean() - 0.3 * again.std() >= threshold
-            score = score.plus(again)
-        if self.policy is not None and not solved and score.mean < self.score.mean:
-            if self.score.count < 4 * max(episodes, THOROUGH):
-                self.score = self.score.plus(play(self.policy, episodes, 0).returns)
+            # Rare failures show only in many episodes, but a first miss ends the test.
+            for which in range(1, 5):
+                score = score.plus(play(latest, THOROUGH * (which + 1) // 4, which).returns)
+                solved = score.mean - 0.3 * score.variance**0.5 >= threshold
+                if not solved or (which > 1 and score.variance == 0):
+                    break
+        unsure = self.score.count < 4 * max(episodes, THOROUGH)
+        if self.policy is not None and unsure and not solved and score.mean < self.score.mean:
+            self.score = self.score.plus(play(self.policy, episodes, 0).returns)
         spread = min(self.score.variance, score.variance) ** 0.5
         if (
             self.policy is None

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qlearn.deep.inputs import Image, fold
+
 
 class Dense(eqx.Module):
     weight: Any
@@ -46,25 +48,24 @@ class Convolution(eqx.Module):
         self.kernel, self.stride = kernel, stride
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        batch, stride, reach = x.shape[0], self.stride, self.kernel // self.stride
-        rows, columns = (-(-side // stride) for side in x.shape[1:3])
-        if (rows * stride, columns * stride) != x.shape[1:3]:  # so that no edge goes unseen
-            spare = rows * stride - x.shape[1], columns * stride - x.shape[2]
-            x = jnp.pad(x, ((0, 0), (0, spare[0]), (0, spare[1]), (0, 0)))
-        # Folding each stride's square into the channels leaves few slices, all of them dense.
-        x = x.reshape(batch, rows, stride, columns, -1).transpose(0, 1, 3, 2, 4)
-        x = x.reshape(batch, rows, columns, -1)
+        x = fold(x, self.stride, jnp)  # which leaves few slices, all of them dense
+        (batch, rows, columns, _), reach = x.shape, self.kernel // self.stride
         high, wide = rows - reach + 1, columns - reach + 1
-        patches = [x[:, i : i + high, j : j + wide] for i in range(reach) for j in range(reach)]
-        return self.dense(jnp.concat(patches, axis=-1))
+        shifts = [np.s_[:, i : i + high, j : j + wide] for i in range(reach) for j in range(reach)]
+        if high * wide < 256:
+            return self.dense(jnp.concat([x[shift] for shift in shifts], axis=-1))
+        # So many patches would overflow the cache; shifting the products instead copies less.
+        flat, weights = x.reshape(-1, x.shape[-1]), jnp.split(self.dense.weight, len(shifts))
+        products = [(flat @ weight).reshape(batch, rows, columns, -1) for weight in weights]
+        return sum((p[shift] for p, shift in zip(products, shifts, strict=True)), self.dense.bias)
 
 
 def convolutions(
-    shape: tuple[int, int, int], rng: np.random.Generator
+    image: Image, frames: int, rng: np.random.Generator
 ) -> tuple[list[Convolution], int]:
     """An encoder sized to an image, and how many features it gives. From 48 pixels a side it is
     the network of Mnih et al. (2015), with more strides for more than about 110."""
-    height, width, channels = shape
+    height, width, channels = *image.shape[:2], image.shape[2] * frames
     layers: list[Convolution] = []
 
     def add(filters: int, kernel: int, stride: int) -> None:
@@ -73,9 +74,9 @@ def convolutions(
         height, width = (-(-side // stride) - kernel // stride + 1 for side in (height, width))
         channels = filters
 
-    large = min(height, width) >= 48
+    large = image.block > 1
     if large:
-        add(32, 8, 4)
+        add(32, 2, 1)  # 8 by 8 with a stride of 4, on the folded image
     while min(height, width) > 12 or (large and len(layers) == 1):
         add(64 if large else 16 * (len(layers) + 1), 4, 2)
     if large or not layers:

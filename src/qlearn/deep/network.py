@@ -31,7 +31,8 @@ class Network(eqx.Module):
         self.encoder = shape.encoder.module if shape.encoder else None
         stacks = [(*i.shape[:2], i.shape[2] * shape.frames) for i in shape.inputs.images]
         width = shape.inputs.numbers + sum(shape.inputs.counts)
-        made = [] if shape.encoder else [convolutions(stack, rng) for stack in stacks]
+        images = () if shape.encoder else shape.inputs.images
+        made = [convolutions(image, shape.frames, rng) for image in images]
         self.convolutions = [layers for layers, _ in made]
         if shape.encoder:
             width = _own_width(self.encoder, width, stacks)

@@ -1,9 +1,13 @@
 """Collecting from Python environments: a short round of steps, then one compiled call that
-inserts them and makes their updates."""
+inserts them and makes their updates.
+
+That call runs on another thread while the next round is stepped, so a round acts with the policy
+from one round earlier. That is so however fast either is, and so results repeat.
+"""
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -18,22 +22,22 @@ from qlearn.deep.design import Design, Knobs
 from qlearn.deep.inputs import Seen
 from qlearn.deep.learner import State
 from qlearn.deep.policy import Policy
-from qlearn.deep.replay import ACTION, EXPLORED, PREVIOUS, REWARD, TERMINATED, Rows
+from qlearn.deep.replay import PREVIOUS, Rows
 from qlearn.errors import QlearnError
 from qlearn.tasks.observations import read_many
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
 ROUND = 128  # steps
-_LARGEST = float(np.finfo(np.float32).max)
 
 
-def _learn(design: Design, packed: Any, state: State, rows: Rows, cut: Any, ticks: Any) -> State:
+def _learn(design: Design, packed: Any, state: State, rows: Rows, cut: Any, ticks: Any) -> Any:
     def tick(number: jax.Array, state: State) -> State:
         now = jax.tree.map(lambda array: array[number], (rows, cut))
         return learner.tick(design, Knobs(*packed), state, *now)
 
-    return jax.lax.fori_loop(0, ticks, tick, state)
+    state = jax.lax.fori_loop(0, ticks, tick, state)
+    return state, jax.tree.map(jnp.copy, state.training.policy)
 
 
 def _act(design: Design, packed: Any, policy: Policy, carried: Any, given: Any, images: Any) -> Any:
@@ -78,6 +82,9 @@ class PythonCollector:
         self._task, self._seed = task, seed
         start, self._learn, self._act = _programs(design)
         self.state: State = start(policy, clocks.at(seed))
+        self._policy = self._next_policy = policy  # copies, which learning doesn't change
+        self._thread = ThreadPoolExecutor(1)
+        self._learning: Future | None = None
         self.ticks = 0
         self._steppers = [
             Stepper(env, task.actions) for env in _environments(task, design, parallel)
@@ -95,17 +102,18 @@ class PythonCollector:
             for _ in range(ticks):
                 self._tick()
                 if self._count == len(self._cut):
-                    self.flush()
+                    self._hand_over()
         except BaseException:
             self.abandon_episodes()
             raise
+        finally:
+            self._wait()
 
     def flush(self) -> None:
         """Learn from the steps of the round so far."""
         if self._count:
-            count = np.int32(self._count)
-            self.state = self._learn(self.knobs, self.state, self._rows, self._cut, count)
-            self._new_round()  # never refilled: on the CPU, JAX may still be reading these arrays
+            self._hand_over()
+            self._wait()
 
     def abandon_episodes(self) -> None:
         """Replay sees a new episode follow an unfinished one, and takes that as a cut."""
@@ -115,8 +123,23 @@ class PythonCollector:
         return {"round": (self._rows, self._cut, np.array(self._count))}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self._rows, self._cut, count = saved["round"]
+        self._rows, self._cut, count = saved.get("round", self.saved()["round"])
         self._count = int(count)
+        policy = jax.tree.map(np.array, self.state.training.policy)
+        self._policy = self._next_policy = jax.device_put(policy)
+
+    def _hand_over(self) -> None:
+        self._wait()
+        self._policy = self._next_policy
+        self._learning = self._thread.submit(
+            self._learn, self.knobs, self.state, self._rows, self._cut, np.int32(self._count)
+        )
+        self._new_round()  # never refilled, since JAX is still reading those arrays
+
+    def _wait(self) -> None:
+        if self._learning:
+            self.state, self._next_policy = self._learning.result()
+            self._learning = None
 
     def _new_round(self) -> None:
         ticks = max(1, ROUND // self.design.envs)
@@ -141,10 +164,11 @@ class PythonCollector:
         for env, stepper in enumerate(steppers):
             if stepper.mask is not None:
                 legal[env] = stepper.mask
-        first = [[previous < 0] for previous in self._previous]
+        first = np.less(self._previous, 0)[:, None]
         given = np.concatenate([seen.vector, legal, first], axis=1)
-        policy = self.state.training.policy
-        self._carried, packed = self._act(self.knobs, policy, self._carried, given, seen.images)
+        self._carried, packed = self._act(
+            self.knobs, self._policy, self._carried, given, seen.images
+        )
         answer = np.asarray(packed)
         choices = answer[:, :2].tolist()
 
@@ -160,21 +184,26 @@ class PythonCollector:
     def _step(self, env: int, choice: list[float]) -> tuple[Any, list[float]]:
         """Returns the observation to act on next, and replay's columns for this step."""
         stepper, (action, explored) = self._steppers[env], choice
-        observation, reward, terminated, truncated = self._blaming(env, stepper.step, int(action))
-        step = [0.0] * 5
-        step[ACTION], step[EXPLORED], step[PREVIOUS] = action, explored, self._previous[env]
-        step[REWARD], step[TERMINATED] = max(-_LARGEST, min(reward, _LARGEST)), bool(terminated)
-        self._previous[env] = action
-        if terminated or truncated:
-            # Read before the reset, which may reuse the observation's array.
-            last = self._blaming(env, self._read, [observation])
-            self._cut[self._count, env] = not terminated
-            self._stage(1, slice(env, env + 1), last)
-            self._rows.step[self._count, 1, env, PREVIOUS] = action
-            self._rows.legal[self._count, 1, env] = True if stepper.mask is None else stepper.mask
-            observation = self._blaming(env, stepper.reset, None)
-            self._previous[env] = -1.0
+        try:
+            observation, reward, terminated, truncated = stepper.step(int(action))
+            step = [action, reward, float(terminated), explored, self._previous[env]]
+            self._previous[env] = action
+            if terminated or truncated:
+                last = self._read([observation])  # before the reset, which may reuse its array
+                if not terminated:
+                    self._stage_cut(env, last, action)
+                observation, self._previous[env] = stepper.reset(), -1.0
+        except Exception as error:
+            self._blame(env, error)
+            raise
         return observation, step
+
+    def _stage_cut(self, env: int, last: Seen, action: float) -> None:
+        place, mask = (self._count, 1, env), self._steppers[env].mask
+        self._cut[self._count, env] = True
+        self._stage(1, slice(env, env + 1), last)
+        self._rows.step[(*place, PREVIOUS)] = action
+        self._rows.legal[place] = True if mask is None else mask
 
     def _stage(self, row: int, envs: slice, seen: Seen) -> None:
         staged = self._rows.seen
@@ -197,8 +226,11 @@ class PythonCollector:
         try:
             return function(argument)
         except Exception as error:
-            self._steppers[env].blame(error, self.ticks * self.design.envs + env + 1)
+            self._blame(env, error)
             raise
+
+    def _blame(self, env: int, error: Exception) -> None:
+        self._steppers[env].blame(error, self.ticks * self.design.envs + env + 1)
 
 
 def _environments(task: Task, design: Design, parallel: str) -> list[Any]:

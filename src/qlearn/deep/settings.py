@@ -10,7 +10,7 @@ from qlearn.agent.settings import Settings, setting
 class DQNSettings(Settings):
     learning_rate: float | None = setting(
         "Adam's step size. It falls to a twentieth over the run; under `textbook` it is constant.",
-        "0.001; images 0.0005; textbook 0.00025",
+        "0.001; small images 0.0005; large images and textbook 0.00025",
         low=1e-12,
         high=1e6,
     )
