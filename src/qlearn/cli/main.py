@@ -4,7 +4,7 @@ import contextlib
 import sys
 
 import qlearn
-from qlearn.cli import runs, tasks
+from qlearn.cli import export, runs, studies, tasks, views
 from qlearn.cli.output import Output
 from qlearn.cli.parsing import Parser
 from qlearn.errors import QlearnError
@@ -14,7 +14,7 @@ def build_parser() -> Parser:
     parser = Parser(prog="qlearn", description=qlearn.__doc__)
     parser.add_argument("--version", action="version", version=qlearn.__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
-    for module in (runs, tasks):
+    for module in (runs, tasks, views, export, studies):
         module.add_commands(commands)
     return parser
 
