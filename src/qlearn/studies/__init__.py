@@ -1,0 +1,1 @@
+"""Many runs: comparing settings, tuning them, and where the trials run."""

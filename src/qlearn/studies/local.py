@@ -1,0 +1,149 @@
+"""Trials on this machine: a process for each core, kept for the study so that it compiles once."""
+
+import contextlib
+import importlib.metadata
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import Any
+
+import loky
+
+from qlearn.studies import trial as trials
+from qlearn.studies.parcel import Parcel
+from qlearn.studies.trial import Outcome, Trial
+
+_VARIABLES = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONUNBUFFERED": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or each worker asks for most of a GPU
+}
+
+
+def cores() -> list[int]:
+    """The cores that this process may use."""
+    if sys.platform == "linux":
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def pin(allowed: list[int], thread: int = 0) -> None:
+    if sys.platform == "linux":
+        os.sched_setaffinity(thread, allowed)
+
+
+class Local:
+    """Each worker has an executor to itself, so that a crash fails one trial and no other."""
+
+    def __init__(self, parcel: Parcel, workers: int | None) -> None:
+        self._parcel = parcel
+        allowed = cores()
+        # loky's count also heeds a container's share of the CPU.
+        self.capacity = workers or min(len(allowed), loky.cpu_count())
+        first = os.getpid()  # so that small studies side by side don't all pick core 0
+        pinned = [[allowed[(first + i) % len(allowed)]] for i in range(self.capacity)]
+        self._lifeline, self._held = multiprocessing.Pipe(duplex=False)
+        self._workers = [_Worker(core, self._lifeline) for core in pinned]
+        self._whole = _Worker(allowed, self._lifeline)
+
+    def submit(self, trial: Trial, folder: Path) -> Future:
+        idle = next(worker for worker in self._workers if not worker.busy)
+        return idle.submit(trials.run, self._parcel, trial, folder)
+
+    def outcome(self, future: Future) -> Outcome:
+        try:
+            return future.result()
+        except loky.BrokenProcessPool:
+            return Outcome(error="Its process died: the task crashed it, or memory ran out.")
+
+    def has_gpu(self) -> bool:
+        """Only a worker loads JAX to look, and only if JAX has a plug-in for some device."""
+        plugins = importlib.metadata.entry_points(group="jax_plugins")
+        return bool(plugins) and self._whole.submit(_backend).result() == "gpu"
+
+    def learn_together(self, seeds: list[Trial], study: Path) -> Future:
+        return self._whole.submit(trials.learn_together, self._parcel, seeds, study)
+
+    def close(self) -> None:
+        """Trials that are still running save first."""
+        workers = [*self._workers, self._whole]
+        try:
+            if running := [worker.job for worker in workers if worker.job and worker.busy]:
+                self._held.close()
+                wait(running)
+        finally:
+            for worker in workers:
+                worker.end()
+            self._held.close()
+            self._lifeline.close()
+
+
+class _Worker:
+    """A process, started when it is first needed and again if it has died."""
+
+    def __init__(self, allowed: list[int], lifeline: Any) -> None:
+        self._arguments = allowed, lifeline
+        self._executor: Any = None
+        self.job: Future | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self.job is not None and not self.job.done()
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        while True:
+            self._executor = self._executor or loky.ProcessPoolExecutor(
+                1, initializer=_begin, initargs=self._arguments, env=_VARIABLES
+            )
+            try:
+                with _deaf_to_ctrl_c():
+                    job = self.job = self._executor.submit(function, *arguments)
+                return job
+            except loky.BrokenProcessPool:
+                self.end()
+
+    def end(self) -> None:
+        if self._executor:
+            self._executor.shutdown(kill_workers=True)
+        self._executor = None
+
+
+@contextlib.contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A process started within this never hears the terminal's Ctrl-C. Were it to hear both that
+    and the study's own word, it would take them for two, and stop without saving."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _begin(allowed: list[int], lifeline: Any) -> None:
+    # XLA sizes its thread pool from this, and sums may round differently over more threads.
+    pin(allowed)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    os.dup2(2, 1)  # whatever an environment prints must not land among the results
+
+    def watch() -> None:
+        with contextlib.suppress(EOFError):
+            lifeline.recv()  # ends when the study closes the other end, or is killed
+        signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _backend() -> str:
+    import jax
+
+    return jax.default_backend()
