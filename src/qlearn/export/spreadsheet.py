@@ -1,0 +1,103 @@
+"""A table as CSV, with states and actions that a person can read."""
+
+import csv
+import io
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from qlearn.agent.agent import Agent
+from qlearn.agent.evaluation import greedy
+from qlearn.errors import QlearnError
+from qlearn.tabular.states import States
+from qlearn.tasks.maze import Maze
+from qlearn.tasks.maze_walks import ENDINGS
+
+if TYPE_CHECKING:
+    from qlearn.tabular.agent import TabularQ
+
+_BEST = "best action"
+
+
+def render(agent: Agent) -> tuple[Iterable[bytes], dict[str, Any]]:
+    if agent.algo != "q":
+        raise QlearnError(
+            f"Only a table can be written as CSV, and this is a {type(agent).__name__} network. "
+            "End the name in .onnx."
+        )
+    table, names = cast("TabularQ", agent).table, agent.task.action_names
+    digits, q = table.digits, table.values()
+    columns = _state_columns(table.states, digits)
+    if maze := _maze(agent):
+        rows, places = np.divmod(digits[:, 0], maze.grid.shape[1])
+        columns += [("row", rows), ("column", places), ("tile", maze.grid.ravel())]
+        acts = ~np.isin(maze.grid.ravel(), ["#", *ENDINGS])
+        columns = [(name, cells[acts]) for name, cells in columns]
+        q = q[acts]
+    columns.append((_BEST, np.array([_inert(name) for name in names], object)[greedy(q, None)]))
+    header = [name for name, _ in columns] + [f"Q({name})" for name in names]
+    body = (
+        [*state, *("" if value == -math.inf else value for value in values.tolist())]
+        for *state, values in zip(*(cells for _, cells in columns), q, strict=True)
+    )
+    return _lines(itertools.chain([header], body)), {"rows": len(q), "columns": header}
+
+
+def is_export(path: Path) -> bool:
+    """By its header, so that a copy to which someone has added a column is safe too."""
+    with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+        try:
+            header = next(csv.reader(file), [])
+        except csv.Error:
+            return False
+    if _BEST not in header:
+        return False
+    place = header.index(_BEST)
+    states = all(re.match(r"observation|(row|column|tile)$", name) for name in header[:place])
+    return states and all(name.startswith("Q(") for name in header[place + 1 :])
+
+
+def _state_columns(states: States, digits: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    columns: list[tuple[str, np.ndarray]] = []
+    for part in states.parts:
+        for number, index in enumerate(np.ndindex(part.shape)):
+            cells = digits[:, len(columns)]
+            if part in states.edges:
+                cells = _ranges(states.edges[part][number])[cells]
+            columns.append((part.name + "".join(f"[{i}]" for i in index), cells))
+    return columns
+
+
+def _ranges(edges: np.ndarray) -> np.ndarray:
+    """Each bin's range, to a thousandth of a bin's width."""
+    ends = edges.tolist()
+    if len(ends) > 1 and ends[1] > ends[0]:
+        decimals = 3 - math.floor(math.log10(ends[1] - ends[0]))
+        ends = [round(end, decimals) + 0.0 for end in ends]  # adding 0 turns -0 into 0
+    pairs = itertools.pairwise([-math.inf, *ends, math.inf])
+    return np.array([f"[{low}, {high})" for low, high in pairs], object)
+
+
+def _maze(agent: Agent) -> Maze | None:
+    try:
+        return agent.task.maze
+    except QlearnError:  # the user's own task, not named again
+        return None
+
+
+def _inert(text: str) -> str:
+    """Text that no spreadsheet takes for a formula."""
+    risky = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-\d+", text)
+    return "'" + text if risky else text
+
+
+def _lines(rows: Iterable[list[Any]]) -> Iterator[bytes]:
+    for row in rows:
+        line = io.StringIO()
+        csv.writer(line).writerow(row)
+        yield line.getvalue().encode(errors="replace")
