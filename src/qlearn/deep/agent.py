@@ -103,7 +103,7 @@ class DQN(Agent):
     def _prepare(self) -> None:
         design, settings, span = self.design, self.settings, self.position.span
         _require_room(design)
-        knobs = Knobs.pack(settings, span, defaults.warmup(settings, span))
+        knobs = Knobs.pack(settings, design.shape.inputs, span)
         seed = derive(settings.seed, Stream.LEARNING)
         self.collector: CompiledCollector | PythonCollector
         if self.task.compiled:

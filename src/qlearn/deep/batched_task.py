@@ -32,9 +32,9 @@ class BatchedTask:
     def of(cls, task: Task, shape: Shape) -> "BatchedTask":
         rules = task.compiled
         assert rules is not None
-        # A user's object may be changed between runs, or not be hashable at all.
+        # A user's object may be changed between runs, so it is compiled for each opening of it.
         ours = type(rules).__module__.startswith("qlearn.")
-        return cls(type(rules) if ours else object(), shape, rules, task)
+        return cls(type(rules) if ours else task, shape, rules, task)
 
     def reset(self, noise: jax.Array) -> Any:
         # Stripping weak types lets the state go round a loop unchanged in type.
@@ -75,11 +75,14 @@ class BatchedTask:
     def lanes(self) -> int:
         return 10 if self.shape.inputs.images else 25
 
+    def player(self) -> Any:
+        return _compiled_play(self)
+
     def evaluate(
         self, policy: Policy, episodes: int, *, seed: int, gamma: float, cap: int
     ) -> Evaluation:
         longest = min(cap, self.rules.max_steps or cap)
-        play, played = _compiled_play(self), []
+        play, played = self.player(), []
         for first in range(0, episodes, self.lanes):
             interrupts.check()
             wanted = np.arange(self.lanes) < episodes - first

@@ -33,6 +33,18 @@ def ticks(clock: jax.Array) -> jax.Array:
     return clock[1].astype(jnp.float32) + 2.0**32 * clock[2].astype(jnp.float32)
 
 
+@jax.custom_batching.custom_vmap
+def shared(count: jax.Array) -> jax.Array:
+    """Marks a count that is the same for all the seeds that advance together. A loop whose bound
+    differed between them would copy all that it carries on every turn."""
+    return count
+
+
+@shared.def_vmap
+def _first(size: int, batched: list[bool], count: jax.Array) -> tuple[jax.Array, bool]:
+    return count[0] if batched[0] else count, False
+
+
 def uniform(
     clock: jax.Array, draw: Draw, shape: tuple[int, ...], turn: jax.Array | int = 0
 ) -> jax.Array:

@@ -11,7 +11,7 @@ from qlearn.tasks.task import Task
 VECTOR: dict[str, Any] = {
     "learning_rate": 1e-3,
     "epsilon_start": 1.0,
-    "epsilon_end": 0.02,
+    "epsilon_end": 0.1,
     "longest_hold": 64,
     "double": True,
     "dueling": True,
@@ -20,14 +20,12 @@ VECTOR: dict[str, Any] = {
     "cut_returns": True,
     "hidden": (64, 64),
     "batch_size": 128,
-    "steps_per_update": 16,
     "target_rate": 0.02,
 }
-IMAGE = {"learning_rate": 5e-4, "hidden": (128,), "batch_size": 32, "steps_per_update": 8}
+IMAGE = {"learning_rate": 5e-4, "hidden": (128,), "batch_size": 32, "epsilon_end": 0.02}
 LARGE_IMAGE = {"learning_rate": 2.5e-4, "hidden": (256,)}
 MEMORY = {
     "batch_size": 16,
-    "steps_per_update": 32,
     "frames": 1,
     "memory_size": 64,
     "sequence_length": 32,
@@ -74,6 +72,13 @@ def plan(settings: DQNSettings) -> Plan:
     return Plan(
         stride=settings.envs or 1, usual_span=USUAL_STEPS, cap=USUAL_STEPS, first_review=4000
     )
+
+
+def steps_per_update(settings: DQNSettings, inputs: Inputs, span: int) -> int:
+    """A short run updates more often, to make the most of its few steps."""
+    recurrent = isinstance(settings, DRQNSettings)
+    fewest, most = (8, 32) if recurrent else (4, 8) if inputs.images else (2, 16)
+    return settings.steps_per_update or max(fewest, min(most, most * span // 400_000))
 
 
 def warmup(settings: DQNSettings, span: int) -> int:

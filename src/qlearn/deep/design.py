@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qlearn.deep import defaults
 from qlearn.deep.inputs import Inputs
 from qlearn.tasks.task import Task
 
@@ -14,6 +15,12 @@ class OwnEncoder:
     """A user's Equinox module, compared by identity because its arrays can't be hashed."""
 
     module: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OwnEncoder) and other.module is self.module
+
+    def __hash__(self) -> int:
+        return id(self.module)
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,6 @@ class Design:
     batch_size: int
     envs: int
     length: int  # of each environment's ring in replay
-    steps_per_update: int
     target_period: int | None
     longest_hold: int
     sequence_length: int
@@ -68,7 +74,6 @@ class Design:
             batch_size=settings.batch_size,
             envs=settings.envs,
             length=-(-settings.replay_size // settings.envs),
-            steps_per_update=settings.steps_per_update,
             target_period=settings.target_period,
             longest_hold=settings.longest_hold,
             sequence_length=getattr(settings, "sequence_length", 1),
@@ -92,9 +97,15 @@ class Knobs(NamedTuple):
     target_rate: Any
     span: Any  # in ticks: one step of every environment
     warmup: Any  # in ticks
+    steps_per_update: Any
 
     @classmethod
-    def pack(cls, settings: Any, span: int, warmup: int) -> np.ndarray:
+    def pack(cls, settings: Any, inputs: Inputs, span: int) -> np.ndarray:
         chosen = {name: getattr(settings, name) for name in cls._fields[:5]}
-        ticks = {"span": span / settings.envs, "warmup": warmup / settings.envs}
-        return np.array(cls(**chosen, **ticks), np.float32)
+        knobs = cls(
+            **chosen,
+            span=span / settings.envs,
+            warmup=defaults.warmup(settings, span) / settings.envs,
+            steps_per_update=defaults.steps_per_update(settings, inputs, span),
+        )
+        return np.array(knobs, np.float32)

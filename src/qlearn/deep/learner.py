@@ -67,24 +67,25 @@ def tick(design: Design, knobs: Knobs, state: State, rows: Rows, cut: jax.Array)
     state = _take_in(design, state, rows, cut)
     ticks = clocks.ticks(state.clock) + 1
     owed = jnp.where((ticks >= knobs.warmup) & (ticks >= 2), state.since_update + design.envs, 0)
-    due = jax.lax.div(owed, design.steps_per_update)
+    period = knobs.steps_per_update.astype(jnp.int32)
+    due = jax.lax.div(owed, period)
 
     def turn(number: jax.Array, training: Training) -> Training:
         return update(design, knobs, training, state.replay, state.clock, number)
 
-    training = jax.lax.fori_loop(0, due, turn, state.training)
+    training = jax.lax.fori_loop(0, clocks.shared(due), turn, state.training)
     since_copy = state.since_copy
     if design.target_period:
         since_copy += design.envs
         # A loop of one turn or none, since a conditional would copy the weights either way.
-        copies = jnp.minimum(jax.lax.div(since_copy, design.target_period), 1)
+        copies = clocks.shared(jnp.minimum(jax.lax.div(since_copy, design.target_period), 1))
         target = jax.lax.fori_loop(0, copies, lambda *_: training.policy.weights, training.target)
         training = training._replace(target=target)
         since_copy = jax.lax.rem(since_copy, design.target_period)
     return state._replace(
         training=training,
         clock=clocks.advance(state.clock),
-        since_update=owed - due * design.steps_per_update,
+        since_update=owed - due * period,
         since_copy=since_copy,
     )
 

@@ -19,7 +19,7 @@ class DQNSettings(Settings):
     )
     epsilon_end: float | None = setting(
         "The share of steps that explore, in the end.",
-        "0.02 (textbook 0.1), or `epsilon_start` if that is less",
+        "0.1 (images 0.02), or `epsilon_start` if that is less",
         low=0,
         high=1,
     )
@@ -69,7 +69,7 @@ class DQNSettings(Settings):
     )
     steps_per_update: int | None = setting(
         "Environment steps for each update.",
-        "16; images 8; DRQN 32; textbook 4",
+        "16; images 8; DRQN 32; fewer in runs of under 400,000 steps; textbook 4",
         low=1,
         high=1_000_000,
     )

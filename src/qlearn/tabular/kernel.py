@@ -16,6 +16,7 @@ STEP, STATE, ACTION, AGE, RETURN, TERMINATIONS, PATIENCE, LARGEST_REWARD = range
 EPISODES, RETURN_SUM, ERROR_SUM = range(14, 17)  # since the last review
 CLOCK_SIZE = 17
 NO_STATE = -1
+_BARRED = np.array([-np.inf, 0.0])
 
 
 @inlined
@@ -52,26 +53,50 @@ def explores(clock: np.ndarray) -> bool:
 
 
 @inlined
+def _any_of(allowed: np.ndarray, state: int, bits: np.uint64) -> int:
+    """One of a state's allowed actions. Counting, in place of branching, spares the processor
+    guesses that it would get wrong."""
+    count = 0
+    for action in range(allowed.shape[1]):
+        count += allowed[state, action]
+    wanted, passed, chosen = _below(bits, count), 0, 0
+    for action in range(allowed.shape[1] - 1):
+        passed += allowed[state, action]
+        chosen += passed <= wanted
+    return chosen
+
+
+@inlined
+def _offer(
+    table: np.ndarray, legal: np.ndarray, state: int, action: int, plane: int, other: int
+) -> float:
+    """An action's value, summed over two planes if they differ; minus infinity if illegal."""
+    value = table[state, plane, action] + _BARRED[np.uint8(legal[state, action])]
+    return value if other == plane else value + table[state, other, action]
+
+
+@inlined
+def _any_best(table: np.ndarray, legal: np.ndarray, state: int, bits: np.uint64) -> int:
+    other = table.shape[1] - 2  # the second plane of values, or the first again
+    best, count = -np.inf, 0
+    for action in range(table.shape[2]):
+        best = max(best, _offer(table, legal, state, action, 0, other))
+    for action in range(table.shape[2]):
+        count += _offer(table, legal, state, action, 0, other) >= best
+    wanted, passed, chosen = _below(bits, count), 0, 0
+    for action in range(table.shape[2] - 1):
+        passed += _offer(table, legal, state, action, 0, other) >= best
+        chosen += passed <= wanted
+    return chosen
+
+
+@inlined
 def choose(table: np.ndarray, legal: np.ndarray, clock: np.ndarray, state: int) -> int:
     """Enter `state` and pick its action: any legal one to explore, else any of the best."""
-    other = table.shape[1] - 2  # the second plane of values, or the first again
-    best = -np.inf
-    for action in range(table.shape[2]):
-        value = table[state, 0, action] + table[state, other, action]
-        best = max(best, value if legal[state, action] else -np.inf)
-    floor = -np.inf if explores(clock) else best
-    count = 0
-    for action in range(table.shape[2]):
-        value = table[state, 0, action] + table[state, other, action]
-        count += legal[state, action] & (value >= floor)
-    # Counting, in place of branching, spares the processor a guess that it would get wrong.
-    wanted, passed, chosen = _below(_bits(clock[KEY], clock[STEP], 0), count), 0, 0
-    for action in range(table.shape[2] - 1):
-        value = table[state, 0, action] + table[state, other, action]
-        passed += legal[state, action] & (value >= floor)
-        chosen += passed <= wanted
-    clock[STATE], clock[ACTION] = state, chosen
-    return chosen
+    bits, row = _bits(clock[KEY], clock[STEP], 0), np.uint64(state)
+    action = _any_of(legal, row, bits) if explores(clock) else _any_best(table, legal, row, bits)
+    clock[STATE], clock[ACTION] = state, action
+    return action
 
 
 @inlined
@@ -91,13 +116,15 @@ def update(
     if table.shape[1] == 4:
         learner = 2 * int(_below(_bits(clock[KEY], clock[STEP], 1), 2))
         judge = 2 - learner
-    best, future = -np.inf, 0.0
+    future = best = -np.inf
     for candidate in range(table.shape[2]):
-        value = table[next_state, learner, candidate]
-        better = legal[next_state, candidate] & (value > best)
-        best = value if better else best
-        future = table[next_state, judge, candidate] if better else future
+        future = best = max(best, _offer(table, legal, next_state, candidate, learner, learner))
+    if judge != learner:
+        for candidate in range(table.shape[2] - 1, -1, -1):
+            if _offer(table, legal, next_state, candidate, learner, learner) == best:
+                future = table[next_state, judge, candidate]
     target = reward + (0.0 if terminated else clock[GAMMA] * future)
+    action = np.uint64(action)
     error = target - table[state, learner, action]
     visits = table[state, learner + 1, action]
     rate = clock[RATE] if clock[RATE] > 0 else clock[PATIENCE] / (clock[PATIENCE] + visits)
@@ -130,6 +157,21 @@ def learn(
     """Learn from the outcome of the chosen action. Returns the next action, or -1 if the
     episode is over."""
     state, action = int(clock[STATE]), int(clock[ACTION])
+    return _learn(table, legal, clock, state, action, reward, next_state, terminated, truncated)
+
+
+@inlined
+def _learn(
+    table: np.ndarray,
+    legal: np.ndarray,
+    clock: np.ndarray,
+    state: int,
+    action: int,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+) -> int:
     error = update(table, legal, clock, state, action, reward, next_state, terminated)[1]
     clock[STEP] += 1
     clock[AGE] += 1
@@ -149,10 +191,10 @@ def learn(
 @inlined
 def _outcome(offsets: np.ndarray, chances: np.ndarray, pair: int, uniform: float) -> int:
     found, total = offsets[pair], 0.0
-    for outcome in range(offsets[pair], offsets[pair + 1] - 1):
+    for outcome in range(offsets[pair], offsets[np.int64(pair) + 1] - 1):
         total += chances[outcome]
         found += total <= uniform
-    return found
+    return np.uint64(found)
 
 
 @inlined
@@ -174,20 +216,35 @@ def learn_on_model(
     start_sums: np.ndarray,
     longest: int,
     count: int,
+    unrolled: tuple,
 ) -> None:
-    """Take `count` steps. With no `start_sums`, all the `starts` are equally likely."""
+    """Take `count` steps. With no `start_sums`, all the `starts` are equally likely.
+
+    Numba compiles anew for each length of tuple, so an `unrolled` with an entry for each action
+    makes their number a constant. It is empty for a Double table or for many actions.
+    """
+    if len(unrolled):
+        assert table.shape[1] == 2
+        assert table.shape[2] == len(unrolled)
+        assert legal.shape[1] == len(unrolled)
     offsets, next_states, chances, rewards, ends = outcomes
+    # The next step waits on these two, so they stay in registers, and unsigned: an index that
+    # can't be negative needs no check.
+    state = np.uint64(max(clock[STATE], 0))
+    action = -1 if clock[STATE] == NO_STATE else int(clock[ACTION])
     for _ in range(count):
-        if clock[STATE] == NO_STATE:
+        if action < 0:
             bits = _bits(clock[KEY], clock[STEP], 2)
             if len(start_sums):
-                start = _start(starts, start_sums, _uniform(bits))
+                state = np.uint64(_start(starts, start_sums, _uniform(bits)))
             else:
-                start = starts[_below(bits, len(starts))]
-            choose(table, legal, clock, start)
-        pair = int(clock[STATE]) * table.shape[2] + int(clock[ACTION])
+                state = np.uint64(starts[_below(bits, len(starts))])
+            action = choose(table, legal, clock, state)
+        pair = np.uint64(np.int64(state) * table.shape[2] + action)
         i = _outcome(offsets, chances, pair, _uniform(_bits(clock[KEY], clock[STEP], 3)))
-        learn(table, legal, clock, rewards[i], next_states[i], ends[i], clock[AGE] + 1 >= longest)
+        after, cut = np.uint64(next_states[i]), clock[AGE] + 1 >= longest
+        action = _learn(table, legal, clock, state, action, rewards[i], after, ends[i], cut)
+        state = after
 
 
 @compiled
@@ -210,13 +267,7 @@ def play_on_model(
         first = state = _start(starts, start_sums, _uniform(_bits(key, episode, 2)))
         total, discounted, discount, age, ended = 0.0, 0.0, 1.0, 0, False
         while not ended and age < longest:
-            count = 0
-            for action in range(allowed.shape[1]):
-                count += allowed[state, action]
-            wanted, passed, chosen = _below(_bits(key, step, 0), count), 0, 0
-            for action in range(allowed.shape[1] - 1):
-                passed += allowed[state, action]
-                chosen += passed <= wanted
+            chosen = _any_of(allowed, state, _bits(key, step, 0))
             counts[chosen] += 1
             pair = state * allowed.shape[1] + chosen
             i = _outcome(offsets, chances, pair, _uniform(_bits(key, step, 3)))

@@ -31,10 +31,11 @@ class ModelWalker:
             self._longest = RANDOM_START_STEPS
 
     def advance(self, clock: np.ndarray, count: int) -> None:
-        table, starts = self._table, (self._starts, self._sums)
-        kernel.learn_on_model(
-            table.cells, table.legal, clock, self._model.outcomes, *starts, self._longest, count
-        )
+        table, episodes = self._table, (self._starts, self._sums, self._longest)
+        _, planes, actions = table.cells.shape
+        unrolled = (0,) * actions if planes == 2 and actions <= 8 else ()
+        outcomes = self._model.outcomes
+        kernel.learn_on_model(table.cells, table.legal, clock, outcomes, *episodes, count, unrolled)
 
     def abandon_episode(self, clock: np.ndarray) -> None:
         """Nothing to do: the clock holds the whole episode."""

@@ -57,8 +57,6 @@ class MDP(ModelEnv):
             rewards=_rewards(rewards, entries, pairs),
             ends=terminal[next_states],
         )
-        if not np.isfinite(model.rewards).all():
-            raise QlearnError("The rewards hold NaN or infinity. Use `mask` to forbid an action.")
         super().__init__(model, max_steps)
 
 

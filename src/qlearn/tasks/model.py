@@ -8,6 +8,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from qlearn.errors import QlearnError
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -37,6 +39,8 @@ class Model:
         order = np.flatnonzero(chances > 0)
         order = order[np.argsort(pairs[order], kind="stable")]
         pairs, chances = pairs[order], chances[order].astype(float)
+        if not (np.abs(rewards[order]) < 1e100).all():  # so that no value can overflow
+            raise QlearnError("The rewards hold NaN, infinity or numbers past 1e100. Mend them.")
         counts = np.bincount(pairs, minlength=len(starts) * actions)
         return cls(
             offsets=np.concatenate([[0], np.cumsum(counts)]),
