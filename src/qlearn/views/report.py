@@ -1,0 +1,161 @@
+"""A run as one HTML page."""
+
+import base64
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qlearn import learners
+from qlearn.agent.agent import Agent
+from qlearn.agent.settings import to_text
+from qlearn.errors import QlearnError
+from qlearn.views import episode, files, film, heatmap, page, terminal
+from qlearn.views.curves import column, curves
+from qlearn.views.diagnosis import Finding, diagnose
+from qlearn.views.grid import Grid, grid_of
+from qlearn.views.numbers import number
+from qlearn.views.recipe import recipe
+from qlearn.views.verdict import EPISODES, Verdict, judge
+
+NAME = "report.html"
+
+
+def report(run: Agent | str | os.PathLike, path: str | os.PathLike | None = None) -> Path:
+    """Write the report of an agent or a run folder, by default as report.html in that folder.
+    Returns where it went."""
+    if isinstance(run, Agent):
+        agent, folder = run, run.folder.shown if run.folder else Path()
+    elif isinstance(run, str | os.PathLike):
+        agent, folder = learners.load(run), Path(run)
+    else:
+        raise QlearnError(f"A report is of an agent or a run folder, not of {run!r:.60}.")
+    return write(agent, folder / NAME if path is None else path)[0]
+
+
+def write(agent: Agent, path: str | os.PathLike) -> tuple[Path, list[Finding]]:
+    """Also returns the page's warnings."""
+    files.require_free(path)
+    verdict = judge(agent)
+    findings = _gaps(verdict) + diagnose(agent, verdict)
+    grid = grid_of(agent.eval_task) if verdict.exact else None
+    is_maze = grid is not None and grid.maze is not None  # whose map plays the route itself
+    commands, notes = recipe(agent)
+    html = page.render(
+        "report.html",
+        title=f"{learners.NAMES[agent.algo]} on {agent.task.name}",
+        agent=agent,
+        verdict=verdict,
+        stats=_stats(agent, verdict),
+        routes=_routes(agent, verdict),
+        findings=findings,
+        charts=curves(agent, verdict),
+        shares=action_shares(agent, verdict.score.action_counts) if verdict.score else [],
+        film=None if verdict.absent or is_maze else film.film_data(agent),
+        settings=_settings(agent),
+        commands=commands,
+        notes=notes,
+        maze_file=_maze_file(agent),
+        **_table_views(agent, verdict, grid),
+    )
+    return files.write(path, html), findings
+
+
+def action_shares(agent: Agent, counts: np.ndarray) -> list[tuple[str, float]]:
+    shown = episode.leading(counts)
+    shares = [(agent.task.action_names[a], counts[a] / counts.sum()) for a in shown]
+    if len(shown) < len(counts):
+        shares.append(
+            (f"{len(counts) - len(shown):,} others", 1 - counts[shown].sum() / counts.sum())
+        )
+    return shares
+
+
+def _gaps(verdict: Verdict) -> list[Finding]:
+    if verdict.absent:
+        text = f"So this page has no fresh score, random play or animation. {verdict.absent}"
+        return [Finding("The task wasn't at hand.", text)]
+    if verdict.score is None:
+        text = "An episode takes longer than a report may. For a fresh score, run qlearn eval."
+        return [Finding("The task is too slow to score here.", text)]
+    return []
+
+
+def _stats(agent: Agent, verdict: Verdict) -> list[tuple[str, str, str]]:
+    """The headline figures: a label, a value and a note for each."""
+    score, random, exact = verdict.score, verdict.random, verdict.exact
+    if score is None:
+        kept = {
+            "score": "Last score in training",
+            "policy_value": "Last exact value in training",
+            "train_return": "Last training return, with exploration",
+        }
+        lines = [line for pair in kept.items() if (line := column(agent, *pair)).x]
+        return [(line.label, number(line.y[-1]), f"at step {line.x[-1]:,}") for line in lines]
+    count = len(score.returns)
+    low, high = map(number, score.interval)
+    note = f"95% interval {low} to {high}, {count:,} episodes" if count > 1 else "one episode"
+    note += f", {score.cut_off:,} cut off at {score.cap:,} steps" * bool(score.cut_off)
+    note += f" (the task is slow; qlearn eval plays {EPISODES})" * (count < EPISODES)
+    stats = [("Score", number(score.mean), note)]
+    if random:
+        stats.append(("Random play", number(random.mean), f"mean of {len(random.returns):,}"))
+    else:
+        stats.append(("Random play", "unknown", "too slow to play here; qlearn eval has it"))
+    if exact:
+        best = number(exact.optimum.start_value, 5)
+        stats += [
+            ("Optimal play", number(exact.optimal_score.mean), "the best policy, scored alike"),
+            ("Exact value", number(exact.policy_value, 5), f"of an optimal {best}, discounted"),
+        ]
+    figures = score.figures.items()
+    return stats + [(name.replace("_", " ").capitalize(), number(x), "") for name, x in figures]
+
+
+def _routes(agent: Agent, verdict: Verdict) -> list[str]:
+    exact = verdict.exact
+    if not (exact and exact.route and exact.best_route and (maze := agent.eval_task.maze)):
+        return []
+    ours, best = map(terminal.describe_route, (exact.route, exact.best_route))
+    return [
+        f"The route {ours}.",
+        "No route is better." if ours == best else f"The best route {best}.",
+        *terminal.maze_notes(maze, exact.best_route),
+    ]
+
+
+def _table_views(agent: Any, verdict: Verdict, grid: Grid | None) -> dict[str, Any]:
+    views: dict[str, Any] = {"grid": grid, "map": None, "still": None, "table": None}
+    q = verdict.exact.q if verdict.exact else agent.q_table if agent.algo == "q" else None
+    if q is None:
+        return views
+    if grid and grid.letters.size <= heatmap.MOST_TILES:
+        views["map"] = heatmap.map_data(agent, grid, q)
+    elif grid:
+        from qlearn.views import plots
+
+        views["still"] = plots.as_address(plots.values(agent))
+    return views | {"table": heatmap.q_table(agent, grid, q)}
+
+
+def _settings(agent: Agent) -> list[tuple[str, str, bool, str]]:
+    """Each setting's name and value, whether the user gave it, and what it means."""
+    return [
+        (
+            field.name,
+            "not set" if value is None else f"{to_text(value):.300}",
+            field.name in agent.given,
+            field.metadata["about"].replace("`", ""),
+        )
+        for field in dataclasses.fields(agent.settings)
+        for value in [getattr(agent.settings, field.name)]
+    ]
+
+
+def _maze_file(agent: Agent) -> str | None:
+    text = agent.task.record["maze"]
+    if not text or len(text) > 2 * heatmap.MOST_TILES:
+        return None
+    return "data:text/plain;base64," + base64.b64encode(text.encode()).decode()
