@@ -78,9 +78,14 @@ def _spreadsheet(lines: list[str]) -> list[_Row] | None:
     delimiter = max(",;\t", key=text.count)
     if delimiter not in text:
         return None
+
+    def cells(line: str) -> list[str]:
+        read = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+        return [cell.strip() for cell in next(read)]
+
     try:
         rows = [
-            _Row(number, [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))])
+            _Row(number, cells(line))
             for number, line in enumerate(lines, 1)
             if line.strip() or delimiter in line
         ]

@@ -1,0 +1,121 @@
+import gymnasium as gym
+import jax
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from qlearn.tasks.classic import TWINS
+from qlearn.tasks.pong import BlindPong, PixelPong, Pong
+from qlearn.tasks.task import Task
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_twins_follow_gymnasium_step_by_step(name):
+    twin, env, rng = TWINS[name], gym.make(name), np.random.default_rng(0)
+    step, endings = jax.jit(twin.step), 0
+    assert twin.max_steps == env.spec.max_episode_steps
+    seen, _ = env.reset(seed=0)
+    for _ in range(1500):
+        # Pushing along the motion pumps energy in, and so reaches walls and goals.
+        top = env.action_space.n - 1
+        action = int(rng.integers(top + 1) if rng.random() < 0.1 else top * (seen[-1] > 0))
+        state, reward, ended = step(np.float32(env.unwrapped.state), action, np.zeros(4, "f4"))
+        seen, true_reward, terminated, truncated, _ = env.step(action)
+        np.testing.assert_allclose(twin.observe(np.asarray(state)), seen, atol=2e-4)
+        assert (reward, ended) == (true_reward, terminated)
+        endings += terminated
+        if terminated or truncated:
+            seen, _ = env.reset()
+    assert endings
+
+    true_starts = [(env.reset(), env.unwrapped.state)[1] for _ in range(500)]
+    for noise, extreme in (0, np.min), (1, np.max):
+        start = twin.reset(np.full(twin.draws, noise, "f4"))
+        np.testing.assert_allclose(start, extreme(true_starts, axis=0), atol=0.004)
+
+
+def test_a_twin_stands_in_only_for_the_plain_id():
+    assert Task.open("CartPole-v1").compiled is TWINS["CartPole-v1"]
+    assert Task.open("CartPole-v1", {"sutton_barto_reward": True}).compiled is None
+    assert Task.open("CartPole-v1", {"max_episode_steps": 9}).compiled is None
+    assert Task.open(gym.make("CartPole-v1")).compiled is None
+    assert Task.open(lambda: gym.make("CartPole-v1")).compiled is None
+
+
+def toward(height, state):
+    return 1 - (height - state[:, 5] > 0.015) + (height - state[:, 5] < -0.015)
+
+
+def aim_ahead(state, rng):
+    x, y, across, upward = state[:, :4].T
+    unfolded = (y + upward * np.ceil((1 - x) / 0.04)) % 2
+    return toward(np.where(across > 0, np.minimum(unfolded, 2 - unfolded), 0.5), state)
+
+
+@pytest.mark.parametrize(
+    ("player", "low", "high"),
+    [
+        (lambda state, rng: rng.integers(3, size=len(state)), 0.17, 0.23),
+        (lambda state, rng: toward(state[:, 1], state), 0.65, 0.73),
+        (aim_ahead, 1, 1),
+    ],
+)
+def test_pong_takes_anticipation(player, low, high):
+    rng, rules, games = np.random.default_rng(0), Pong(), 2000
+    step = jax.jit(jax.vmap(rules.step))
+    state = jax.vmap(rules.reset)(rng.random((games, 2), "f4"))
+    returns, over = np.zeros(games), np.zeros(games, bool)
+    hits = 0
+    for _ in range(rules.max_steps):
+        state, rewards, ended = step(
+            state, player(np.asarray(state), rng), rng.random((games, 2), "f4")
+        )
+        hits += (np.asarray(rewards)[~over] == 10).sum()
+        returns += np.asarray(rewards) * ~over
+        over |= np.asarray(ended)
+    assert low <= hits / (hits + over.sum()) <= high
+    assert rules.figures(returns, over)["hit_rate"] == pytest.approx(hits / (hits + over.sum()))
+
+
+@pytest.mark.parametrize("xp", [np, jax.numpy])
+@pytest.mark.parametrize(
+    ("state", "action", "after", "reward"),
+    [
+        ([0.5, 0.99, 0.04, 0.03, 0.5, 0.5], 0, [0.54, 0.98, 0.04, -0.03, 0.53, 0.53], 0),
+        ([0.98, 0.55, 0.04, 0, 0.55, 0.5], 1, [0.98, 0.55, -0.04, 0.03, 0.55, 0.5], 10),
+        ([0.98, 0.55, 0.04, 0, 0.55, 0.11], 2, [1, 0.55, 0.04, 0, 0.55, 0.1], -10),
+        ([0.02, 0.5, -0.04, 0, 0.5, 0.5], 1, [0.02, 0.5, 0.04, 0.03, 0.5, 0.5], 0),
+        ([0.02, 0.9, -0.04, 0, 0.2, 0.5], 1, [0.5, 0.35, -0.04, 0.03, 0.23, 0.5], 0),
+    ],
+    ids=["bounce", "hit", "miss", "return", "serve"],
+)
+def test_pong_rules(xp, state, action, after, reward):
+    found = Pong().step(xp.array(state, "f4"), action, xp.array([0.25, 0.75], "f4"))
+    np.testing.assert_allclose(found[0], after, atol=1e-6)
+    assert found[1:] == (reward, reward < 0)
+
+
+def test_the_other_pongs_show_less():
+    state = np.array([0.5, 1, 0.04, 0.02, 0.1, 0.9], "f4")
+    assert BlindPong().observe(state).tolist() == state[[0, 1, 4, 5]].tolist()
+    picture = PixelPong().observe(state)[..., 0]
+    assert picture[0, 7:9].tolist() == [128, 128]  # the ball, at the top
+    assert (picture[-1, 0], picture[0, 0], picture[0, -1], picture[-1, -1]) == (255, 0, 255, 0)
+
+
+@pytest.mark.parametrize("name", ["Pong", "PongBlind", "PongPixels"])
+def test_pongs_are_gymnasium_environments(name):
+    check_env(gym.make(f"qlearn/{name}-v0").unwrapped)
+
+
+def test_atari_needs_no_wrapper():
+    task = Task.open("ALE/Pong-v5")
+    seen, _ = task.env.reset(seed=0)
+    assert (seen.shape, seen.dtype) == ((84, 84), np.uint8)
+    ale = task.env.unwrapped.ale
+    before = ale.getEpisodeFrameNumber()
+    task.env.step(0)
+    assert ale.getEpisodeFrameNumber() - before == task.record["arguments"]["frameskip"] == 4
+    assert ale.getFloat("repeat_action_probability") == 0.25
+    assert task.record["arguments"]["repeat_action_probability"] == 0.25
+    assert task.clips_rewards
