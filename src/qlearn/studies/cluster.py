@@ -34,6 +34,8 @@ class Cluster:
             _require_reachable(address)
             try:
                 ray.init(address, logging_level=logging.WARNING)
+            except ray.exceptions.RayError as error:  # such as a missing token
+                raise QlearnError(f"Ray refused: {' '.join(str(error).split())}") from None
             except (ConnectionError, ValueError) as error:
                 raise _unreachable(address, error) from None
         self._parcel = ray.put(parcel)

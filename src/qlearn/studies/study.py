@@ -88,7 +88,7 @@ class Study:
             for seeds in variants if runner.has_gpu() else []:
                 (done,) = _some_done([runner.learn_together(seeds, self.folder.path)])
                 if error := done.exception():
-                    learners.tell(f"Seeds go on one by one, after this: {error}", always=True)
+                    learners.tell(f"Unfinished seeds go on one by one, after: {error}", always=True)
 
 
 @contextmanager

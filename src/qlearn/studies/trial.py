@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,10 +78,21 @@ def learn_together(parcel: Parcel, trials: list[Trial], study: Path) -> None:
         made.checkpoint_to(study / trial.name)
         return made
 
+    _allow_open_files(4 * len(trials))  # each run holds its folder's lock
     try:
-        together.learn(map(agent, trials))
+        errors = together.learn(map(agent, trials))
     except KeyboardInterrupt:
         os._exit(1)
+    for error in filter(None, errors):
+        raise error
+
+
+def _allow_open_files(more: int) -> None:
+    if sys.platform == "linux":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + more, hard), hard))
 
 
 def _agent(parcel: Parcel, trial: Trial, folder: Path) -> Agent:
