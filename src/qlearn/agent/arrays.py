@@ -52,7 +52,8 @@ class ArrayFile(Mapping[str, np.ndarray]):
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading(path):
-            self._file = safe_open(path, "numpy")
+            # A mapped file would count as memory a second time, and crash if it were cut short.
+            self._file = safe_open(path, "numpy", backend="pread")
             self.checksum, text = self._file.metadata()["qlearn"].split(" ", 1)
             if int(self.checksum) != zlib.crc32(text.encode()):
                 raise ValueError("its header fails its checksum")

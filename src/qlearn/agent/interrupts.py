@@ -2,10 +2,13 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+# `timeout` and process managers pass one request on twice: to the process, and to its group.
+_ECHO_SECONDS = 0.5
 _received: list[int] = []
 
 
@@ -19,15 +22,20 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Within this, a first signal only makes `check` raise. A second one stops at once."""
+    """Within this, a first signal only makes `check` raise. A later one stops at once."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
 
+    first = 0.0
+
     def note(number: int, frame: Any) -> None:
-        if _received:
+        nonlocal first
+        if not _received:
+            first = time.monotonic()
+            _received.append(number)
+        elif time.monotonic() - first > _ECHO_SECONDS:
             raise KeyboardInterrupt
-        _received.append(number)
 
     before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -6,6 +6,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from qlearn.agent import interrupts, progress
 from qlearn.agent.metrics import Row
 from qlearn.errors import SpoiledError
@@ -17,8 +19,8 @@ Callback = Callable[[Row], Any]
 
 _CHUNK_SECONDS = 0.15
 _SHORTEST_SAVE_GAP = 2.0
-_SAVE_SHARE = 0.03
-_SLOW_DISK = 1e8  # bytes a second; assumed until a save has been timed
+_SAVE_SHARE = 0.02  # which leaves room under 5% for the save at the end
+_USUAL_DISK = 5e8  # bytes a second; assumed until a save has been timed
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,8 @@ def _advance(
                 at.stopped = verdict or ("reached the cap" if at.steps >= plan.cap else None)
             shown = [name for name in ("score", "policy_value", "train_return") if name in row]
             note = f"{shown[0].replace('_', ' ')} {row[shown[0]]:.4g}" if shown else note
-            if callback and callback(dict(row)):
+            answer = callback(dict(row)) if callback else None
+            if answer is True or answer is np.True_:  # and not, say, what `file.write` returns
                 return
         if at.stopped or (goal is not None and at.steps >= goal):
             return
@@ -111,28 +114,30 @@ def _advance(
 
 
 class _Saver:
-    """Saves as often as it can while saving stays a small share of the run's time."""
+    """Saves as often as it can while saving stays a small share of the run's time.
+
+    Each save is paid for by the wait after it. Waiting until the next one is affordable would
+    never end while replay grows faster than that share of the disk's speed.
+    """
 
     def __init__(self, agent: "Agent", show: Callable[[int, str], None]) -> None:
         self._agent, self._show = agent, show
-        self._last = time.perf_counter()
-        self._seconds_per_byte = 1 / _SLOW_DISK
         self.failed = False
+        self._wait_after(agent._checkpoint_size() / _USUAL_DISK if agent.folder else 0)
 
     def save_if_due(self) -> None:
-        waited = time.perf_counter() - self._last
-        if self._agent.folder and waited > _SHORTEST_SAVE_GAP:
-            cost = self._agent._checkpoint_size() * self._seconds_per_byte
-            if waited * _SAVE_SHARE > cost:
-                self.save()
+        if time.perf_counter() >= self._due:
+            self.save()
 
     def save(self) -> None:
         agent = self._agent
         if agent.folder is None:
             return
-        size = agent._checkpoint_size()
-        self._show(agent.steps, f"saving {size / 1e6:,.0f} MB")
+        self._show(agent.steps, f"saving {agent._checkpoint_size() / 1e6:,.1f} MB")
         start, self.failed = time.perf_counter(), True
         agent.save(agent.folder.path)
-        self._last, self.failed = time.perf_counter(), False
-        self._seconds_per_byte = (self._last - start) / max(size, 1)
+        self.failed = False
+        self._wait_after(time.perf_counter() - start)
+
+    def _wait_after(self, cost: float) -> None:
+        self._due = time.perf_counter() + max(_SHORTEST_SAVE_GAP, cost / _SAVE_SHARE)

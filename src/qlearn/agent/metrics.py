@@ -1,10 +1,15 @@
 """The table of measurements that a run takes as it learns: one row for each review."""
 
+import contextlib
 import csv
+import io
+import time
+import weakref
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from qlearn.errors import import_extra
+from qlearn.errors import QlearnError, import_extra
 
 Row = dict[str, float]  # a measurement that wasn't taken is absent
 
@@ -23,19 +28,19 @@ COLUMNS = {
 }
 
 
-def write_csv(rows: list[Row], path: Path) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, COLUMNS)
-        writer.writeheader()
-        writer.writerows(rows)
+def to_csv(rows: list[Row]) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, COLUMNS)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()
 
 
-def read_csv(path: Path) -> list[Row]:
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        return [
-            {name: _number(name, row[name]) for name in COLUMNS if row[name] or name == "steps"}
-            for row in csv.DictReader(file)
-        ]
+def from_csv(data: bytes) -> list[Row]:
+    return [
+        {name: _number(name, row[name]) for name in COLUMNS if row[name] or name == "steps"}
+        for row in csv.DictReader(data.decode("utf-8-sig").splitlines())
+    ]
 
 
 def _number(name: str, text: str) -> float:
@@ -44,15 +49,37 @@ def _number(name: str, text: str) -> float:
 
 def tensorboard_logger(folder: Path, after: int) -> Callable[[Row], None]:
     """Logs rows to TensorBoard. Rows that a killed run logged beyond `after` are hidden."""
-    writer = import_extra("tensorboardX", "tensorboard").SummaryWriter
-    purge: int | None = after + 1
+    # SummaryWriter writes from a thread, and a full disk leaves its caller waiting for ever.
+    files = import_extra("tensorboardX.event_file_writer", "tensorboard")
+    scalar = import_extra("tensorboardX.summary", "tensorboard").scalar
+    events = import_extra("tensorboardX.proto.event_pb2", "tensorboard")
+    writer: Any = None
+
+    def write(step: int, **content: Any) -> None:
+        writer.write_event(events.Event(wall_time=time.time(), step=step, **content))
 
     def log(row: Row) -> None:
-        nonlocal purge
-        # A file for each row, closed at once, leaves nothing unwritten however the run ends.
-        with writer(str(folder), purge_step=purge, filename_suffix=f".{row['steps']}") as events:
+        nonlocal writer
+        try:
+            if writer is None:
+                folder.mkdir(exist_ok=True)
+                # TensorBoard reads files in the order of their names.
+                writer = files.EventsWriter(str(folder / "events"), f".{after:016}")
+                weakref.finalize(log, _close, writer)
+                start = events.SessionLog(status=events.SessionLog.START)
+                write(min(after + 1, int(row["steps"])), session_log=start)
             for name, value in row.items():
-                events.add_scalar(name, value, row["steps"])
-        purge = None
+                write(int(row["steps"]), summary=scalar(name, value))
+            writer.flush()
+        except OSError as error:
+            raise QlearnError(
+                f"Can't log to {folder} at step {row['steps']:,}: {error.strerror}. "
+                "Free some space, or carry on without TensorBoard."
+            ) from None
 
     return log
+
+
+def _close(writer: Any) -> None:
+    with contextlib.suppress(OSError):  # each row was flushed, and any failure told then
+        writer.close()

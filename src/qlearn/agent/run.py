@@ -5,12 +5,15 @@ import json
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from qlearn.agent import arrays, metrics
 from qlearn.agent.arrays import ArrayFile, Arrays, reading
@@ -41,8 +44,8 @@ class RunFolder:
     what it last read or wrote."""
 
     def __init__(self, path: str | os.PathLike) -> None:
-        self.shown = Path(path).expanduser()
-        self.path = self.shown.resolve()  # the environment may change directory
+        self.shown = Path(os.path.expanduser(path))
+        self.path = Path(os.path.realpath(self.shown))  # the environment may change directory
         self._known: str | None = None
 
     @property
@@ -59,9 +62,9 @@ class RunFolder:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep other writers out. The system frees the lock if this process dies."""
-        if self.is_new:
-            self._require_ours()  # before a lock file is put among someone else's
         try:
+            if self.is_new:
+                self._require_ours()  # before a lock file is put among someone else's
             self.path.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
         except TimeoutError:
@@ -90,6 +93,7 @@ class RunFolder:
                         os.fsync(file.fileno())
                 for name in names:
                     os.replace(staging / name, self.path / name)
+                _flush_names(self.path)
             except OSError as error:
                 raise QlearnError(
                     f"Can't save {self.shown} at step {contents.position['steps']:,}: "
@@ -105,30 +109,24 @@ class RunFolder:
         if not os.path.isfile(folder / DESCRIPTION):
             cause = f"it has no {DESCRIPTION}" if os.path.isdir(folder) else "no such folder"
             raise QlearnError(f"{folder} is not a run: {cause}. Name a folder that training made.")
-        with reading(folder / DESCRIPTION):
-            description = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8-sig"))
-            newer = description["format"] > FORMAT
-        if newer:
-            raise QlearnError(
-                f"{folder} has format {description['format']}, and this qlearn reads format "
-                f"{FORMAT}. Upgrade qlearn to open it."
-            )
+        description = _read_description(folder / DESCRIPTION)
         # The checkpoint is read first: the other files are then as new as it, or newer.
-        checkpoint = ArrayFile(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+        checkpoint = _if_there(folder / CHECKPOINT)
         policy = ArrayFile(folder / POLICY)
-        newest = policy if checkpoint is None else checkpoint
+        newest = checkpoint or policy
         self._known = newest.checksum
         policy_arrays = dict(policy)
-        if newest.header != policy.header:  # killed between the two, so the checkpoint decides
-            policy_arrays = {name: newest[_POLICY_PREFIX + name] for name in policy}
+        # A save may have been killed between two files, so the checkpoint's own copies decide.
+        if checkpoint:
+            names = [name for name in checkpoint if name.startswith(_POLICY_PREFIX)]
+            policy_arrays = {name.removeprefix(_POLICY_PREFIX): checkpoint[name] for name in names}
+        text = newest[METRICS].tobytes() if METRICS in newest else None
         with reading(folder / METRICS):
+            if text is None and (folder / METRICS).exists():
+                text = (folder / METRICS).read_bytes()
             position = dict(newest.header)
-            count = position.pop("rows")
-            whole = checkpoint is not None or (folder / METRICS).exists()
-            rows = metrics.read_csv(folder / METRICS)[:count] if whole else []
-            if whole and len(rows) < count:
-                raise ValueError("rows are missing")
-        snapshots = ArrayFile(folder / SNAPSHOTS) if (folder / SNAPSHOTS).exists() else {}
+            rows = metrics.from_csv(text or b"")[: position.pop("rows")]
+        snapshots: Arrays = _if_there(folder / SNAPSHOTS) or {}
         return Contents(description, position, rows, snapshots, policy_arrays, checkpoint)
 
     def _version(self) -> str | None:
@@ -155,20 +153,60 @@ class RunFolder:
             )
 
 
+def _if_there(path: Path) -> ArrayFile | None:
+    return ArrayFile(path) if os.path.exists(path) else None
+
+
+def _read_description(path: Path) -> dict[str, Any]:
+    with reading(path):
+        description = json.loads(path.read_text(encoding="utf-8-sig"))
+        newer = description["format"] > FORMAT
+        stated = description.pop("checksum", None)
+        changed = stated not in (None, _checksum(description))
+    if newer:
+        raise QlearnError(
+            f"{path.parent} has format {description['format']}, and this qlearn reads format "
+            f"{FORMAT}. Upgrade qlearn to open it."
+        )
+    if changed:
+        raise QlearnError(
+            f"{path} is damaged or was edited. Restore it from a copy; or, if you meant the "
+            'change, delete its "checksum" line.'
+        )
+    return description
+
+
+def _checksum(description: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(description, sort_keys=True).encode())
+
+
+def _flush_names(folder: Path) -> None:
+    """Make renames outlast a power cut, on the systems that can."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
 def _stage(folder: Path, contents: Contents) -> list[str]:
     """Write every file, and return their names in an order that is safe to stop anywhere in."""
     header = contents.position | {"rows": len(contents.metrics)}
-    metrics.write_csv(contents.metrics, folder / METRICS)
+    table = metrics.to_csv(contents.metrics)
+    (folder / METRICS).write_bytes(table)
     names = [METRICS]
     if contents.snapshots:
         arrays.write(folder / SNAPSHOTS, contents.snapshots, {})
         names.append(SNAPSHOTS)
     if contents.checkpoint is not None:
-        policy = {_POLICY_PREFIX + name: array for name, array in contents.policy.items()}
-        arrays.write(folder / CHECKPOINT, {**contents.checkpoint, **policy}, header)
+        copies = {_POLICY_PREFIX + name: array for name, array in contents.policy.items()}
+        copies[METRICS] = np.frombuffer(table, np.uint8)
+        arrays.write(folder / CHECKPOINT, {**contents.checkpoint, **copies}, header)
         names.append(CHECKPOINT)
     arrays.write(folder / POLICY, contents.policy, header)
-    text = json.dumps({"format": FORMAT} | contents.description, indent=2)
+    description = {"format": FORMAT} | contents.description
+    text = json.dumps({"checksum": _checksum(description)} | description, indent=2)
     (folder / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
     return [*names, POLICY, DESCRIPTION]
 
