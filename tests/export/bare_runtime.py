@@ -16,11 +16,10 @@ import onnxruntime  # noqa: E402
 def play(session, given):
     names = [output.name for output in session.get_outputs()]
     steps, batch = next(iter(given.values())).shape[:2]
-    carried = {
-        "memory": np.zeros((batch, each.shape[1]), np.float32)
-        for each in session.get_inputs()
-        if each.name == "memory"
-    }
+    shapes = {each.name: each.shape for each in session.get_inputs()}
+    carried = {}
+    if "memory" in shapes:
+        carried["memory"] = np.zeros((batch, shapes["memory"][1]), np.float32)
     answers = []
     for step in range(steps):
         feed = {name: array[step] for name, array in given.items()} | carried

@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from export import agents
 from gymnasium import spaces
 
 import qlearn
-from export import agents
 from qlearn.export import write
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from export import agents
 
 import qlearn
-from export import agents
 from qlearn.export import write
 
 STEPS, BATCH = 5, 7
