@@ -76,7 +76,8 @@ def test_a_run_that_names_code_never_runs_it(cli, sample, monkeypatch, kind, nam
     Path("trap.py").write_text("open('sprung', 'w').close()")
     monkeypatch.syspath_prepend(".")
     run = shutil.copytree(sample("q"), Path("run"))
-    edit(run, lambda description: description["task"].update(name=name, kind=kind, id=name))
+    named = dict.fromkeys(["name", "id", "maze"], name)
+    edit(run, lambda description: description["task"].update(named, kind=kind))
     assert qlearn.load(run).act(0) in range(4)
     for command in ("eval", "resume"):
         assert_refused(cli(command, run))
