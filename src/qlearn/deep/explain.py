@@ -65,7 +65,7 @@ def walk(agent: DQN, stepper: Stepper, count: int, seed: int) -> Iterator[dict[s
 
 
 def _targets(design: Design, gamma: Any, steps: Any, legal: Any, online: Any, lagging: Any) -> Any:
-    exists = np.ones(len(steps), bool)
+    exists = jax.numpy.ones(len(steps), bool)
     returns = targets.n_step_returns(steps, exists, gamma, design.n_step, design.cut_returns)
     count = len(returns.length)
     landing = np.arange(count) + returns.length

@@ -4,6 +4,7 @@ import math
 
 from qlearn.agent.agent import Agent
 from qlearn.views.charts import Chart, Line
+from qlearn.views.numbers import number
 from qlearn.views.verdict import Verdict
 
 _EXACT = "Earned, computed exactly"
@@ -29,7 +30,14 @@ def curves(agent: Agent, verdict: Verdict) -> list[Chart]:
     if verdict.random:
         scores["Random play"] = verdict.random.mean
     floor = _floor(agent, verdict)
-    clipped = " A policy that never ends is drawn at the bottom edge." * (floor > -math.inf)
+    clipped = ""
+    if floor > -math.inf:
+        clipped = f" A policy that circles is worth far less, and is drawn at {number(floor)}."
+
+    if verdict.score and column(agent, "earned").x and not verdict.score.terminated.all():
+        caveat = " Here episodes also stop at a time limit, which a prediction looks past."
+    else:
+        caveat = clipped
 
     played = lines(score="Evaluation", train_return="Training, with exploration")
     if played:
@@ -48,7 +56,7 @@ def curves(agent: Agent, verdict: Verdict) -> list[Chart]:
             "Discounted return",
             lines(predicted="Predicted") + (lines(earned="Earned") or lines(policy_value=_EXACT)),
             note="From the start of an episode. A prediction above what is earned is "
-            "overestimation." + clipped,
+            "overestimation." + caveat,
             log_x=log_x,
             floor=floor,
         ),

@@ -115,7 +115,10 @@ def explain(source: Any, steps: int = USUAL_STEPS, **keywords: Any) -> Explanati
         for key in ("state", "next_state"):
             step[key] = grid.name(step[key]) if grid else episode.describe(step[key])
     walked = [{key: _plain(value) for key, value in step.items()} for step in walked]
-    return Explanation(_about(agent), agent.settings.gamma, agent.task.action_names, walked)
+    names = agent.task.action_names
+    if not agent.task.record["action_names"]:  # a bare number would read as a value
+        names = [f"action {name}" for name in names]
+    return Explanation(_about(agent), agent.settings.gamma, names, walked)
 
 
 def is_run(source: Any) -> bool:

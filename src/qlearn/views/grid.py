@@ -14,7 +14,7 @@ from qlearn.tasks.task import Task
 
 # From the lowest value to the highest. All are light enough for dark arrows.
 RAMP = ["#fbf5d5", "#cfe9b8", "#8fd3bb", "#56b8cb", "#4c93d6"]
-UNLEARNED, ROUTE, INK = "#d5d8de", "#e8501e", "#18202e"
+UNLEARNED, ROUTE, INK = "#d5d8de", "#ff8442", "#18202e"
 WALL, BLUE, GREEN, GOLD, RED, PURPLE = (f"#{bytes(COLOURS[tile]).hex()}" for tile in "#AFGHL")
 _MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 _MOVES |= {"north": (-1, 0), "south": (1, 0), "west": (0, -1), "east": (0, 1)}
@@ -43,12 +43,16 @@ class Grid:
     def live(self) -> np.ndarray:
         return reachable(self.model)
 
-    def name(self, state: int) -> str:
+    def place(self, state: int) -> dict[str, str]:
+        """A state's row, its column, and the choice of its map."""
         for layer in self.layers:
-            for row, column in np.argwhere(layer.states == state):
-                extras = [f"{name} {value}" for name, value in layer.choice.items()]
-                return ", ".join([f"row {row}", f"column {column}", *extras])
-        return str(state)
+            for tile in np.flatnonzero(layer.states == state):
+                row, column = divmod(tile, self.letters.shape[1])
+                return {"row": str(row), "column": str(column)} | layer.choice
+        return {"state": str(state)}  # Taxi, once the passenger has arrived
+
+    def name(self, state: int) -> str:
+        return ", ".join(map(" ".join, self.place(state).items()))
 
     def policy(self, q: np.ndarray) -> np.ndarray:
         return greedy(q, self.model.legal)

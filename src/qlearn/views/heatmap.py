@@ -60,12 +60,14 @@ def q_table(agent: Any, grid: Grid | None, q: np.ndarray) -> dict[str, Any]:
     """The rows that matter most: of a large grid those on the route, else the most visited."""
     counts = diagnosis.visits(agent)
     if grid:
-        rows, which = np.flatnonzero(grid.live), "the first on the route"
+        rows, which = np.flatnonzero(grid.live), "from the route"
         total = len(rows)
         if total > _MOST_ROWS:
             route = np.array(grid.route(grid.policy(q), grid.layers[0]))
             rows = route[grid.live[route]][:_MOST_ROWS]
-        names = [grid.name(row) for row in rows]
+        places = [grid.place(row) for row in rows.tolist()]
+        heading = ", ".join(places[0]).capitalize()
+        names = [", ".join(place.values()) for place in places]
     else:
         seen = ~grids.is_unlearned(q) if counts is None else counts.any(axis=1)
         rows, which = np.flatnonzero(seen), "the first" if counts is None else "the most visited"
@@ -75,12 +77,14 @@ def q_table(agent: Any, grid: Grid | None, q: np.ndarray) -> dict[str, Any]:
         rows = np.sort(rows[:_MOST_ROWS])
         digits = agent.table.digits[rows] if agent.algo == "q" else rows[:, None]
         names = [episode.describe(each.squeeze()) for each in digits]
+        heading = "State, as bins" if getattr(agent.settings, "bins", None) else "State"
     best = q[rows].argmax(axis=1)
     actions = episode.leading(np.bincount(best, minlength=q.shape[1]))
     visits = [None] * len(rows) if counts is None else counts[rows].sum(axis=1)
     return {
         "actions": {action: agent.task.action_names[action] for action in actions},
         "rows": list(zip(names, q[rows], best, visits, strict=True)),
+        "heading": heading,
         "total": total,
         "which": which,
         "has_visits": counts is not None,
@@ -89,9 +93,10 @@ def q_table(agent: Any, grid: Grid | None, q: np.ndarray) -> dict[str, Any]:
 
 
 def _frame(grid: Grid, step: int, q: np.ndarray, policy: np.ndarray) -> dict[str, Any]:
-    # Three bytes of a float keep nearly five digits, and like bytes side by side pack well.
-    bits = np.ascontiguousarray(q, "<f4").view("<u4").ravel() + 0x80
-    planes = bits.view(np.uint8).reshape(-1, 4).T[1:]
+    bits = np.ascontiguousarray(q, "<f4").view("<u4").ravel()
+    if q.size > 20_000:  # the lowest byte won't pack, and the others keep nearly five digits
+        bits = (bits + 0x80) >> 8 << 8
+    planes = bits.view(np.uint8).reshape(-1, 4).T  # like bytes side by side pack well
     return {
         "step": step,
         "packed": _packed(planes.tobytes() + policy.astype(np.uint8).tobytes()),

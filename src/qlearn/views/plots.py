@@ -5,7 +5,7 @@ import io
 from typing import Any
 
 import numpy as np
-from matplotlib import colors, figure, patheffects, ticker
+from matplotlib import colors, figure, ticker
 
 from qlearn.agent.agent import Agent
 from qlearn.errors import QlearnError
@@ -50,7 +50,7 @@ def actions(agent: Agent) -> Figure:
     axes.barh(range(len(names)), shares)
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.invert_yaxis()
-    axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+    axes.xaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
     axes.spines[["top", "right"]].set_visible(False)
     return made
 
@@ -81,7 +81,7 @@ def values(agent: Any, **choice: str) -> Figure:
     if max(rows, columns) <= _MOST_MARKED:
         _mark(axes, grid, layer, q, points=72 * inches)
     route = np.divmod(grid.route(grid.policy(q), layer), columns)
-    width = max(1.2, 72 * inches * 0.16)
+    width = max(2, 72 * inches * 0.34)
     axes.plot(*route[::-1], color=grids.ROUTE, linewidth=width, solid_capstyle="round", zorder=2)
     return made
 
@@ -133,7 +133,7 @@ def _mark(axes: Any, grid: Grid, layer: Layer, q: np.ndarray, points: float) -> 
     centred = {"ha": "center", "va": "center_baseline", "weight": "bold", "zorder": 4}
     arrows = []
     for (row, column), state in np.ndenumerate(layer.states):
-        letter, mark = grid.letters[row, column], grid.marks[policy[state]]
+        letter, mark = str(grid.letters[row, column]), grid.marks[policy[state]]
         if learned[state] and isinstance(mark, str):
             axes.text(column, row, mark, size=0.4 * points, color=grids.INK, **centred)
         elif learned[state]:
@@ -151,8 +151,7 @@ def _mark(axes: Any, grid: Grid, layer: Layer, q: np.ndarray, points: float) -> 
     if arrows:
         sizes = {"width": 0.05, "headwidth": 4.5, "headlength": 4, "headaxislength": 3.6}
         in_tiles = {"angles": "xy", "units": "xy", "scale_units": "xy", "scale": 2.2}
-        halo = [patheffects.withStroke(linewidth=0.04 * points, foreground="white", alpha=0.5)]
-        style = {"pivot": "middle", "color": grids.INK, "zorder": 3, "path_effects": halo}
+        style = {"pivot": "middle", "color": grids.INK, "zorder": 3}
         axes.quiver(*np.array(arrows).T, **sizes, **in_tiles, **style)
     for row, column in grid.fences:
         axes.vlines(column + 0.5, row - 0.5, row + 0.5, grids.INK, lw=0.08 * points)

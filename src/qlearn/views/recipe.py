@@ -15,9 +15,9 @@ def recipe(agent: Agent) -> tuple[list[str], list[str]]:
     notes: list[str] = []
     task, planned = agent.task, agent.settings.steps
     name = _task_word(task, notes)
-    again = [
-        f"--task-arg={key}={to_text(value)}" for key, value in task.record["arguments"].items()
-    ]
+    again = []
+    for key, value in task.record["arguments"].items():
+        again += ["--task-arg", f"{key}={to_text(value)}"]
     own = []
     if agent.eval_task is not task:
         own += ["--eval-task", _task_word(agent.eval_task, notes)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from qlearn import learners
 from qlearn.agent.agent import Agent
+from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.settings import to_text
 from qlearn.errors import QlearnError
 from qlearn.views import episode, files, film, heatmap, page, terminal
@@ -53,6 +54,7 @@ def write(agent: Agent, path: str | os.PathLike) -> tuple[Path, list[Finding]]:
         findings=findings,
         charts=curves(agent, verdict),
         shares=action_shares(agent, verdict.score.action_counts) if verdict.score else [],
+        estimate=_estimate(agent, verdict),
         film=None if verdict.absent or is_maze else film.film_data(agent),
         settings=_settings(agent),
         commands=commands,
@@ -95,23 +97,37 @@ def _stats(agent: Agent, verdict: Verdict) -> list[tuple[str, str, str]]:
         lines = [line for pair in kept.items() if (line := column(agent, *pair)).x]
         return [(line.label, number(line.y[-1]), f"at step {line.x[-1]:,}") for line in lines]
     count = len(score.returns)
-    low, high = map(number, score.interval)
-    note = f"95% interval {low} to {high}, {count:,} episodes" if count > 1 else "one episode"
+    note = f"{_interval(score)}, " * (count > 1) + _episodes(score)
     note += f", {score.cut_off:,} cut off at {score.cap:,} steps" * bool(score.cut_off)
-    note += f" (the task is slow; qlearn eval plays {EPISODES})" * (count < EPISODES)
+    note += f" (qlearn eval plays {EPISODES})" * (count < EPISODES)
     stats = [("Score", number(score.mean), note)]
     if random:
-        stats.append(("Random play", number(random.mean), f"mean of {len(random.returns):,}"))
+        stats.append(("Random play", number(random.mean), _episodes(random)))
     else:
         stats.append(("Random play", "unknown", "too slow to play here; qlearn eval has it"))
     if exact:
         best = number(exact.optimum.start_value, 5)
         stats += [
-            ("Optimal play", number(exact.optimal_score.mean), "the best policy, scored alike"),
+            ("Optimal play", number(exact.optimal_score.mean), _interval(exact.optimal_score)),
             ("Exact value", number(exact.policy_value, 5), f"of an optimal {best}, discounted"),
         ]
     figures = score.figures.items()
     return stats + [(name.replace("_", " ").capitalize(), number(x), "") for name, x in figures]
+
+
+def _interval(played: Evaluation) -> str:
+    return "95% interval " + " to ".join(map(number, played.interval))
+
+
+def _episodes(played: Evaluation) -> str:
+    return f"{len(played.returns):,} episodes" if len(played.returns) > 1 else "one episode"
+
+
+def _estimate(agent: Agent, verdict: Verdict) -> tuple[float, float] | None:
+    """The value predicted at the start, and the discounted return earned from there."""
+    if verdict.exact and (model := agent.eval_task.model):
+        return float(model.starts @ verdict.exact.q.max(axis=1)), verdict.exact.policy_value
+    return (verdict.score.predicted, verdict.score.earned) if verdict.score else None
 
 
 def _routes(agent: Agent, verdict: Verdict) -> list[str]:
@@ -142,16 +158,14 @@ def _table_views(agent: Any, verdict: Verdict, grid: Grid | None) -> dict[str, A
 
 def _settings(agent: Agent) -> list[tuple[str, str, bool, str]]:
     """Each setting's name and value, whether the user gave it, and what it means."""
-    return [
-        (
-            field.name,
-            "not set" if value is None else f"{to_text(value):.300}",
-            field.name in agent.given,
-            field.metadata["about"].replace("`", ""),
-        )
-        for field in dataclasses.fields(agent.settings)
-        for value in [getattr(agent.settings, field.name)]
-    ]
+    rows = []
+    for field in dataclasses.fields(agent.settings):
+        value, about = getattr(agent.settings, field.name), field.metadata["about"]
+        if value is None:
+            value, about = "not set", f"{about} Unless set: {field.metadata['usual']}."
+        text = value if isinstance(value, str) else to_text(value)
+        rows.append((field.name, text, field.name in agent.given, about.replace("`", "")))
+    return rows
 
 
 def _maze_file(agent: Agent) -> str | None:

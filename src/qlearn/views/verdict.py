@@ -13,7 +13,7 @@ from qlearn.tasks.stepping import Stepper
 from qlearn.views import episode
 
 EPISODES = 100
-SECONDS = 0.8  # for each of: a trial episode, the score, and random play
+SECONDS = 0.5  # for a trial episode and for random play; the score gets three times this
 _SIDE_BY_SIDE = 8  # evaluation chooses actions about this much faster than one at a time
 
 
@@ -52,7 +52,7 @@ def _affordable_episodes(agent: Agent) -> int:
             if spent > SECONDS:
                 return 0
     cost = moment.waited + (spent - moment.waited) / _SIDE_BY_SIDE
-    return max(1, min(EPISODES, int(SECONDS / cost)))
+    return max(1, min(EPISODES, int(3 * SECONDS / cost)))
 
 
 def _random_play(agent: Agent) -> Evaluation | None:

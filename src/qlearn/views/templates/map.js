@@ -4,13 +4,12 @@ async function unpack(text) {
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
 
-// A frame is packed as the three high bytes of its floats, plane by plane, and then its policy.
+// A frame is packed as the four bytes of its floats, plane by plane, and then its policy.
 async function readFrame(frame, actions) {
   const bytes = await unpack(frame.packed);
-  const cells = bytes.length / (3 * actions + 1) * actions;
-  const bits = new Uint32Array(cells).map(
-    (_, i) => bytes[i] << 8 | bytes[cells + i] << 16 | bytes[2 * cells + i] << 24);
-  return { ...frame, q: new Float32Array(bits.buffer), policy: bytes.subarray(3 * cells) };
+  const cells = bytes.length / (4 * actions + 1) * actions;
+  const floats = new Uint8Array(4 * cells).map((_, i) => bytes[(i & 3) * cells + (i >> 2)]);
+  return { ...frame, q: new Float32Array(floats.buffer), policy: bytes.subarray(4 * cells) };
 }
 
 function makeShades(ramp) {
@@ -78,7 +77,7 @@ async function showMap(map) {
   // Draws some of the tiles, `side` pixels wide each. Returns a pen whose unit is a tile.
   function paint(target, left, top, wide, high, side) {
     const scale = side * devicePixelRatio, pen = target.getContext("2d"), edge = (n) => Math.round(n * scale);
-    Object.assign(target, { width: edge(wide), height: edge(high) });
+    Object.assign(target, { width: edge(wide) || 1, height: edge(high) || 1 });
     const tiles = Array.from({ length: wide * high }, (_, i) => (top + Math.floor(i / wide)) * columns + left + i % wide);
     const gap = side >= 2 * SMALLEST_MARKED ? 1 : 0;
     tiles.forEach((tile, i) => {
@@ -88,7 +87,7 @@ async function showMap(map) {
     });
     pen.setTransform(scale, 0, 0, scale, -left * scale, -top * scale);
     const route = frame.routes[layer].map((tile) => placeOf(tile).map((n) => n + 0.5));
-    stroke(pen, route, Math.max(0.16, 2.5 / side), colours.route);
+    stroke(pen, route, Math.max(0.3, 3 / side), colours.route);
     for (const [y, x] of map.fences) stroke(pen, [[x + 1, y], [x + 1, y + 1]], 0.08, colours.ink);
     if (side >= SMALLEST_MARKED) tiles.forEach((tile) => mark(pen, tile));
     return pen;
@@ -121,7 +120,7 @@ async function showMap(map) {
   }
 
   function draw() {
-    size = Math.min(canvas.parentElement.clientWidth / columns, 640 / rows, 88);
+    size = Math.min(Math.max(canvas.parentElement.clientWidth, 100) / columns, 640 / rows, 88);
     canvas.style.width = `${size * columns}px`;
     paint(ground, 0, 0, columns, rows, size);
     point(pointed);
