@@ -1,6 +1,7 @@
 """Total steps a second of seeds that advance together: python benchmarks/seeds.py [COUNT ...]
 
-Whole runs are timed, reviews included. Compiling is not, nor is making the agents.
+Whole runs are timed, reviews included. Compiling is not, nor is making the agents. The defaults
+are for a GPU: on a CPU, give a few seeds and `--steps 4000`.
 """
 
 import argparse

@@ -166,6 +166,8 @@ def test_a_script_with_no_guard_and_its_own_registered_task(tmp_path):
 from qlearn.studies.compare import compare
 gym.register("Levers-v0", Levers)
 print(compare("Levers-v0", seeds=1, steps=2000).variants[0].score.value)
+import sys
+assert not sys.modules.keys() & {"jax", "numba", "matplotlib"}, "only workers need these"
 """
     (tmp_path / "script.py").write_text(script)
     printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, timeout=120)

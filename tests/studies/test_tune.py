@@ -42,6 +42,7 @@ def test_with_no_steps_trials_get_what_the_defaults_take(tmp_path):
     found = tune("maze", trials=2, seeds=1, out=tmp_path, workers=1, double=False)
     assert found.settings["steps"] == qlearn.train("maze", double=False).steps
     assert set(found.search[0]["settings"]) == {"learning_rate", "epsilon_start", "epsilon_end"}
+    assert "did not clearly beat the defaults" in repr(found)
 
 
 @pytest.mark.parametrize("algo", ["q", "dqn", "drqn"])

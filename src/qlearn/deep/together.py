@@ -186,7 +186,8 @@ class _Collector(CompiledCollector):
         vars(self).update(vars(own))
         self._group, self._seat, self._position = group, seat, position
         leaves, structure = jax.tree.flatten(group.heavy)
-        self._heavy = structure.unflatten([_Slice(group, i, seat) for i in range(len(leaves))])
+        slices = [_Slice(group, i, seat) for i in range(len(leaves))]
+        self._heavy = jax.tree.unflatten(structure, slices)
 
     def advance(self, ticks: int) -> None:
         """Heads for the next review, which falls at the same step for every seed and where any

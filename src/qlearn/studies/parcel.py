@@ -29,7 +29,7 @@ _INSTALLED = tuple(
         sysconfig.get_path("stdlib"),
         *site.getsitepackages(),
         site.getusersitepackages(),
-        Path(__file__).parents[1],
+        str(Path(__file__).parents[1]),
     )
 )
 
@@ -108,7 +108,8 @@ def _registration(task: Task) -> EnvSpec | None:
     spec = gym.registry.get(task.record["id"])
     if spec is None or _is_stock(spec) or not isinstance(spec.entry_point, str):
         return spec
-    return dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+    creator: Any = load_env_creator(spec.entry_point)
+    return dataclasses.replace(spec, entry_point=creator)
 
 
 def _is_stock(spec: EnvSpec) -> bool:
@@ -140,7 +141,7 @@ def _search_path(name: str) -> list[str] | None:
     return None if path is None else list(path)
 
 
-class _Finder(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
     """Imports the user's modules from the parcel, so every trial runs the code as it was when
     the study began."""
 

@@ -121,7 +121,8 @@ def begin(
 
 
 def count(name: str, value: Any, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 0 < value <= most:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not (whole and 0 < value <= most):
         raise QlearnError(f"{name} must be a whole number from 1 to {most:,}, not {value!r:.60}.")
     return int(value)
 

@@ -31,7 +31,7 @@ class Table(NamedTuple):
 
 
 def as_text(comparison: "Comparison", search: Search = None) -> str:
-    parts = [_searched(search)] if search else []
+    parts = [_searched(comparison, search)] if search else []
     parts += [f"{comparison.task}: {_about(comparison)}", _aligned(_scores(comparison))]
     if comparison.differences:
         parts.append(_aligned(_differences(comparison)))
@@ -55,7 +55,7 @@ def as_page(comparison: "Comparison", search: Search = None) -> str:
         charts=[chart for name in _CURVES if (chart := _chart(comparison, name))],
         failures=failures,
         warning=_warning(failures),
-        searched=search and _searched(search),
+        searched=search and _searched(comparison, search),
         search=search and _trials(search, "Trial"),
         trials=_trials(comparison.trials, "Seed"),
     )
@@ -68,11 +68,14 @@ def _about(comparison: "Comparison") -> str:
     )
 
 
-def _searched(search: list[dict[str, Any]]) -> str:
+def _searched(comparison: "Comparison", search: list[dict[str, Any]]) -> str:
+    defaults = comparison.variants[0]
+    better = any(d.second is defaults and d.verdict == "higher" for d in comparison.differences)
     counts = Counter(row["status"] for row in search)
     return (
         f"Searched {len(search):,} trials: {counts['pruned']:,} pruned, {counts['failed']:,} "
-        "failed. The winner then ran beside the defaults, on fresh seeds."
+        f"failed. On fresh seeds, the winner {'beat' if better else 'did not clearly beat'} the "
+        "defaults."
     )
 
 
