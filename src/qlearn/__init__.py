@@ -10,11 +10,15 @@ if TYPE_CHECKING:
     from qlearn.agent.agent import Agent
     from qlearn.deep.agent import DQN, DRQN
     from qlearn.learners import load, train
+    from qlearn.studies.compare import compare
+    from qlearn.studies.tune import tune
     from qlearn.tabular.agent import TabularQ
     from qlearn.tabular.solver import solve
     from qlearn.tasks.compiled import CompiledTask
     from qlearn.tasks.maze import Maze
     from qlearn.tasks.mdp import MDP
+    from qlearn.views.explanation import explain
+    from qlearn.views.report import report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,9 +30,13 @@ __all__ = [
     "Maze",
     "QlearnError",
     "TabularQ",
+    "compare",
+    "explain",
     "load",
+    "report",
     "solve",
     "train",
+    "tune",
 ]
 
 # Loaded on first use, so that importing qlearn costs none of Numba, JAX or Matplotlib.
@@ -40,9 +48,13 @@ _HOMES = {
     "MDP": "tasks.mdp",
     "Maze": "tasks.maze",
     "TabularQ": "tabular.agent",
+    "compare": "studies.compare",
+    "explain": "views.explanation",
     "load": "learners",
+    "report": "views.report",
     "solve": "tabular.solver",
     "train": "learners",
+    "tune": "studies.tune",
 }
 
 

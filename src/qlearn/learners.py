@@ -106,6 +106,8 @@ def learn(
     """`agent.learn`, saving in `out` as it goes."""
     log = None
     if out is not None:
+        if steps is None:
+            agent.prepare()  # what it refuses must not leave a run in the way of a second try
         if tensorboard:
             log = metrics.tensorboard_logger(RunFolder(out).path / "tensorboard", agent.steps)
         agent.checkpoint_to(out)

@@ -36,7 +36,7 @@ class Summary:
 
     def as_json(self) -> dict[str, Any]:
         agent, score, exact = self.agent, self.score, self.exact
-        found = {
+        found: dict[str, Any] = {
             "task": agent.task.name,
             "algo": agent.algo,
             "steps": agent.steps,

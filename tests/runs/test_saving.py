@@ -18,7 +18,7 @@ from runs.common import (
     new,
     one_environment,
 )
-from runs.walks import Rich, Walk
+from runs.walks import Walk
 from safetensors.numpy import load_file
 
 import qlearn
@@ -141,10 +141,11 @@ def test_an_environments_exception_keeps_its_traceback_and_the_work(cli, algo):
     assert qlearn.load("run").steps == 22
 
 
+@pytest.mark.parametrize("algo", ["dqn", "drqn"])
 def test_diverging_values_are_never_saved(algo, tmp_path, eager_saves):
-    agent = new("q", Rich(at=600)) if algo == "q" else new(algo, learning_rate=1e6, warmup=600)
+    agent = new(algo, learning_rate=1e6, warmup=600)
     agent.checkpoint_to(tmp_path)
-    with pytest.raises(qlearn.QlearnError, match=r"(overflowed|diverged) by step \d"):
+    with pytest.raises(qlearn.QlearnError, match=r"diverged by step \d"):
         agent.learn()
     for again in (agent.learn, lambda: agent.save(tmp_path)):
         with pytest.raises(qlearn.QlearnError, match="by step"):

@@ -29,12 +29,6 @@ class Walk(gym.Env):
         return seen, reward, False, self.place == 9, info
 
 
-class Rich(Walk):
-    def step(self, action):
-        seen, _, *rest = super().step(action)
-        return seen, 1e308 if self.steps >= self.at else 1.0, *rest
-
-
 class Endless(Walk):
     def step(self, action):
         return 0, 1.0, False, False, {}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 
 import qlearn
-from qlearn import Maze, QlearnError
+from qlearn import Maze
 
 MAZES = Path(__file__).parent.parent / "mazes"
 

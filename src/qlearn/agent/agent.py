@@ -68,6 +68,7 @@ class Agent(abc.ABC):
         """The agent that a run folder holds. Users call `qlearn.load`."""
         self = cls.__new__(cls)
         self._begin(task, eval_task)
+        self._folders[folder.path], self._origin = folder, folder.shown
         self._take_extras(saved.description, **extras)
         with reading(folder.shown):
             self.settings = cls.settings_type(**saved.description["settings"])
@@ -83,7 +84,6 @@ class Agent(abc.ABC):
             }
             self._build(saved.policy)
         self.metrics, self._stored = saved.metrics, saved.checkpoint
-        self._folders[folder.path], self._origin = folder, folder.shown
         return self
 
     @property

@@ -3,7 +3,6 @@
 import ast
 import dataclasses
 import math
-import numbers
 import types
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -110,7 +109,7 @@ def _convert(value: Any, kind: Any) -> Any:
         for option in options:
             try:
                 return _convert(value, option)
-            except TypeError:
+            except (TypeError, OverflowError):
                 continue
     elif origin is Literal:
         if isinstance(value, str) and value in options:
@@ -122,8 +121,13 @@ def _convert(value: Any, kind: Any) -> Any:
             return tuple(_convert(item, options[0]) for item in items)
     elif kind is bool and flag:
         return bool(value)
-    elif kind in (int, float) and isinstance(value, numbers.Real) and not flag:
-        if abs(value) < 1e300 and (kind is float or value % 1 == 0):
+    elif (
+        kind in (int, float)
+        and isinstance(value, int | float | np.integer | np.floating)
+        and not flag
+    ):
+        finite = isinstance(value, int) or math.isfinite(value)
+        if finite and (kind is float or value % 1 == 0):
             return kind(value)
     elif kind is type(None) and value is None:
         return None

@@ -57,9 +57,9 @@ def add_task(parser: argparse.ArgumentParser) -> None:
     _add_task_args(parser)
 
 
-def add_run(parser: argparse.ArgumentParser) -> None:
+def add_run(parser: argparse.ArgumentParser, about: str = "A run folder.") -> None:
     """The flags that `open_run` reads."""
-    parser.add_argument("run", help="A run folder.")
+    parser.add_argument("run", help=about)
     parser.add_argument("--task", help="The run's task again, if it is your own code.")
     _add_task_args(parser)
     add_encoder(parser)

@@ -22,7 +22,7 @@ def add_commands(commands: Any) -> None:
     playing.add_argument("--gif", metavar="FILE", help="Record the episode instead.")
 
     explaining = parsing.command(commands, "explain", explain)
-    parsing.add_run(explaining)
+    parsing.add_run(explaining, "A run folder, or a task.")
     explaining.add_argument("--steps", type=from_text, default=5, metavar="N", help="How many.")
     for name in _FOR_A_TASK:
         flag = "--" + name.replace("_", "-")

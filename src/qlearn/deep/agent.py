@@ -34,7 +34,9 @@ class DQN(Agent):
     that turns one scaled observation into features."""
 
     algo = "dqn"
-    settings_type: Any = DQNSettings
+    settings_type = DQNSettings
+    _keeper: Keeper
+    _latest: Policy | None  # None once learning has moved on
 
     def __init__(self, task: Any, *, encoder: Any = None, **keywords: Any) -> None:
         self._set_encoder(encoder)
@@ -46,10 +48,7 @@ class DQN(Agent):
         if self._keeper.policy is not None:
             return self._keeper.policy
         if self._latest is None:
-            # A copy, since learning changes the state's arrays in place.
-            self._latest = jax.device_put(
-                jax.tree.map(np.array, self.collector.state.training.policy)
-            )
+            self._latest = policies.copy(self.collector.state.training.policy)
         return self._latest
 
     def reset(self) -> None:
@@ -67,8 +66,8 @@ class DQN(Agent):
         if description.get("encoder"):
             if "encoder" not in extras:
                 raise QlearnError(
-                    f"This run has an encoder of its own, {description['encoder']}, and a run never "
-                    "loads code. Name it again with --encoder (or encoder= in Python)."
+                    f"This run has an encoder of its own, {description['encoder']}, and a run "
+                    "never loads code. Name it again with --encoder (or encoder= in Python)."
                 )
             self._set_encoder(extras.pop("encoder"))
         else:
@@ -85,8 +84,12 @@ class DQN(Agent):
         self.design = Design.of(self.settings, self.task, self._encoder)
         made = policies.new_policy(self.design.shape, derive(self.settings.seed, Stream.WEIGHTS))
         if policy is not None:
+            if self._encoder and policy["weights"].shape != made.weights.shape:
+                raise QlearnError(
+                    f"{self._origin} was trained with an encoder of another size. Give that one."
+                )
             made = Policy(**{k: fitted(policy[k], like, k) for k, like in made._asdict().items()})
-        self._latest: Policy | None = jax.device_put(made)
+        self._latest = jax.device_put(made)
         self._keeper = Keeper()
         self._player = Player(self.design.shape)
         self._batched: BatchedTask | None = None
@@ -118,9 +121,14 @@ class DQN(Agent):
         self._latest = None
         try:
             self.collector.advance(count // self.design.envs)
+        except SpoiledError:
+            raise
+        except BaseException:
+            self._require_sound()  # since the loop saves what a failed environment leaves
+            raise
         finally:
             self.position.steps = self.collector.ticks * self.design.envs
-            self._require_sound()
+        self._require_sound()
 
     def _require_sound(self) -> None:
         training = self.collector.state.training
@@ -153,7 +161,7 @@ class DQN(Agent):
         verdict = None
         shares_its_environment = self.eval_task.single and self.eval_task.env is self.task.env
         if not (settings.textbook or shares_its_environment):
-            played, verdict = self._judge(jax.tree.map(np.array, training.policy), may_stop)
+            played, verdict = self._judge(policies.copy(training.policy), may_stop)
             row |= {"score": played.mean, "predicted": played.predicted, "earned": played.earned}
         cleared = jax.device_put(Tally(*np.array([0, 0, 0, 0, tally.largest_reward], np.float32)))
         collector.state = collector.state._replace(training=training._replace(tally=cleared))
@@ -172,7 +180,7 @@ class DQN(Agent):
         budget = since * (1 if quick else 0.1) * (4 if step - since < span <= step else 1)
         threshold = task.threshold if may_stop else None
         keeper = self._keeper
-        played, solved = keeper.review(jax.device_put(latest), play, step, budget, threshold)
+        played, solved = keeper.review(latest, play, step, budget, threshold)
         if solved:
             return played, "solved"
         # Only a policy that never varies shows that the smaller steps still to come can't help.

@@ -28,10 +28,10 @@ def evaluate(
 ) -> Batch:
     count = design.sequence_length
     rows = replays.window(design, replay, index, np.arange(count + design.n_step))
-    steps = take(replay.rows.step, rows.index)
+    steps = take(replay.rows.step, rows.places)
     returns = targets.n_step_returns(steps, rows.exists, gamma, design.n_step, design.cut_returns)
     landing = jnp.arange(count)[:, None] + returns.length
-    landed = jnp.take_along_axis(rows.index, landing, axis=0, mode="promise_in_bounds")
+    landed = jnp.take_along_axis(rows.places, landing, axis=0, mode="promise_in_bounds")
     if design.shape.memory_size:
         whole = unroll(design, online, replay, index)
         q = whole[:count]
@@ -60,7 +60,7 @@ def unroll(design: Design, policy: Policy, replay: Replay, index: jax.Array) -> 
     """Q-values along sequences from `index`. As in R2D2, the core starts from its stored memory
     some steps earlier, and no gradient flows through that burn-in."""
     offsets = np.arange(-design.burn_in, design.sequence_length + design.n_step)
-    rows = replays.window(design, replay, index, offsets).index
+    rows = replays.window(design, replay, index, offsets).places
 
     def run(rows: jax.Array, core: jax.Array) -> tuple[jax.Array, jax.Array]:
         previous = take(replay.rows.step, rows)[..., PREVIOUS]

@@ -93,7 +93,7 @@ class BatchedTask:
         rows[:, evaluation.ENDING] *= evaluation.TRUNCATED if by_task else evaluation.CAPPED
         if not np.isfinite(rows[:, evaluation.RETURN]).all():
             raise QlearnError("In evaluation, the task gave NaN or infinity as a reward. Mend it.")
-        return Evaluation(rows, sum(each[1].astype(np.int64) for each in played), cap)
+        return Evaluation(rows, np.array([each[1] for each in played], int).sum(axis=0), cap)
 
 
 @functools.lru_cache(maxsize=32)

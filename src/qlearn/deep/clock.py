@@ -49,6 +49,7 @@ def uniform(
     clock: jax.Array, draw: Draw, shape: tuple[int, ...], turn: jax.Array | int = 0
 ) -> jax.Array:
     """Numbers strictly between 0 and 1. `turn` tells apart several draws within one tick."""
+    clock = jnp.asarray(clock)
     purpose = 4 * jnp.asarray(turn, jnp.uint32) + np.uint32(draw)
     stream = _mix(_mix(clock[0] + np.uint32(0x9E3779B9) * clock[2]) + purpose)
     places = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)

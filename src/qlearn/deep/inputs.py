@@ -72,7 +72,7 @@ class Inputs:
         flat = [(i, part) for i, part in enumerate(parts) if i not in images]
         boxes = [(i, part) for i, part in flat if part.starts is None]
         discrete = [(i, part) for i, part in flat if part.starts is not None]
-        counts = tuple(int(n) for _, part in discrete for n in np.ravel(part.counts))
+        counts = tuple(int(n) for _, part in discrete for n in part.counts)
         if sum(counts) > MOST_CATEGORIES:
             raise QlearnError(
                 f"A network takes up to {MOST_CATEGORIES:,} discrete values as inputs, and this "
@@ -82,7 +82,7 @@ class Inputs:
             boxes=tuple(i for i, _ in boxes),
             numbers=sum(part.size for _, part in boxes),
             discrete=tuple(i for i, _ in discrete),
-            starts=tuple(int(n) for _, part in discrete for n in np.ravel(part.starts)),
+            starts=tuple(int(n) for _, part in discrete for n in part.starts),
             counts=counts,
             images=tuple(images.values()),
         )

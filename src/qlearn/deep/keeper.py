@@ -15,15 +15,15 @@ FEWEST, MOST, THOROUGH = 3, 2000, 100
 
 
 class Score(NamedTuple):
-    count: float = 0
+    episodes: float = 0
     mean: float = 0
     variance: float = 0
 
     def plus(self, returns: np.ndarray) -> "Score":
-        share = len(returns) / (self.count + len(returns))
+        share = len(returns) / (self.episodes + len(returns))
         gap = float(returns.mean()) - self.mean
         variance = (1 - share) * (self.variance + share * gap**2) + share * float(returns.var())
-        return Score(self.count + len(returns), self.mean + share * gap, variance)
+        return Score(self.episodes + len(returns), self.mean + share * gap, variance)
 
 
 @dataclass
@@ -57,17 +57,17 @@ class Keeper:
                 solved = score.mean - 0.3 * score.variance**0.5 >= threshold
                 if not solved or (which > 1 and score.variance == 0):
                     break
-        unsure = self.score.count < 4 * max(episodes, THOROUGH)
+        unsure = self.score.episodes < 4 * max(episodes, THOROUGH)
         if self.policy is not None and unsure and not solved and score.mean < self.score.mean:
             self.score = self.score.plus(play(self.policy, episodes, 0).returns)
         spread = min(self.score.variance, score.variance) ** 0.5
         if (
             self.policy is None
             or solved
-            or score.mean >= self.score.mean - spread / score.count**0.5
+            or score.mean >= self.score.mean - spread / score.episodes**0.5
         ):
             self.policy, self.score = latest, score
-        if score.mean - 2 * (score.variance / score.count) ** 0.5 > self.record:
+        if score.mean - 2 * (score.variance / score.episodes) ** 0.5 > self.record:
             self.record, self.record_step = score.mean, step
         self.episode_length = float(played.lengths.mean())
         return played, solved
@@ -78,4 +78,4 @@ class Keeper:
     def restore(self, numbers: np.ndarray, policy: Policy) -> None:
         *score, self.record, self.record_step, self.episode_length = numbers.tolist()
         self.score = Score(*score)
-        self.policy = policy if self.score.count else None
+        self.policy = policy if self.score.episodes else None

@@ -45,6 +45,7 @@ class Convolution(eqx.Module):
         self, channels: int, filters: int, kernel: int, stride: int, rng: np.random.Generator
     ) -> None:
         self.dense = Dense(channels * kernel**2, filters, rng)
+        self.dense.bias[:] = 0  # an empty patch then gives no features
         self.kernel, self.stride = kernel, stride
 
     def __call__(self, x: jax.Array) -> jax.Array:

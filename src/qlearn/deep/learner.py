@@ -141,7 +141,7 @@ def update(
         moments, outputs = training.moments, policy.outputs
         if not plain:
             moments = scaling.track_targets(
-                moments, batch.targets, shares, training.optimiser.count
+                moments, batch.targets, errors, shares, training.optimiser.count
             )
             outputs = scaling.output_scale(moments, outputs, tally.largest_reward)
         squared = (shares * jnp.square(errors / outputs[1])).mean() / 2

@@ -1,6 +1,7 @@
 """A policy: the network's weights and the scales of its inputs and values. And acting with one."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ FURTHEST = 10.0  # standard deviations; inputs are clipped there
 
 class Policy(NamedTuple):
     weights: Any
-    inputs: Any  # a row of means and a row of variances: for each number, then for each image
+    inputs: Any  # a row of means and a row of variances: for each number, then for each pixel
     outputs: Any  # a value is outputs[0] + outputs[1] * what the network says
 
 
@@ -30,11 +31,14 @@ class Memory(NamedTuple):
 
 def new_policy(shape: Shape, seed: int) -> Policy:
     weights = network.flatten(network.Network(shape, np.random.default_rng(seed)))
-    inputs = np.zeros((2, shape.inputs.numbers + len(shape.inputs.images)), np.float32)
-    if shape.plain:
-        peaks = [255.0 if image.dtype == np.uint8 else 1.0 for image in shape.inputs.images]
-        inputs[1] = np.square([1.0] * shape.inputs.numbers + peaks)
+    pixels = sum(math.prod(image.shape) for image in shape.inputs.images)
+    inputs = np.zeros((2, 0 if shape.plain else shape.inputs.numbers + pixels), np.float32)
     return Policy(weights, inputs, np.array([0, 1], np.float32))
+
+
+def copy(policy: Policy) -> Policy:
+    """A policy to keep: learning changes the arrays of its own in place."""
+    return jax.device_put(jax.tree.map(np.array, policy))
 
 
 def no_memory(shape: Shape, batch: int) -> Memory:
@@ -93,21 +97,29 @@ def best_action(q: jax.Array, legal: jax.Array) -> jax.Array:
 
 
 def _scaled(shape: Shape, statistics: jax.Array, seen: Seen) -> Seen:
-    inputs = shape.inputs
-    mean, variance = statistics
-    # Below a millionth of its mean, a float32's variation is only rounding.
-    shrink = jax.lax.rsqrt(variance + jnp.square(1e-6 * mean) + 1e-30)
-    count = inputs.numbers
-    vector = seen.vector[:, :count]
-    if not shape.plain:
-        vector = jnp.clip((vector - mean[:count]) * shrink[:count], -FURTHEST, FURTHEST)
+    inputs, count = shape.inputs, shape.inputs.numbers
+    vector, images = seen.vector[:, :count], [x.astype(jnp.float32) for x in seen.images]
+    if shape.plain:
+        both = zip(images, inputs.images, strict=True)
+        images = [x * (1 / 255) if image.dtype == np.uint8 else x for x, image in both]
+    else:
+        sizes = [count, *(math.prod(image.shape) for image in inputs.images)]
+        of_numbers, *of_images = jax.lax.split(statistics, sizes, axis=1)
+        vector = _standard(vector, of_numbers[0], of_numbers[1])
+        # Taking each pixel's mean away leaves what moves. Left in, a bright, still background
+        # drowns a small ball, and the network learns a constant.
+        for i, (image, (mean, variance)) in enumerate(zip(inputs.images, of_images, strict=True)):
+            means = jnp.concat([mean.reshape(image.shape)] * shape.frames, axis=-1)
+            images[i] = _standard(images[i], means, variance.mean())
     if inputs.counts:
         owners = count + np.repeat(np.arange(len(inputs.counts)), inputs.counts)
         meanings = np.concatenate([np.arange(n, dtype=np.float32) for n in inputs.counts])
         digits = seen.vector[:, count:] if len(inputs.counts) == 1 else seen.vector[:, owners]
         vector = jnp.concat([vector, (digits == meanings).astype(jnp.float32)], axis=1)
-    images = tuple(
-        image.astype(jnp.float32) * jnp.where(variance[i] > 0, shrink[i], 1)
-        for i, image in enumerate(seen.images, count)
-    )
-    return Seen(vector, images)
+    return Seen(vector, tuple(images))
+
+
+def _standard(x: jax.Array, mean: jax.Array, variance: jax.Array) -> jax.Array:
+    # Below a millionth of its mean, a float32's variation is only rounding.
+    shrink = jax.lax.rsqrt(variance + jnp.square(1e-6 * mean) + 1e-30)
+    return jnp.clip((x - mean) * shrink, -FURTHEST, FURTHEST)

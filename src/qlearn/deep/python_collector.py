@@ -17,6 +17,7 @@ import numpy as np
 from qlearn.agent.seeds import Stream, derive
 from qlearn.deep import acting, learner
 from qlearn.deep import clock as clocks
+from qlearn.deep import policy as policies
 from qlearn.deep import replay as replays
 from qlearn.deep.design import Design, Knobs
 from qlearn.deep.inputs import Seen
@@ -125,8 +126,7 @@ class PythonCollector:
     def restore(self, saved: dict[str, Any]) -> None:
         self._rows, self._cut, count = saved.get("round", self.saved()["round"])
         self._count = int(count)
-        policy = jax.tree.map(np.array, self.state.training.policy)
-        self._policy = self._next_policy = jax.device_put(policy)
+        self._policy = self._next_policy = policies.copy(self.state.training.policy)
 
     def _hand_over(self) -> None:
         self._wait()

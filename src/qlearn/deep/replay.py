@@ -35,7 +35,7 @@ class Replay(NamedTuple):
 class Window(NamedTuple):
     """Rows around some positions. The first axis is the offset, and the second the batch."""
 
-    index: jax.Array
+    places: jax.Array
     exists: jax.Array
 
 
@@ -101,11 +101,11 @@ def observe(design: Design, replay: Replay, index: jax.Array) -> Seen:
     if count == 1:
         return jax.tree.map(lambda array: take(array, index), seen)
     past = window(design, replay, index, np.arange(1 - count, 1))
-    first = take(replay.rows.step, past.index)[..., PREVIOUS] < 0
+    first = take(replay.rows.step, past.places)[..., PREVIOUS] < 0
     keep = [~first[age + 1 :].any(axis=0)[:, None, None, None] for age in range(count)]
 
     def stack(image: jax.Array) -> jax.Array:
-        frames = [take(image, places) for places in past.index]
+        frames = [take(image, places) for places in past.places]
         blank = jnp.zeros((), image.dtype)
         return jnp.concat(
             [jnp.where(*both, blank) for both in zip(keep, frames, strict=True)], axis=-1

@@ -1,5 +1,7 @@
 """Running scales, so that raw units and rewards of any size need no tuning."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -9,27 +11,25 @@ from qlearn.deep.inputs import Seen
 
 
 def track_inputs(shape: Shape, statistics: jax.Array, seen: Seen, ticks: jax.Array) -> jax.Array:
-    """Each number's mean and variance so far. An image keeps its zero, and is scaled by its peak."""
-    count = shape.inputs.numbers
-    numbers = seen.vector[:, :count]
+    """The mean and variance so far of each number and each pixel."""
+    columns = [seen.vector[:, : shape.inputs.numbers]]
+    columns += [image.reshape(len(image), -1).astype(jnp.float32) for image in seen.images]
+    values = jnp.concat(columns, axis=1)
     rate = 1 / jnp.minimum(ticks + 1, 1e5)
-    moments = _blend(*statistics[:, :count], numbers.mean(axis=0), numbers.var(axis=0), rate)
-    if not seen.images:
-        return moments
-    peaks = jnp.stack([jnp.square(image.astype(jnp.float32)).max() for image in seen.images])
-    return jnp.concat([moments, statistics[:, count:].at[1].max(peaks)], axis=1)
+    return _blend(statistics[0], statistics[1], values.mean(axis=0), values.var(axis=0), rate)
 
 
 def track_targets(
-    moments: jax.Array, targets: jax.Array, weights: jax.Array, updates: jax.Array
+    moments: jax.Array, targets: jax.Array, errors: jax.Array, weights: jax.Array, updates: Any
 ) -> jax.Array:
-    """The mean and variance of the targets of about the last thousand updates."""
+    """The mean and variance of the targets of about the last thousand updates. The errors count
+    as variance too, or the network could only creep toward targets that are all alike."""
     total = weights.sum()
     shares = weights / jnp.maximum(total, 1e-30)
     mean = (shares * targets).sum()
-    variance = (shares * jnp.square(targets - mean)).sum()
+    variance = (shares * (jnp.square(targets - mean) + jnp.square(errors))).sum()
     rate = (total > 0) / jnp.minimum(updates + 1, 1000)
-    return _blend(moments[0], moments[1], mean, variance, rate)
+    return jax.lax.stop_gradient(_blend(moments[0], moments[1], mean, variance, rate))
 
 
 def output_scale(moments: jax.Array, before: jax.Array, largest_reward: jax.Array) -> jax.Array:

@@ -43,10 +43,7 @@ def target(
     """The rewards, plus the discounted `judged` value of the legal action that `picked_by` ranks
     first. Plain Q-learning passes one array as both; Double picks by the online network."""
     ranks = jnp.where(legal, picked_by, -jnp.inf)
-    if picked_by is judged:
-        future = ranks.max(axis=-1)
-    else:
-        future = chosen(judged, ranks.argmax(axis=-1))
+    future = ranks.max(axis=-1) if picked_by is judged else chosen(judged, ranks.argmax(axis=-1))
     return rewards + discount * jnp.where(legal.any(axis=-1), future, 0)
 
 

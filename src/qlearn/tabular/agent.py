@@ -1,6 +1,5 @@
 """TabularQ."""
 
-import math
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +11,7 @@ from qlearn.agent.evaluation import Evaluation, greedy
 from qlearn.agent.loop import Plan
 from qlearn.agent.metrics import Row
 from qlearn.agent.seeds import Stream, derive
-from qlearn.errors import QlearnError, SpoiledError
+from qlearn.errors import QlearnError
 from qlearn.tabular import bins, kernel, solver, walkers
 from qlearn.tabular.settings import TabularSettings
 from qlearn.tabular.states import States
@@ -111,11 +110,6 @@ class TabularQ(Agent):
             self._walker.advance(self.clock, count)
         finally:
             self.position.steps = int(self.clock[kernel.STEP])
-        if not math.isfinite(self.clock[kernel.ERROR_SUM]):
-            raise SpoiledError(
-                f"The table's values overflowed by step {self.steps:,}. Scale the rewards down. "
-                "The last checkpoint, if any, is sound."
-            )
 
     def _review(self, may_stop: bool) -> tuple[Row, str | None]:
         settings, clock, model = self.settings, self.clock, self.task.model

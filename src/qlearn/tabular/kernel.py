@@ -124,7 +124,6 @@ def update(
             if _offer(table, legal, next_state, candidate, learner, learner) == best:
                 future = table[next_state, judge, candidate]
     target = reward + (0.0 if terminated else clock[GAMMA] * future)
-    action = np.uint64(action)
     error = target - table[state, learner, action]
     visits = table[state, learner + 1, action]
     rate = clock[RATE] if clock[RATE] > 0 else clock[PATIENCE] / (clock[PATIENCE] + visits)
@@ -189,7 +188,7 @@ def _learn(
 
 
 @inlined
-def _outcome(offsets: np.ndarray, chances: np.ndarray, pair: int, uniform: float) -> int:
+def _outcome(offsets: np.ndarray, chances: np.ndarray, pair: int, uniform: float) -> np.uint64:
     found, total = offsets[pair], 0.0
     for outcome in range(offsets[pair], offsets[np.int64(pair) + 1] - 1):
         total += chances[outcome]

@@ -80,7 +80,7 @@ class States:
 
 def whole_ranges(part: Part) -> tuple[list[int], list[int]]:
     """The least value and the number of values of each entry in a part of whole numbers."""
-    if part.starts is not None and part.counts is not None:
+    if part.starts is not None:
         return part.starts.tolist(), part.counts.tolist()
     lows, highs = part.space.low.ravel().tolist(), part.space.high.ravel().tolist()
     return [int(low) for low in lows], [

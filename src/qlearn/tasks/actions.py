@@ -38,7 +38,7 @@ class Actions:
                 "Offer fewer, or spread the choice over several steps."
             )
         self._digits = np.indices(self.sizes).reshape(len(self.sizes), -1).T
-        values = self._digits.reshape(self.count, *space.shape) + space.start
+        values = self._digits.reshape(self.count, *(space.shape or ())) + space.start
         self.values: np.ndarray = values.astype(space.dtype)  # by number
         self.all = np.ones(self.count, bool)
         # Each array is a copy, since environments may change the action that they are given.

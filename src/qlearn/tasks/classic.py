@@ -1,13 +1,11 @@
 """Compiled twins of Gymnasium's CartPole, Acrobot and MountainCar, for training only."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from qlearn.tasks.compiled import CompiledTask
 
 
-@dataclass(frozen=True)
 class CartPole(CompiledTask):
     max_steps = 500
     draws = 4
@@ -27,7 +25,6 @@ class CartPole(CompiledTask):
         return state, 1.0, (abs(state[0]) > 2.4) | (abs(state[2]) > math.radians(12))
 
 
-@dataclass(frozen=True)
 class MountainCar(CompiledTask):
     max_steps = 200
 
@@ -43,7 +40,6 @@ class MountainCar(CompiledTask):
         return xp.stack([place, speed]), -1.0, (place >= 0.5) & (speed >= 0)
 
 
-@dataclass(frozen=True)
 class Acrobot(CompiledTask):
     max_steps = 500
     draws = 4

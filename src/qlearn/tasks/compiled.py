@@ -59,10 +59,10 @@ class CompiledEnv(gym.Env):
         self.max_steps, self.action_names = rules.max_steps, rules.action_names
         self.state: Any = None
         self._age = 0
-        self._reset, self._step, self._observe, self._mask = (
-            method if rules.takes_numpy else _compiled(method)
-            for method in (rules.reset, rules.step, rules.observe, rules.mask)
-        )
+        methods: list[Any] = [rules.reset, rules.step, rules.observe, rules.mask]
+        if not rules.takes_numpy:
+            methods = [_compiled(method) for method in methods]
+        self._reset, self._step, self._observe, self._mask = methods
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

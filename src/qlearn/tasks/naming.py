@@ -1,5 +1,6 @@
 """From whatever names a task to a way of making its environment."""
 
+import functools
 import importlib.util
 import inspect
 import os
@@ -98,7 +99,7 @@ def registered(name: str, arguments: dict[str, Any]) -> Source:
 
 def maze(name: str, text: str, arguments: dict[str, Any]) -> Source:
     _check_arguments("A maze", Maze, arguments)
-    return Source(name, "maze", lambda **given: Maze(**{"text": text} | given), arguments)
+    return Source(name, "maze", functools.partial(Maze, text=text), arguments)
 
 
 def _named(name: str, arguments: dict[str, Any]) -> Source:

@@ -16,8 +16,8 @@ class Part:
 
     path: tuple[Any, ...]
     space: Any
-    starts: np.ndarray | None = None  # of each entry, flat; None for a Box
-    counts: np.ndarray | None = None
+    starts: Any = None  # an array with the least value of each entry; None for a Box
+    counts: Any = None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -4,7 +4,6 @@ The rival is at x = 0 and the agent at x = 1, and y grows upward. A state is the
 two velocities, the rival's y and the agent's y.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,9 +23,8 @@ _HIGH = np.array([1, 1, CROSSING_SPEED, STEEPEST, 1, 1], np.float32)
 _POSITIONS = np.array([0, 1, 4, 5])
 
 
-@dataclass(frozen=True)
 class Pong(CompiledTask):
-    observation_space = spaces.Box(_LOW, _HIGH)
+    observation_space: spaces.Space = spaces.Box(_LOW, _HIGH)
     action_space = spaces.Discrete(3)
     action_names = ("Up", "Stop", "Down")
     max_steps = 1000

@@ -10,6 +10,7 @@ import numpy as np
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions, mask_method
 
+LARGEST = 1e30  # reward; networks work in float32
 OLD_STYLE = (
     "This is an old-style Gym environment. Derive it from gymnasium.Env, with reset(seed=...) "
     "returning (observation, info) and step returning (observation, reward, terminated, "
@@ -55,7 +56,7 @@ class Stepper:
             reward = float(reward)
         except (ValueError, TypeError):
             _refuse_reward(reward)
-        if not math.isfinite(reward):
+        if not -LARGEST < reward < LARGEST:
             _refuse_reward(reward)
         if masked or self._mask_method or self.mask is not None:
             # Nothing is done in an episode's last state, so its mask may be empty.
@@ -85,4 +86,4 @@ class Stepper:
 
 def _refuse_reward(reward: Any) -> NoReturn:
     shown = "NaN" if isinstance(reward, float) and math.isnan(reward) else f"{reward!r:.60}"
-    raise QlearnError(f"The environment gave the reward {shown}. Make it a finite number.")
+    raise QlearnError(f"The environment gave the reward {shown}. Make it a number below 1e30.")

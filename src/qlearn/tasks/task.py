@@ -29,6 +29,10 @@ class Task:
         self.action_names = [str(name) for name in record["action_names"] or self.actions.values]
         self.clips_rewards = record["kind"] == "atari"
         self.is_own = record["kind"] == "own"
+        marks = all(isinstance(record[key], str | int | None) for key in ("id", "model"))
+        drawn = isinstance(record["maze"], str) or record["kind"] != "maze"
+        if not (marks and drawn and isinstance(record["arguments"], dict)):
+            raise ValueError("its task is misdescribed")
         if not self.parts or len(self.action_names) != self.actions.count:
             raise QlearnError(f"{self.name} has an empty observation, or misnamed actions.")
 
