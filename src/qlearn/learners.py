@@ -84,6 +84,8 @@ def train(
     agent, reason = create(task, algo, **keywords)
     if reason:
         tell(f"Using {NAMES[agent.algo]} on {agent.task.name}, since {reason}.")
+    if agent.task.maze and agent.task.maze.gold_was_raised:
+        tell(f"Gold was raised to {agent.task.maze.gold:,g}, to be worth the walk.")
     try:
         learn(agent, out=out, callback=callback, tensorboard=tensorboard)
     except Interrupted as interrupted:
@@ -137,9 +139,9 @@ def load(
         opened = Task(saved.description["task"])
         arguments = dict(opened.record["arguments"])
     if task is not None:
-        is_object = hasattr(task, "step") and not isinstance(task, type)
-        if task_args is None and not is_object and (opened.is_own or task == opened.name):
-            task_args = arguments
+        name = task if isinstance(task, str) else getattr(task, "__name__", "")
+        if task_args is None and name.rpartition(":")[2] == opened.name.rpartition(":")[2]:
+            task_args = arguments  # the same constructor again, so with the same arguments
         again = Task.open(task, task_args)
         opened.require_same(again.record)
         opened = again

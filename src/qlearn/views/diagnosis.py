@@ -112,7 +112,7 @@ def _unvisited(agent: Any) -> Finding | None:
         return None
     model = agent.task.model
     # With no model, only a visit shows that a state can occur at all.
-    states = reachable(model) if model else counts.any(axis=1)
+    states = reachable(model) if model else counts.sum(axis=1) > 0
     pairs = counts[states[:, None] & (agent.q_table > -np.inf)]
     untried = int((pairs == 0).sum())
     if untried <= 0.2 * len(pairs):
