@@ -6,10 +6,8 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,7 @@ import numpy as np
 
 from qlearn.agent import arrays, metrics
 from qlearn.agent.arrays import ArrayFile, Arrays, reading
+from qlearn.agent.locking import LOCK, Folder
 from qlearn.errors import QlearnError
 
 FORMAT = 1
@@ -25,7 +24,7 @@ METRICS = "metrics.csv"
 POLICY = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SNAPSHOTS = "snapshots.safetensors"
-_LOCK, _STAGING = ".lock", ".saving"
+_STAGING = ".saving"
 _POLICY_PREFIX = "policy/"
 
 
@@ -39,13 +38,12 @@ class Contents:
     checkpoint: Arrays | None  # None before the first step, or if the file was left behind
 
 
-class RunFolder:
+class RunFolder(Folder):
     """One agent's view of a folder. It writes only where it finds nothing, or finds exactly
     what it last read or wrote."""
 
     def __init__(self, path: str | os.PathLike) -> None:
-        self.shown = Path(os.path.expanduser(path))
-        self.path = Path(os.path.realpath(self.shown))  # the environment may change directory
+        super().__init__(path)
         self._known: str | None = None
 
     @property
@@ -53,33 +51,9 @@ class RunFolder:
         """Whether this agent has yet to read or write here."""
         return self._known is None
 
-    @cached_property
-    def _lock(self) -> Any:
-        from filelock import FileLock
-
-        return FileLock(self.path / _LOCK, timeout=0)
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep other writers out. The system frees the lock if this process dies."""
-        try:
-            if self.is_new:
-                self._require_ours()  # before a lock file is put among someone else's
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except TimeoutError:
-            raise QlearnError(
-                f"{self.shown} is in use by another process. Wait for it, or stop it."
-            ) from None
-        except OSError as error:
-            raise QlearnError(
-                f"Can't write to {self.shown}: {error.strerror}. Choose another folder."
-            ) from None
-        try:
-            self._require_ours()
-            yield
-        finally:
-            self._lock.release()
+    def held(self) -> AbstractContextManager[None]:
+        """Keep other writers out."""
+        return self._locked(self._require_ours)
 
     def write(self, contents: Contents) -> None:
         with self.held():
@@ -138,7 +112,7 @@ class RunFolder:
     def _require_ours(self) -> None:
         if os.path.isfile(self.path):
             raise QlearnError(f"{self.shown} is a file. Name a new or empty folder for the run.")
-        if not os.path.isdir(self.path) or set(os.listdir(self.path)) <= {_LOCK, _STAGING}:
+        if not os.path.isdir(self.path) or set(os.listdir(self.path)) <= {LOCK, _STAGING}:
             return
         if self.is_new:
             is_run = (self.path / DESCRIPTION).exists()

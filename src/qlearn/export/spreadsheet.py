@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from qlearn.agent.agent import Agent
+from qlearn.agent.cells import inert
 from qlearn.agent.evaluation import greedy
 from qlearn.errors import QlearnError
 from qlearn.tabular.states import States
@@ -39,7 +40,7 @@ def render(agent: Agent) -> tuple[Iterable[bytes], dict[str, Any]]:
         acts = ~np.isin(maze.grid.ravel(), ["#", *ENDINGS])
         columns = [(name, cells[acts]) for name, cells in columns]
         q = q[acts]
-    columns.append((_BEST, np.array([_inert(name) for name in names], object)[greedy(q, None)]))
+    columns.append((_BEST, np.array([inert(name) for name in names], object)[greedy(q, None)]))
     header = [name for name, _ in columns] + [f"Q({name})" for name in names]
     body = (
         [*state, *("" if value == -math.inf else value for value in values.tolist())]
@@ -88,12 +89,6 @@ def _maze(agent: Agent) -> Maze | None:
         return agent.task.maze
     except QlearnError:  # the user's own task, not named again
         return None
-
-
-def _inert(text: str) -> str:
-    """Text that no spreadsheet takes for a formula."""
-    risky = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-\d+", text)
-    return "'" + text if risky else text
 
 
 def _lines(rows: Iterable[list[Any]]) -> Iterator[bytes]:

@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from qlearn.agent.arrays import reading
+from qlearn.agent.cells import inert
+from qlearn.agent.locking import LOCK, Folder
 from qlearn.agent.run import new_folder
 from qlearn.errors import QlearnError
 from qlearn.studies.trial import Outcome, Trial
 
 DESCRIPTION, REPORT, ERROR = "study.json", "report.html", "error.txt"
-_LOCK = ".lock"
 
 
-class StudyFolder:
+class StudyFolder(Folder):
     def __init__(self, path: str | os.PathLike, description: dict[str, Any]) -> None:
-        self.shown = Path(path).expanduser()
-        self.path = self.shown.resolve()
+        super().__init__(path)
         self._description = json.loads(json.dumps(description))
 
     @classmethod
@@ -39,27 +39,9 @@ class StudyFolder:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Claim a new or empty folder, or one that holds this same study."""
-        from filelock import FileLock
-
-        lock = FileLock(self.path / _LOCK, timeout=0)
-        try:
-            self._require_ours()  # before a lock file is put among someone else's
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except TimeoutError:
-            raise QlearnError(
-                f"{self.shown} is in use by another process. Wait for it, or stop it."
-            ) from None
-        except OSError as error:
-            raise QlearnError(
-                f"Can't write to {self.shown}: {error.strerror}. Choose another folder."
-            ) from None
-        try:
-            self._require_ours()
+        with self._locked(self._require_ours):
             write(self.path / DESCRIPTION, json.dumps(self._description, indent=2).encode())
             yield
-        finally:
-            lock.release()
 
     def outcome(self, trial: Trial) -> Outcome | None:
         """That of a finished trial. One that failed has none, and so is tried again."""
@@ -81,7 +63,7 @@ class StudyFolder:
         text = io.StringIO()
         writer = csv.DictWriter(text, list({column: None for row in rows for column in row}))
         writer.writeheader()
-        writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
+        writer.writerows({column: inert(value) for column, value in row.items()} for row in rows)
         write(self.path / name, text.getvalue().encode(errors="replace"))
 
     def _result(self, trial: Trial) -> Path:
@@ -99,7 +81,7 @@ class StudyFolder:
                     f"{self.shown} holds a different study: it differs in {', '.join(differences)}"
                     ". Name a new or empty folder, or give that study's command again."
                 )
-        elif self.path.exists() and set(os.listdir(self.path)) - {_LOCK, f".{DESCRIPTION}"}:
+        elif self.path.exists() and set(os.listdir(self.path)) - {LOCK, f".{DESCRIPTION}"}:
             raise QlearnError(f"{self.shown} holds other files. Name a new or empty folder.")
 
 
@@ -114,9 +96,3 @@ def write(file: Path, contents: bytes) -> None:
         raise QlearnError(
             f"Can't write {file}: {error.strerror}. Free some space; the study then resumes."
         ) from None
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula."""
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else value

@@ -138,9 +138,10 @@ def patience(clock: np.ndarray) -> float:
     """The visits after which the falling rate has halved. A value must stay loose for as many
     updates as news can take to reach it, which the discount and the length of an episode both
     bound. Any longer only leaves more noise in it."""
-    by_discount = 1 / max(1 - clock[GAMMA], 0.001)
-    by_endings = 5 * clock[STEP] / clock[TERMINATIONS] if clock[TERMINATIONS] else np.inf
-    return min(by_discount + 1, by_endings)
+    by_discount = 1 + 1 / max(1 - clock[GAMMA], 1e-4)
+    if clock[TERMINATIONS] == 0:
+        return by_discount
+    return min(by_discount, 5 * clock[STEP] / clock[TERMINATIONS], 101)
 
 
 @inlined

@@ -46,18 +46,19 @@ def solve_model(model: Model, gamma: float) -> Solution:
     """Policy iteration, with ever more sweeps between its exact evaluations. Sweeps carry news
     down long corridors, and evaluations settle the loops that sweeps only creep around."""
     discount = finite(gamma)
-    close = 0.0 if model.deterministic else 1e-13
-    policy, most = model.legal.argmax(axis=1), 16
+    close = 0.0 if model.deterministic else 1e-12
+    policy, most = model.legal.argmax(axis=1), 8.0
+    growth = 2 if model.deterministic else 1.3
     for _ in range(200):
         values = policy_values(model, policy, discount)
-        sweeps.sweep(model.outcomes, values, discount, _BEST_ACTION, most, close)
+        sweeps.sweep(model.outcomes, values, discount, _BEST_ACTION, int(most), close)
         q = _action_values(model, values, discount)
         held, best = np.take_along_axis(q, policy[:, None], 1)[:, 0], q.max(axis=1)
         # Keeping an action through rounding noise is what makes the iteration end.
         better = best > held + (close + 1e-15) * np.abs(values)
         if not better.any():
             break
-        policy, most = np.where(better, q.argmax(axis=1), policy), min(2 * most, 4096)
+        policy, most = np.where(better, q.argmax(axis=1), policy), min(most * growth, 4096)
     if gamma == 1:
         if abs(model.starts @ values) > 1e8 * np.abs(model.rewards).max():
             raise QlearnError("With gamma 1, this task's values are infinite. Set gamma below 1.")
@@ -73,12 +74,10 @@ def policy_values(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
     if model.deterministic:
         sweeps.follow(model.outcomes, policy, gamma, values)
         return values
-    # Factoring can fill a large, richly connected model in, so sweeps get the first try.
-    most = int(40 / (1 - gamma)) if gamma <= 0.999 and model.states > 2000 else 100
-    if sweeps.sweep(model.outcomes, values, gamma, policy, most, 1e-14):
+    if sweeps.sweep(model.outcomes, values, gamma, policy, 60, 1e-14):
         return values
     from scipy import sparse
-    from scipy.sparse.linalg import spsolve
+    from scipy.sparse.linalg import bicgstab, spsolve
 
     pairs = np.repeat(np.arange(model.legal.size), np.diff(model.offsets))
     states, actions = np.divmod(pairs, model.legal.shape[1])
@@ -89,7 +88,14 @@ def policy_values(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
         shape=(model.states, model.states),
     )
     rewards = np.bincount(states, chances * model.rewards, model.states)
-    return spsolve(sparse.eye_array(model.states, format="csc") - moves, rewards)
+    system = sparse.eye_array(model.states, format="csc") - moves
+    if model.states > 2000:
+        # Factoring would fill in a richly connected model, and on those this converges quickly.
+        with np.errstate(all="ignore"):
+            values, failed = bicgstab(system, rewards, values, rtol=1e-13, maxiter=300)
+        if not failed and np.allclose(system @ values, rewards, 0, 1e-11 * abs(rewards).max()):
+            return values
+    return spsolve(system, rewards)
 
 
 def start_value(model: Model, policy: np.ndarray, gamma: float) -> float:

@@ -1,0 +1,12 @@
+"""Users' text in a CSV file."""
+
+import re
+from typing import Any
+
+
+def inert(value: Any) -> Any:
+    """A cell that no spreadsheet takes for a formula."""
+    if not isinstance(value, str) or re.fullmatch(r"-\d+", value):
+        return value
+    is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
