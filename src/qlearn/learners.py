@@ -48,9 +48,11 @@ def choose(task: Task, settings: dict[str, Any]) -> tuple[str, str]:
     if any(part.space.dtype.kind == "f" for part in task.parts):
         return "dqn", "its observations are continuous"
     states = math.prod(float(size) for part in task.parts for size in whole_ranges(part)[1])
-    if states * task.actions.count > MOST_TABLE_CELLS:
-        return "dqn", "it has too many states for a table"
-    return "q", f"its {states:,.0f} states fit in a table"
+    if states * task.actions.count <= MOST_TABLE_CELLS:
+        return "q", f"its {states:,.0f} states fit in a table"
+    if len(task.parts) == 1 and task.parts[0].size == 1 and task.parts[0].starts is not None:
+        return "q", "a network has nothing to generalise from in one Discrete number"
+    return "dqn", "it has too many states for a table"
 
 
 def create(

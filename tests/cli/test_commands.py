@@ -3,8 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import Match, Toy
 
 import qlearn
 from qlearn.agent.settings import from_text, to_text
@@ -73,6 +75,8 @@ def test_solve_and_tasks(cli):
     [
         ("Taxi-v4", {}, "q"),
         ("Blackjack-v1", {}, "q"),
+        (lambda: Toy(None, states=10**9), {}, "q"),
+        (lambda: Match(spaces.MultiBinary(30), spaces.Discrete(2), []), {}, "dqn"),
         ("CartPole-v1", {}, "dqn"),
         ("pong-pixels", {}, "dqn"),
         ("CartPole-v1", {"bins": 4}, "q"),

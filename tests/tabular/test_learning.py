@@ -102,7 +102,11 @@ def test_the_default_rate_averages_noise_away():
 
 
 def test_blackjack_has_704_rows():
-    assert qlearn.train("Blackjack-v1", steps=100).q_table.shape == (704, 2)
+    agent = qlearn.train("Blackjack-v1", steps=100)
+    assert agent.q_table.shape == (704, 2)
+    for hand in (14, 5), (14, 5, 0, 1):
+        with pytest.raises(QlearnError, match="just the parts"):
+            agent.act(hand)
 
 
 def test_a_huge_space_costs_only_what_is_visited(tmp_path):

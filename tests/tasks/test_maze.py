@@ -88,7 +88,7 @@ def test_gold_rises_only_where_it_must(text, raised):
 
 def test_rewards_that_were_set_stay_and_the_summary_says_so(cli):
     result = cli("train", MAZES / "far-gold.txt", "--task-arg", "gold=50")
-    assert "Best route    ends lost after 1 steps, for -51 points" in result.out
+    assert "Best route    ends lost after 1 step, for -51 points" in result.out
     assert "raised" not in result.out
     assert "Gold was raised" in cli("train", MAZES / "far-gold.txt").out
 

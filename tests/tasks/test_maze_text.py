@@ -31,7 +31,7 @@ WALLED = "#####\n#A.F#\n#..G#\n#####\n"
 def test_files_as_people_make_them(tmp_path, saved, clean):
     path = tmp_path / "maze.txt"
     path.write_bytes(saved.encode())
-    assert Maze(path).text == clean
+    assert Maze(path).text == Maze(str(path)).text == clean
 
 
 @pytest.mark.parametrize(

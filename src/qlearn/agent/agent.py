@@ -146,9 +146,10 @@ class Agent(abc.ABC):
         actions = self.task.actions
         legal = None
         if mask is not None:
-            legal = np.array([actions.read_mask(each) for each in (mask if batched else [mask])])
-            if len(legal) != len(arrays[0]):
+            masks = mask if batched else [mask]
+            if not np.iterable(masks) or len(masks) != len(arrays[0]):
                 raise QlearnError("Give one mask for each observation in the batch.")
+            legal = np.array([actions.read_mask(each) for each in masks])
         chosen = self._choose(arrays, legal)
         return actions.values[chosen] if batched else actions.value(chosen[0])
 

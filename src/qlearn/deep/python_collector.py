@@ -119,6 +119,7 @@ class PythonCollector:
     def abandon_episodes(self) -> None:
         """Replay sees a new episode follow an unfinished one, and takes that as a cut."""
         self._seen: Seen | None = None
+        self._cut[self._count :], self._rows.legal[self._count :] = False, True  # a broken tick's
 
     def saved(self) -> dict[str, Any]:
         return {"round": (self._rows, self._cut, np.array(self._count))}

@@ -1,6 +1,7 @@
 """The maze: its rules as a model, and the defaults that make the best route end on gold."""
 
 import math
+import os
 from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
@@ -37,7 +38,7 @@ class Maze(ModelEnv):
     left and right.
 
     Args:
-        text: the maze as drawn, or a `Path` to its file.
+        text: the maze as drawn, or the path of its file.
         step: what every step pays. The other rewards come on top.
         gold: 50 unless set, and more in a maze where 50 wouldn't be worth the walk.
         slip: the chance that a move is replaced by a legal one at random.
@@ -65,7 +66,10 @@ class Maze(ModelEnv):
                 raise QlearnError(f"The maze's {name} must be a number, not {value!r}.")
         if not 0 <= slip <= 1:
             raise QlearnError(f"The maze's slip is a chance from 0 to 1, not {slip}.")
-        self.grid = maze_text.parse(maze_text.read_text(text) if isinstance(text, Path) else text)
+        # A run's own copy of a maze ends in a newline, and so is never taken for a path.
+        if isinstance(text, Path) or ("\n" not in text and os.path.isfile(text)):
+            text = maze_text.read_text(Path(text))
+        self.grid = maze_text.parse(text)
         self.render_mode = render_mode
         self.illegal_reward = float(step)
         self.start = int(np.argmax(self.grid == "A"))

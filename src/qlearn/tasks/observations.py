@@ -1,7 +1,7 @@
 """An observation of any supported space, taken apart into checked arrays."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ class Part:
     space: Any
     starts: Any = None  # an array with the least value of each entry; None for a Box
     counts: Any = None
+    lengths: tuple[int | None, ...] = ()  # of each Tuple on the path; None for a Dict
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -32,7 +33,9 @@ class Part:
         return ".".join(["observation", *map(str, self.path)])
 
     def pick(self, observation: Any) -> Any:
-        for key in self.path:
+        for key, length in zip(self.path, self.lengths, strict=True):
+            if length is not None and len(observation) != length:
+                raise IndexError
             observation = observation[key]
         return observation
 
@@ -69,29 +72,33 @@ class Part:
             values = np.asarray(None)
         if values.dtype.kind not in "biuf":
             raise QlearnError(
-                f"The {self.name} is missing or isn't numbers, in {observation!r:.80}. "
-                "Give an observation as the task's space describes it."
+                f"Can't read {self.name} as numbers from {observation!r:.80}. "
+                "Give an observation with just the parts that the task's space has."
             )
         return values
 
 
-def parts_of(space: spaces.Space, path: tuple[Any, ...] = ()) -> list[Part]:
+def parts_of(space: spaces.Space) -> list[Part]:
     """The arrays in a space. Keys are sorted, so a Dict's order never matters."""
     match space:
-        case spaces.Tuple():
-            return [part for i, inner in enumerate(space) for part in parts_of(inner, (*path, i))]
-        case spaces.Dict():
-            keys = sorted(space.keys(), key=str)
-            return [part for key in keys for part in parts_of(space[key], (*path, key))]
+        case spaces.Tuple() | spaces.Dict():
+            length = len(space) if isinstance(space, spaces.Tuple) else None
+            keys: Any = sorted(space, key=str) if length is None else range(length)
+            return [
+                replace(part, path=(key, *part.path), lengths=(length, *part.lengths))
+                for key in keys
+                for part in parts_of(space[key])
+            ]
         case spaces.Discrete():
-            return [Part(path, space, np.array([space.start], int), np.array([space.n], int))]
+            return [Part((), space, np.array([space.start], int), np.array([space.n], int))]
         case spaces.MultiDiscrete():
-            starts, counts = space.start.ravel(), space.nvec.ravel()
-            return [Part(path, space, starts.astype(int), counts.astype(int))]
+            return [
+                Part((), space, space.start.ravel().astype(int), space.nvec.ravel().astype(int))
+            ]
         case spaces.MultiBinary():
             size = math.prod(space.shape)
-            return [Part(path, space, np.zeros(size, int), np.full(size, 2))]
-    return [Part(path, space)]
+            return [Part((), space, np.zeros(size, int), np.full(size, 2))]
+    return [Part((), space)]
 
 
 def read_batch(parts: list[Part], observation: Any) -> tuple[list[np.ndarray], bool]:

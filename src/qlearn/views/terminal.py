@@ -42,7 +42,9 @@ def describe_route(route: Route) -> str:
     steps = len(route.tiles) - 1
     if route.ends_on == "loop":
         return _ENDINGS["loop"]
-    return f"{_ENDINGS[route.ends_on]} after {steps:,} steps, for {route.points:,.6g} points"
+    walk = f"{steps:,} step{'s' * (steps != 1)}"
+    points = f"{route.points:,.10g} point{'s' * (route.points != 1)}"
+    return f"{_ENDINGS[route.ends_on]} after {walk}, for {points}"
 
 
 def maze_notes(maze: Maze, best: Route) -> list[str]:
