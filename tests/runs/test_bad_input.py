@@ -76,7 +76,7 @@ def test_act_refuses_bad_observations_and_masks(algo, sample):
     for given, cause in [
         ((seen * np.nan,), "NaN"),
         ((np.zeros((2, 2, 2)),), "shape"),
-        (("left",), "isn't numbers"),
+        (("left",), "as numbers"),
         ((seen, [0] * count), "allows no action"),
         ((seen, [1] * (count + 1)), "one entry for each action"),
     ]:

@@ -146,8 +146,8 @@ class Agent(abc.ABC):
         actions = self.task.actions
         legal = None
         if mask is not None:
-            masks = mask if batched else [mask]
-            if not np.iterable(masks) or len(masks) != len(arrays[0]):
+            masks: Any = mask if batched else [mask]
+            if np.isscalar(masks) or len(masks) != len(arrays[0]):
                 raise QlearnError("Give one mask for each observation in the batch.")
             legal = np.array([actions.read_mask(each) for each in masks])
         chosen = self._choose(arrays, legal)
