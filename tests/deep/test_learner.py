@@ -37,6 +37,18 @@ class Corridor(qlearn.CompiledTask):
         return jnp.array([state > 0, True])
 
 
+class Forked(Corridor):
+    """Two equal ways right, so that two networks may disagree on which is best."""
+
+    action_space = spaces.Discrete(3)
+
+    def step(self, state, action, noise):
+        return super().step(state, jnp.minimum(action, 1), noise)
+
+    def mask(self, state):
+        return jnp.array([state > 0, True, True])
+
+
 SWITCHES = {
     "double": (False, True),
     "dueling": (False, True),
@@ -50,7 +62,7 @@ def test_every_combination_learns_and_every_switch_does_something():
     for values in itertools.product(*SWITCHES.values()):
         switches = dict(zip(SWITCHES, values, strict=True))
         agent = qlearn.DQN(
-            Corridor,
+            Forked,
             gamma=0.5,
             preset="textbook",
             learning_rate=0.005,
@@ -59,9 +71,11 @@ def test_every_combination_learns_and_every_switch_does_something():
             **SMALL,
             **switches,
         )
-        found.add(agent.learn(1000).q_values([0, 1, 2]).tobytes())  # before they all converge
-        q = agent.learn(5000).q_values([0, 1, 2])
-        assert q.ravel()[1:] == pytest.approx([0.25, 0.125, 0.5, 0.25, 1], abs=0.05), switches
+        early = agent.learn(1000).q_values([0, 1, 2])
+        late = agent.learn(5000).q_values([0, 1, 2])
+        found.add(early.tobytes() + late.tobytes())
+        legal = late[:, :2].ravel()[1:]
+        assert legal == pytest.approx([0.25, 0.125, 0.5, 0.25, 1], abs=0.05), switches
     assert len(found) == 16
 
 

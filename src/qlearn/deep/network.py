@@ -70,11 +70,17 @@ class Network(eqx.Module):
     def _encode(self, seen: Seen) -> jax.Array:
         if self.encoder is not None:
             return _own_features(self.encoder, seen)
-        features = [seen.vector] if seen.vector.shape[1] else []
+        features = []
         for layers, x in zip(self.convolutions, seen.images, strict=True):
             for layer in layers:
                 x = jax.nn.relu(layer(x))
             features.append(x.reshape(len(x), -1))
+        if not features:
+            return seen.vector
+        if width := seen.vector.shape[1]:
+            # Beside an image's many features, a few numbers would go unheard.
+            gain = 1 if self.shape.plain else math.sqrt(sum(x.shape[1] for x in features) / width)
+            features.append(gain * seen.vector)
         return jnp.concat(features, axis=1)
 
 
