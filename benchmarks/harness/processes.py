@@ -13,6 +13,8 @@ from typing import Any
 
 BENCHMARKS = Path(__file__).resolve().parents[1]
 CPU_ONLY = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+# Every side keeps its bytecode, as an install by pip does. Without it, imports take far longer.
+WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def run(
         with subprocess.Popen(
             words,
             cwd=BENCHMARKS,
-            env={**os.environ, **CPU_ONLY, **(variables or {})},
+            env={**os.environ, **CPU_ONLY, **WITH_BYTECODE, **(variables or {})},
             stdout=stdout,
             stderr=stderr,
             preexec_fn=(lambda: os.sched_setaffinity(0, cores)) if cores else None,
