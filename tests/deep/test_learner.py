@@ -1,5 +1,6 @@
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 import equinox as eqx
 import gymnasium as gym
@@ -181,6 +182,18 @@ def test_raw_units_need_no_tuning(offset, spread, prize):
 
     q = qlearn.train(task, steps=8000, **SMALL).q_values([seen for seen, _ in pairs])
     np.testing.assert_allclose(q / prize, [[1, 0], [0, 1], [1, 0]], atol=0.1)
+
+
+def test_a_large_layer_learns_in_narrow_floats_and_acts_in_full_ones():
+    agent = qlearn.train(Corridor, steps=6000, gamma=0.9, **SMALL | {"hidden": (256, 256)})
+    right = agent.q_values(np.arange(3))[:, 1]
+    assert right == pytest.approx([0.81, 0.9, 1], abs=0.01)
+    seen = agent.design.shape.inputs.encode([np.arange(3)])
+    full, narrow = (
+        policies.values(replace(agent.design.shape, narrow=narrow), agent.policy, seen)[0][:, 1]
+        for narrow in (False, True)
+    )
+    assert np.abs(full - right).max() < 1e-6 < np.abs(narrow - right).max() < 0.005
 
 
 def test_atari_rewards_are_clipped_for_learning_only():

@@ -35,6 +35,7 @@ class Shape:
     memory_size: int  # 0 for no recurrent core
     plain: bool  # no scaling and no LayerNorm
     encoder: OwnEncoder | None
+    narrow: bool = False  # see `network.narrowed`; only updates set it
 
 
 @dataclass(frozen=True)

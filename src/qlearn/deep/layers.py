@@ -23,8 +23,13 @@ class Dense(eqx.Module):
 
     def __call__(self, x: jax.Array) -> jax.Array:
         # A plain matrix product is the CPU's fastest, whatever the leading axes.
-        flat = x.reshape(-1, x.shape[-1]) @ self.weight + self.bias
+        flat = _product(x.reshape(-1, x.shape[-1]), self.weight) + self.bias
         return flat.reshape(*x.shape[:-1], -1)
+
+
+def _product(x: jax.Array, weight: jax.Array) -> jax.Array:
+    """In the weight's precision, which `network.narrowed` may have lowered."""
+    return (x.astype(weight.dtype) @ weight).astype(jnp.float32)
 
 
 def layer_norm(x: jax.Array) -> jax.Array:
@@ -49,7 +54,8 @@ class Convolution(eqx.Module):
         self.kernel, self.stride = kernel, stride
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        x = fold(x, self.stride, jnp)  # which leaves few slices, all of them dense
+        # Folding leaves few slices, all of them dense.
+        x = fold(x.astype(self.dense.weight.dtype), self.stride, jnp)
         (batch, rows, columns, _), reach = x.shape, self.kernel // self.stride
         high, wide = rows - reach + 1, columns - reach + 1
         shifts = [np.s_[:, i : i + high, j : j + wide] for i in range(reach) for j in range(reach)]
@@ -57,7 +63,7 @@ class Convolution(eqx.Module):
             return self.dense(jnp.concat([x[shift] for shift in shifts], axis=-1))
         # So many patches would overflow the cache; shifting the products instead copies less.
         flat, weights = x.reshape(-1, x.shape[-1]), jnp.split(self.dense.weight, len(shifts))
-        products = [(flat @ weight).reshape(batch, rows, columns, -1) for weight in weights]
+        products = [_product(flat, weight).reshape(batch, rows, columns, -1) for weight in weights]
         return sum((p[shift] for p, shift in zip(products, shifts, strict=True)), self.dense.bias)
 
 

@@ -1,5 +1,6 @@
 """The one deep learner: pure functions from a state and a tick's experience to the next state."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -133,9 +134,11 @@ def update(
         correction = priorities.FIRST_CORRECTION + (1 - priorities.FIRST_CORRECTION) * done
         importance = priorities.importance(drawn, correction)
 
+    narrow = replace(design, shape=replace(design.shape, narrow=True))
+
     def loss(weights: jax.Array) -> tuple[jax.Array, Any]:
         online, lagging = policy._replace(weights=weights), policy._replace(weights=training.target)
-        batch = batches.evaluate(design, online, lagging, replay, index, knobs.gamma)
+        batch = batches.evaluate(narrow, online, lagging, replay, index, knobs.gamma)
         errors = targets.errors(batch.q, batch.actions, batch.targets)
         shares = (importance * batch.counted).astype(jnp.float32)
         moments, outputs = training.moments, policy.outputs

@@ -16,6 +16,7 @@ from qlearn.deep.layers import GRU, Convolution, Dense, convolutions, layer_norm
 from qlearn.errors import QlearnError, require_memory
 
 MOST_WEIGHTS = 500_000_000
+LARGE_LAYER = 2**16  # weights
 
 
 class Network(eqx.Module):
@@ -86,6 +87,16 @@ class Network(eqx.Module):
 
 def dueling(advantages: jax.Array, value: jax.Array) -> jax.Array:
     return value + advantages - advantages.mean(axis=-1, keepdims=True)
+
+
+def narrowed(network: Network) -> Network:
+    """With its costly products in bfloat16, which recent processors multiply twice as fast. The
+    head and the core keep float32, since their rounding would not average out."""
+    layers = [layer for layer in network.hidden if layer.weight.size >= LARGE_LAYER]
+    for stack, image in zip(network.convolutions, network.shape.inputs.images, strict=False):
+        layers += [layer.dense for layer in stack if image.block > 1]
+    costly = {id(layer.weight) for layer in layers}
+    return jax.tree.map(lambda x: x.astype(jnp.bfloat16) if id(x) in costly else x, network)
 
 
 def flatten(network: Network) -> np.ndarray:

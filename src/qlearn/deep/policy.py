@@ -70,6 +70,8 @@ def values(
 ) -> tuple[jax.Array, Any]:
     """Q-values in the task's units, for raw observations whose frames are already stacked."""
     net = network.unflatten(shape, policy.weights)
+    if shape.narrow:
+        net = network.narrowed(net)
     outputs, core = net(_scaled(shape, policy.inputs, seen), previous, core)
     return (outputs if shape.plain else policy.outputs[0] + policy.outputs[1] * outputs), core
 
