@@ -179,6 +179,7 @@ def test_checkpoints_keep_coming_and_take_under_a_twentieth(monkeypatch, disk, l
         clock.saves.append(clock.learning)
 
     agent = SimpleNamespace(folder=RunFolder("run"), steps=0, save=save, _checkpoint_size=size)
+    agent._require_sound = lambda: None
     saver = loop._Saver(agent, lambda steps, note: None)
     while clock.learning < seconds:
         clock.learning += 0.25

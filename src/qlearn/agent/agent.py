@@ -291,6 +291,9 @@ class Agent(abc.ABC):
     def _advance(self, count: int) -> None:
         """Learn for `count` steps, and keep `position.steps` true even on an error."""
 
+    def _require_sound(self) -> None:  # noqa: B027
+        """Wait for any learning still under way, and raise SpoiledError if it has diverged."""
+
     @abc.abstractmethod
     def _review(self, may_stop: bool) -> tuple[Row, str | None]:
         """Measure. Returns a row of metrics, and the reason to stop if there is one."""

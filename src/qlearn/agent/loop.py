@@ -131,6 +131,7 @@ class _Saver:
 
     def save(self) -> None:
         agent = self._agent
+        agent._require_sound()
         if agent.folder is None:
             return
         self._show(agent.steps, f"saving {agent._checkpoint_size() / 1e6:,.1f} MB")

@@ -121,14 +121,8 @@ class DQN(Agent):
         self._latest = None
         try:
             self.collector.advance(count // self.design.envs)
-        except SpoiledError:
-            raise
-        except BaseException:
-            self._require_sound()  # since the loop saves what a failed environment leaves
-            raise
         finally:
             self.position.steps = self.collector.ticks * self.design.envs
-        self._require_sound()
 
     def _require_sound(self) -> None:
         training = self.collector.state.training
@@ -230,7 +224,7 @@ class DQN(Agent):
         own = next(iter(collector.saved()))
         if not any(name.startswith(own) for name in arrays):
             del like[own]
-        del collector.state  # so that replay is never held twice
+        collector.state = like["state"]  # which is empty, so replay is never held twice
         tree = checkpoint.from_arrays(like, arrays)
         collector.state = jax.device_put(tree["state"])
         collector.restore(tree)

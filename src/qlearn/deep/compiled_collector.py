@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep import acting, learner
+from qlearn.deep import acting, learner, runtime
 from qlearn.deep import clock as clocks
 from qlearn.deep.batched_task import BatchedTask
 from qlearn.deep.design import Design, Knobs
@@ -89,7 +89,7 @@ def _tick(
 @functools.lru_cache(maxsize=32)
 def _programs(design: Design, task: BatchedTask) -> tuple[Any, Any]:
     start = jax.jit(functools.partial(begin, design, task))
-    return start, jax.jit(functools.partial(run, design, task), donate_argnums=1)
+    return start, runtime.learning_program(run, design, task)
 
 
 class CompiledCollector:

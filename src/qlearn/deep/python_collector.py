@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlearn.agent.seeds import Stream, derive
-from qlearn.deep import acting, learner
+from qlearn.deep import acting, learner, runtime
 from qlearn.deep import clock as clocks
 from qlearn.deep import policy as policies
 from qlearn.deep import replay as replays
@@ -64,7 +64,7 @@ def _act(design: Design, packed: Any, policy: Policy, carried: Any, given: Any, 
 def _programs(design: Design) -> tuple[Any, Any, Any]:
     return (
         jax.jit(functools.partial(learner.begin, design)),
-        jax.jit(functools.partial(_learn, design), donate_argnums=1),
+        runtime.learning_program(_learn, design),
         jax.jit(functools.partial(_act, design)),
     )
 
@@ -82,7 +82,7 @@ class PythonCollector:
         self.design, self.knobs = design, jax.device_put(knobs)
         self._task, self._seed = task, seed
         start, self._learn, self._act = _programs(design)
-        self.state: State = start(policy, clocks.at(seed))
+        self._state: State = start(policy, clocks.at(seed))
         self._policy = self._next_policy = policy  # copies, which learning doesn't change
         self._thread = ThreadPoolExecutor(1)
         self._learning: Future | None = None
@@ -96,6 +96,16 @@ class PythonCollector:
         self._new_round()
         self.abandon_episodes()
 
+    @property
+    def state(self) -> State:
+        """Reading it waits for the round that is being learned from."""
+        self._wait()
+        return self._state
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._state = state
+
     def advance(self, ticks: int) -> None:
         try:
             if self._seen is None:
@@ -107,14 +117,11 @@ class PythonCollector:
         except BaseException:
             self.abandon_episodes()
             raise
-        finally:
-            self._wait()
 
     def flush(self) -> None:
         """Learn from the steps of the round so far."""
         if self._count:
             self._hand_over()
-            self._wait()
 
     def abandon_episodes(self) -> None:
         """Replay sees a new episode follow an unfinished one, and takes that as a cut."""
@@ -133,13 +140,13 @@ class PythonCollector:
         self._wait()
         self._policy = self._next_policy
         self._learning = self._thread.submit(
-            self._learn, self.knobs, self.state, self._rows, self._cut, np.int32(self._count)
+            self._learn, self.knobs, self._state, self._rows, self._cut, np.int32(self._count)
         )
         self._new_round()  # never refilled, since JAX is still reading those arrays
 
     def _wait(self) -> None:
         if self._learning:
-            self.state, self._next_policy = self._learning.result()
+            self._state, self._next_policy = self._learning.result()
             self._learning = None
 
     def _new_round(self) -> None:

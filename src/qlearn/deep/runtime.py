@@ -1,16 +1,34 @@
-"""How JAX is set up. Neither choice changes any result."""
+"""How JAX is set up. No choice here changes a result."""
 
+import functools
 import os
+from collections.abc import Callable
+from typing import Any
 
 import jax
+import numpy as np
 import platformdirs
+
+from qlearn.deep.design import Design
 
 
 def configure() -> None:
     # Handing a small call to another thread takes three times as long as making it.
     if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
         jax.config.update("jax_cpu_enable_async_dispatch", False)
+    # A matrix product allocates as it runs, and takes up to five times as long on fresh pages.
+    # Once glibc has freed one block this large, it keeps smaller ones for reuse (see mallopt(3)).
+    np.empty(30_000_000, np.uint8)
     _keep_compiled_code()
+
+
+def learning_program(function: Callable[..., Any], design: Design, *fixed: Any) -> Any:
+    """Compile `function(design, *fixed, knobs, state, ...)`, to change its state in place."""
+    # Without images, an operation is so small that sharing them among cores halves the speed.
+    in_turn = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    options = {} if design.shape.inputs.images else in_turn
+    bound = functools.partial(function, design, *fixed)
+    return jax.jit(bound, donate_argnums=1, compiler_options=options)
 
 
 def _keep_compiled_code() -> None:
