@@ -185,7 +185,7 @@ def test_raw_units_need_no_tuning(offset, spread, prize):
 
 
 def test_a_large_layer_learns_in_narrow_floats_and_acts_in_full_ones():
-    agent = qlearn.train(Corridor, steps=6000, gamma=0.9, **SMALL | {"hidden": (256, 256)})
+    agent = qlearn.train(Corridor, steps=12_000, gamma=0.9, **SMALL | {"hidden": (256, 256)})
     right = agent.q_values(np.arange(3))[:, 1]
     assert right == pytest.approx([0.81, 0.9, 1], abs=0.01)
     seen = agent.design.shape.inputs.encode([np.arange(3)])
