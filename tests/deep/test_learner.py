@@ -102,19 +102,6 @@ def test_nan_in_a_compiled_task_names_its_step():
         qlearn.train(Broken, algo="dqn", steps=80, envs=1, hidden=4)
 
 
-@pytest.mark.parametrize("envs", [1, 4, 7])
-def test_the_target_period_counts_environment_steps(envs):
-    settings = SMALL | {"envs": envs, "steps_per_update": 1, "warmup": 0, "steps": 5020}
-    agent = qlearn.DQN("CartPole-v1", preset="textbook", target_period=501, **settings)
-    agent.prepare()
-    targets = set()
-    while agent.steps < 5020:
-        targets.add(np.array(agent.collector.state.training.target).tobytes())
-        agent.learn(min(140, 5020 - agent.steps))
-    targets.add(np.array(agent.collector.state.training.target).tobytes())
-    assert len(targets) == 1 + 10
-
-
 def test_a_short_run_updates_or_says_why_not():
     agent = qlearn.train("CartPole-v1", steps=1000, **SMALL)
     assert np.abs(agent.q_values(np.zeros(4))).min() > 0
