@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from pathlib import Path
@@ -43,6 +44,8 @@ class Local:
 
     def __init__(self, parcel: Parcel, workers: int | None) -> None:
         self._parcel = parcel
+        # Compiled code piles up over many variants, and loky then rightly starts a new worker.
+        warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
         allowed = cores()
         # loky's count also heeds a container's share of the CPU.
         self.capacity = workers or min(len(allowed), loky.cpu_count())
