@@ -101,6 +101,15 @@ def test_the_default_rate_averages_noise_away():
     assert TabularQ(noisy).learn(20_000).q_values(0)[0] == pytest.approx(3, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("step", "halved_after"), [(0, 11), (500, 11), (750, 5.5), (999, 1), (1000, 11), (9000, 11)]
+)
+def test_the_rate_cools_toward_the_planned_end_and_recovers_after_it(step, halved_after):
+    clock = TabularQ("FrozenLake-v1", gamma=0.9, steps=1000).new_clock()
+    clock[kernel.STEP] = step
+    assert kernel.patience.py_func(clock) == pytest.approx(halved_after)
+
+
 def test_blackjack_has_704_rows():
     agent = qlearn.train("Blackjack-v1", steps=100)
     assert agent.q_table.shape == (704, 2)

@@ -137,11 +137,12 @@ def update(
 def patience(clock: np.ndarray) -> float:
     """The visits after which the falling rate has halved. A value must stay loose for as many
     updates as news can take to reach it, which the discount and the length of an episode both
-    bound. Any longer only leaves more noise in it."""
-    by_discount = 1 + 1 / max(1 - clock[GAMMA], 1e-4)
-    if clock[TERMINATIONS] == 0:
-        return by_discount
-    return min(by_discount, 5 * clock[STEP] / clock[TERMINATIONS], 101)
+    bound. Any longer only leaves more noise in it, so it shrinks as the planned end nears."""
+    visits = 1 + 1 / max(1 - clock[GAMMA], 1e-4)
+    if clock[TERMINATIONS]:
+        visits = min(visits, 5 * clock[STEP] / clock[TERMINATIONS], 101)
+    left = 1 - clock[STEP] / clock[SPAN]
+    return max(1, 2 * left * visits) if 0 < left < 0.5 else visits
 
 
 @inlined
