@@ -1,6 +1,8 @@
 import itertools
+import sys
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import equinox as eqx
 import gymnasium as gym
@@ -13,7 +15,7 @@ from toys import SMALL, Match, Toy
 
 import qlearn
 from qlearn.agent.evaluation import Evaluation
-from qlearn.deep import clock, exploration, learner, scaling
+from qlearn.deep import clock, exploration, learner, runtime, scaling
 from qlearn.deep import policy as policies
 from qlearn.deep.design import Knobs
 from qlearn.deep.inputs import Seen
@@ -171,7 +173,8 @@ def test_raw_units_need_no_tuning(offset, spread, prize):
     np.testing.assert_allclose(q / prize, [[1, 0], [0, 1], [1, 0]], atol=0.1)
 
 
-def test_a_large_layer_learns_in_narrow_floats_and_acts_in_full_ones():
+def test_a_large_layer_learns_in_narrow_floats_and_acts_in_full_ones(monkeypatch):
+    monkeypatch.setattr(runtime, "multiplies_bfloat16", lambda: True)
     agent = qlearn.train(Corridor, steps=12_000, gamma=0.9, **SMALL | {"hidden": (256, 256)})
     right = agent.q_values(np.arange(3))[:, 1]
     assert right == pytest.approx([0.81, 0.9, 1], abs=0.01)
@@ -181,6 +184,16 @@ def test_a_large_layer_learns_in_narrow_floats_and_acts_in_full_ones():
         for narrow in (False, True)
     )
     assert np.abs(full - right).max() < 1e-6 < np.abs(narrow - right).max() < 0.005
+
+    monkeypatch.setattr(runtime, "multiplies_bfloat16", lambda: False)
+    unaided = policies.values(replace(agent.design.shape, narrow=True), agent.policy, seen)[0]
+    np.testing.assert_array_equal(unaided[:, 1], full)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the kernel's list of CPU features")
+def test_narrow_floats_need_a_processor_with_instructions_for_them():
+    listed = "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+    assert runtime.multiplies_bfloat16() == (listed and jax.default_backend() == "cpu")
 
 
 def test_atari_rewards_are_clipped_for_learning_only():

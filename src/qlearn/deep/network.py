@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qlearn.deep import runtime
 from qlearn.deep.design import Shape
 from qlearn.deep.inputs import Seen
 from qlearn.deep.layers import GRU, Convolution, Dense, convolutions, layer_norm
@@ -90,11 +91,13 @@ def dueling(advantages: jax.Array, value: jax.Array) -> jax.Array:
 
 
 def narrowed(network: Network) -> Network:
-    """With its costly products in bfloat16, which recent processors multiply twice as fast. The
-    head and the core keep float32, since their rounding would not average out."""
+    """With its costly products in bfloat16, where the processor gains by that. The head and the
+    core keep float32, since their rounding would not average out."""
     layers = [layer for layer in network.hidden if layer.weight.size >= LARGE_LAYER]
     for stack, image in zip(network.convolutions, network.shape.inputs.images, strict=False):
         layers += [layer.dense for layer in stack if image.block > 1]
+    if not (layers and runtime.multiplies_bfloat16()):
+        return network
     costly = {id(layer.weight) for layer in layers}
     return jax.tree.map(lambda x: x.astype(jnp.bfloat16) if id(x) in costly else x, network)
 

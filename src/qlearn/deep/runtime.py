@@ -1,7 +1,8 @@
-"""How JAX is set up. No choice here changes a result."""
+"""How JAX is set up for this machine."""
 
 import functools
 import os
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +30,17 @@ def learning_program(function: Callable[..., Any], design: Design, *fixed: Any) 
     options = {} if design.shape.inputs.images else in_turn
     bound = functools.partial(function, design, *fixed)
     return jax.jit(bound, donate_argnums=1, compiler_options=options)
+
+
+@functools.cache
+def multiplies_bfloat16() -> bool:
+    """With instructions for it, a CPU does so twice as fast as float32, and without them at half
+    the speed. A GPU narrows float32 products by itself."""
+    if jax.default_backend() != "cpu" or platform.machine() not in ("x86_64", "AMD64"):
+        return False
+    from llvmlite import binding  # a tenth of a second, which small networks never pay
+
+    return bool(binding.get_host_cpu_features().get("avx512bf16"))
 
 
 def _keep_compiled_code() -> None:
