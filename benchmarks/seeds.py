@@ -11,7 +11,7 @@ import jax
 
 import qlearn
 from qlearn.agent import progress
-from qlearn.deep import together
+from qlearn.deep import vmapped as together
 
 
 def rate(task: str, count: int, steps: int, replay_size: int) -> float:

@@ -10,7 +10,7 @@ class QlearnError(ValueError):
     """Something the user can mend. The message names the cause and the mend."""
 
 
-class SpoiledError(QlearnError):
+class DivergedError(QlearnError):
     """The learner's own numbers went bad, so its present state must not be saved."""
 
 

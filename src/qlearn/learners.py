@@ -19,6 +19,7 @@ from qlearn.deep.settings import DQNSettings, DRQNSettings
 from qlearn.errors import QlearnError, nearest
 from qlearn.tabular.settings import TabularSettings
 from qlearn.tabular.states import whole_ranges
+from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task
 
 SETTINGS: dict[str, type[Settings]] = {
@@ -45,12 +46,12 @@ def choose(task: Task, settings: dict[str, Any]) -> tuple[str, str]:
                 return algo, f"{name} is set"
     if task.model:
         return "q", f"its model is known ({task.model.states:,} states)"
-    if any(part.space.dtype.kind == "f" for part in task.parts):
+    if any(part.space.dtype.kind == "f" for part in task.leaves):
         return "dqn", "its observations are continuous"
-    states = math.prod(float(size) for part in task.parts for size in whole_ranges(part)[1])
+    states = math.prod(float(size) for part in task.leaves for size in whole_ranges(part)[1])
     if states * task.actions.count <= MOST_TABLE_CELLS:
         return "q", f"its {states:,.0f} states fit in a table"
-    if len(task.parts) == 1 and task.parts[0].size == 1 and task.parts[0].starts is not None:
+    if len(task.leaves) == 1 and task.leaves[0].size == 1 and task.leaves[0].starts is not None:
         return "q", "a network has nothing to generalise from in one Discrete number"
     return "dqn", "it has too many states for a table"
 
@@ -138,14 +139,14 @@ def load(
     saved = folder.read()
     with reading(folder.shown / DESCRIPTION):
         kind = learner_type(saved.description["algo"])
-        opened = Task(saved.description["task"])
-        arguments = dict(opened.record["arguments"])
+        opened = Task(TaskDescription.from_json(saved.description["task"]))
+        arguments = dict(opened.description.arguments)
     if task is not None:
         name = task if isinstance(task, str) else getattr(task, "__name__", "")
         if task_args is None and name.rpartition(":")[2] == opened.name.rpartition(":")[2]:
             task_args = arguments  # the same constructor again, so with the same arguments
         again = Task.open(task, task_args)
-        opened.require_same(again.record)
+        opened.require_same(again.description)
         opened = again
     elif task_args:
         raise QlearnError("Task arguments need the task too. Name it with --task (or task=).")

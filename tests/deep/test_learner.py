@@ -15,11 +15,14 @@ from toys import SMALL, Match, Toy
 
 import qlearn
 from qlearn.agent.evaluation import Evaluation
-from qlearn.deep import clock, exploration, learner, runtime, scaling
-from qlearn.deep import policy as policies
-from qlearn.deep.design import Knobs
-from qlearn.deep.inputs import Seen
+from qlearn.deep import rng as clock
+from qlearn.deep import runtime
+from qlearn.deep.config import Hyperparameters
 from qlearn.deep.keeper import Keeper
+from qlearn.deep.learning import exploration, learner
+from qlearn.deep.network import policy as policies
+from qlearn.deep.network import scaling
+from qlearn.deep.network.inputs import Observation
 from qlearn.tasks.task import Task
 
 
@@ -118,13 +121,13 @@ def test_steps_are_rounded_up_to_whole_ticks():
 def test_the_clock_passes_32_bits():
     after = clock.advance(jnp.array(clock.at(5, 2**32 - 1)))
     assert after.tolist() == clock.at(5, 2**32).tolist() == [5, 0, 1]
-    knobs = Knobs(*[0.0] * 8)._replace(epsilon_start=1.0, epsilon_end=0.25, span=1e6)
+    knobs = Hyperparameters(*[0.0] * 8)._replace(epsilon_start=1.0, epsilon_end=0.25, span=1e6)
     assert exploration.epsilon(knobs, clock.ticks(after)) == 0.25
 
 
 def explore(epsilon, q, legal, ticks=300, envs=200):
     design = qlearn.DQN("CartPole-v1").design
-    knobs = Knobs(*[1.0] * 8)._replace(epsilon_start=epsilon, epsilon_end=epsilon)
+    knobs = Hyperparameters(*[1.0] * 8)._replace(epsilon_start=epsilon, epsilon_end=epsilon)
     q, legal = np.tile(np.float32(q), (envs, 1)), np.tile(legal, (envs, 1))
 
     def tick(carried, _):
@@ -156,7 +159,7 @@ def test_rescaling_leaves_values_as_they_were(dueling):
     new = np.array([30, 7], "f4")
     factor, shift = scaling.stretch(shape, len(policy.weights), policy.outputs, new)
     rescaled = policy._replace(weights=factor * policy.weights + shift, outputs=new)
-    seen = Seen(rng.normal(size=(5, 4)).astype("f4"), ())
+    seen = Observation(rng.normal(size=(5, 4)).astype("f4"), ())
     before, after = (policies.values(shape, each, seen)[0] for each in (policy, rescaled))
     np.testing.assert_allclose(after, before, atol=1e-4)
 

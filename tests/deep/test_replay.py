@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from toys import SMALL, Cue
 
 import qlearn
-from qlearn.deep import clock, compiled_collector, priorities
-from qlearn.deep import replay as replays
+from qlearn.deep import rng as clock
+from qlearn.deep.learning import priorities
+from qlearn.deep.learning import replay as replays
+from qlearn.deep.sources import compiled as compiled_collector
 
 
 @functools.cache

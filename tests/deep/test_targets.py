@@ -3,8 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from qlearn.deep import network, targets
-from qlearn.deep.replay import EXPLORED, PREVIOUS, REWARD, TERMINATED
+from qlearn.deep.learning import targets
+from qlearn.deep.learning.replay import EXPLORED, PREVIOUS, REWARD, TERMINATED
+from qlearn.deep.network import network
 
 ALL = np.ones(3, bool)
 

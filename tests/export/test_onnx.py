@@ -39,7 +39,7 @@ def played(tmp_path_factory):
         masks |= rng.integers(count, size=(STEPS, BATCH, 1)) == np.arange(count)
         arrays = {
             part.name.replace("observation", "obs"): [list(map(part.pick, row)) for row in seen]
-            for part in agent.task.parts
+            for part in agent.task.leaves
         }
         np.savez(folder / f"{name}.in.npz", mask=masks, **arrays)
         masked = expect(agent, seen, masks)

@@ -14,7 +14,7 @@ from runs.walks import Endless, Walk
 
 import qlearn
 from qlearn.agent.run import RunFolder
-from qlearn.deep import clock
+from qlearn.deep import rng as clock
 from qlearn.tabular import kernel
 
 

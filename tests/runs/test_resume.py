@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 
 import qlearn
 from qlearn.agent import interrupts
-from qlearn.deep import checkpoint, replay
+from qlearn.deep.learning import checkpoint, replay
 
 
 @pytest.fixture

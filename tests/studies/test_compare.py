@@ -19,7 +19,7 @@ from qlearn.cli.studies import _choices
 from qlearn.studies import variants
 from qlearn.studies.compare import compare
 from qlearn.studies.folder import StudyFolder
-from qlearn.studies.parcel import Parcel
+from qlearn.studies.payload import Payload
 from qlearn.tasks.task import Task
 
 LAKE = {"steps": 30_000, "seeds": 5, "vary": {"epsilon_start": [1, 0], "double": [False, True]}}
@@ -144,12 +144,12 @@ def test_a_stopped_study_saves_and_the_same_command_resumes(cli, tmp_path, how):
 
 
 def test_a_task_reaches_workers_that_cannot_see_its_files(cli, tmp_path, monkeypatch):
-    def packed_then_deleted(*arguments, pack=Parcel.of):
-        parcel = pack(*arguments)
+    def packed_then_deleted(*arguments, pack=Payload.of):
+        payload = pack(*arguments)
         shutil.rmtree(tmp_path / "mine")
-        return parcel
+        return payload
 
-    monkeypatch.setattr(Parcel, "of", packed_then_deleted)
+    monkeypatch.setattr(Payload, "of", packed_then_deleted)
     monkeypatch.delitem(sys.modules, "prizes", raising=False)
     flags = ("--seeds", 1, "--steps", 2000, "--json")
     found = cli("compare", own_task.write(tmp_path / "mine"), *flags).json

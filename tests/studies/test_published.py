@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep import priorities
+from qlearn.deep.learning import priorities
 
 STATES = 10
 GAMMA = 1 - 1 / STATES

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from qlearn.tasks.classic import TWINS
+from qlearn.tasks.classic import JAX_PORTS
 from qlearn.tasks.pong import BlindPong, PixelPong, Pong
 from qlearn.tasks.task import Task
 
 
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("name", JAX_PORTS)
 def test_twins_follow_gymnasium_step_by_step(name):
-    twin, env, rng = TWINS[name], gym.make(name), np.random.default_rng(0)
+    twin, env, rng = JAX_PORTS[name], gym.make(name), np.random.default_rng(0)
     step, endings = jax.jit(twin.step), 0
     assert twin.max_steps == env.spec.max_episode_steps
     seen, _ = env.reset(seed=0)
@@ -35,7 +35,7 @@ def test_twins_follow_gymnasium_step_by_step(name):
 
 
 def test_a_twin_stands_in_only_for_the_plain_id():
-    assert Task.open("CartPole-v1").compiled is TWINS["CartPole-v1"]
+    assert Task.open("CartPole-v1").compiled is JAX_PORTS["CartPole-v1"]
     assert Task.open("CartPole-v1", {"sutton_barto_reward": True}).compiled is None
     assert Task.open("CartPole-v1", {"max_episode_steps": 9}).compiled is None
     assert Task.open(gym.make("CartPole-v1")).compiled is None
@@ -115,7 +115,7 @@ def test_atari_needs_no_wrapper():
     ale = task.env.unwrapped.ale
     before = ale.getEpisodeFrameNumber()
     task.env.step(0)
-    assert ale.getEpisodeFrameNumber() - before == task.record["arguments"]["frameskip"] == 4
+    assert ale.getEpisodeFrameNumber() - before == task.description.arguments["frameskip"] == 4
     assert ale.getFloat("repeat_action_probability") == 0.25
-    assert task.record["arguments"]["repeat_action_probability"] == 0.25
+    assert task.description.arguments["repeat_action_probability"] == 0.25
     assert task.clips_rewards

@@ -116,4 +116,4 @@ def test_it_is_a_gymnasium_environment():
 def test_the_generator_is_seeded_and_the_model_is_sparse():
     assert Maze.random(9, 7, seed=1).text == Maze.random(9, 7, seed=1).text
     assert Maze.random(9, 7, seed=1).text != Maze.random(9, 7, seed=2).text
-    assert len(Maze.random(300, 300).model.chances) <= 360_000
+    assert len(Maze.random(300, 300).model.probabilities) <= 360_000

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import qlearn
-from qlearn.deep.policy import Policy
+from qlearn.deep.network.policy import Policy
 from qlearn.views.episode import environment, moments
 from qlearn.views.explanation import explain
 

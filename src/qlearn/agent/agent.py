@@ -19,7 +19,7 @@ from qlearn.agent.metrics import Row
 from qlearn.agent.run import CHECKPOINT, Contents, RunFolder
 from qlearn.agent.seeds import Stream, derive
 from qlearn.agent.settings import Settings
-from qlearn.errors import QlearnError, SpoiledError
+from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.observations import read_batch
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
@@ -49,7 +49,7 @@ class Agent(abc.ABC):
     def _begin(self, task: Task, eval_task: Any) -> None:
         self.task = task
         self.eval_task = task if eval_task is None else Task.open(eval_task)
-        task.require_same_spaces(self.eval_task.record)
+        task.require_same_spaces(self.eval_task.description)
         self.position = loop.Position()
         self.metrics: list[Row] = []
         self.snapshots: dict[int, np.ndarray] = {}  # of a table, by step
@@ -58,7 +58,7 @@ class Agent(abc.ABC):
         self._origin = Path()
         self._stored: Arrays | None = None  # a checkpoint that hasn't been needed yet
         self._ready = False
-        self._spoiled: SpoiledError | None = None
+        self._spoiled: DivergedError | None = None
         self._lanes: list[Stepper] = []
 
     @classmethod
@@ -116,7 +116,7 @@ class Agent(abc.ABC):
         planned = loop.round_up(self.settings.steps or 0, self.plan.stride)
         try:
             loop.learn(self, at.goal if steps else max(at.goal, planned) or None, callback)
-        except SpoiledError as error:
+        except DivergedError as error:
             self._spoiled = error
             raise
         return self
@@ -142,7 +142,7 @@ class Agent(abc.ABC):
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """The greedy action, in the environment's own terms. A batch gives an array of them."""
-        arrays, batched = read_batch(self.task.parts, obs)
+        arrays, batched = read_batch(self.task.leaves, obs)
         actions = self.task.actions
         legal = None
         if mask is not None:
@@ -155,7 +155,7 @@ class Agent(abc.ABC):
 
     def q_values(self, obs: Any) -> np.ndarray:
         """One value for each action, in the task's reward units. A batch gives a row each."""
-        arrays, batched = read_batch(self.task.parts, obs)
+        arrays, batched = read_batch(self.task.leaves, obs)
         values = np.array(self._values(arrays))
         return values if batched else values[0]
 
@@ -190,7 +190,7 @@ class Agent(abc.ABC):
         checkpoint = self._checkpoint_arrays() if self._ready else self._stored
         description = {
             "algo": self.algo,
-            "task": self.task.record,
+            "task": self.task.description.to_json(),
             "settings": dataclasses.asdict(self.settings),
             "given": list(self.given),
             "versions": {n: sys.modules[n].__version__ for n in _LIBRARIES if n in sys.modules},
@@ -229,7 +229,7 @@ class Agent(abc.ABC):
         return self.eval_task.time_limit or evaluation.CAP
 
     def _with_figures(self, played: Evaluation) -> Evaluation:
-        rules = self.eval_task.rules
+        rules = self.eval_task.functional
         figures = rules.figures(played.returns, played.terminated) if rules else {}
         return dataclasses.replace(played, figures=figures)
 
@@ -292,7 +292,7 @@ class Agent(abc.ABC):
         """Learn for `count` steps, and keep `position.steps` true even on an error."""
 
     def _require_sound(self) -> None:  # noqa: B027
-        """Wait for any learning still under way, and raise SpoiledError if it has diverged."""
+        """Wait for any learning still under way, and raise DivergedError if it has diverged."""
 
     @abc.abstractmethod
     def _review(self, may_stop: bool) -> tuple[Row, str | None]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from qlearn.agent import interrupts, progress
 from qlearn.agent.metrics import Row
-from qlearn.errors import SpoiledError
+from qlearn.errors import DivergedError
 
 if TYPE_CHECKING:
     from qlearn.agent.agent import Agent
@@ -70,7 +70,7 @@ def learn(agent: "Agent", goal: int | None, callback: Callback | None) -> None:
             _advance(agent, goal, callback, show, saver)
         except (interrupts.Interrupted, Exception) as error:
             # An environment's failure leaves the learner sound, so its work is kept.
-            if not isinstance(error, SpoiledError) and not saver.failed:
+            if not isinstance(error, DivergedError) and not saver.failed:
                 saver.save()
             raise
         saver.save()

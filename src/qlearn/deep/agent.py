@@ -13,18 +13,19 @@ from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.loop import Plan
 from qlearn.agent.metrics import Row
 from qlearn.agent.seeds import Stream, derive
-from qlearn.deep import checkpoint, defaults, exploration, runtime
-from qlearn.deep import policy as policies
-from qlearn.deep.batched_task import BatchedTask
-from qlearn.deep.compiled_collector import CompiledCollector
-from qlearn.deep.design import Design, Knobs, OwnEncoder
+from qlearn.deep import defaults, runtime
+from qlearn.deep.config import Hyperparameters, OwnEncoder, StaticConfig
 from qlearn.deep.keeper import Keeper
-from qlearn.deep.learner import Tally
-from qlearn.deep.player import Player
-from qlearn.deep.policy import Policy
-from qlearn.deep.python_collector import PythonCollector
+from qlearn.deep.learning import checkpoint, exploration
+from qlearn.deep.learning.learner import Metrics
+from qlearn.deep.network import policy as policies
+from qlearn.deep.network.player import Player
+from qlearn.deep.network.policy import Policy
 from qlearn.deep.settings import DQNSettings, DRQNSettings
-from qlearn.errors import QlearnError, SpoiledError, require_memory
+from qlearn.deep.sources.batched_task import BatchedTask
+from qlearn.deep.sources.compiled import CompiledCollector
+from qlearn.deep.sources.python import PythonCollector
+from qlearn.errors import DivergedError, QlearnError, require_memory
 
 runtime.configure()
 
@@ -81,7 +82,7 @@ class DQN(Agent):
         return defaults.fill(settings, self.task, check_only)
 
     def _build(self, policy: Arrays | None) -> None:
-        self.design = Design.of(self.settings, self.task, self._encoder)
+        self.design = StaticConfig.of(self.settings, self.task, self._encoder)
         made = policies.new_policy(self.design.shape, derive(self.settings.seed, Stream.WEIGHTS))
         if policy is not None:
             if self._encoder and policy["weights"].shape != made.weights.shape:
@@ -106,7 +107,7 @@ class DQN(Agent):
     def _prepare(self) -> None:
         design, settings, span = self.design, self.settings, self.position.span
         _require_room(design)
-        knobs = Knobs.pack(settings, design.shape.inputs, span)
+        knobs = Hyperparameters.pack(settings, design.shape.inputs, span)
         seed = derive(settings.seed, Stream.LEARNING)
         self.collector: CompiledCollector | PythonCollector
         if self.task.compiled:
@@ -126,11 +127,11 @@ class DQN(Agent):
 
     def _require_sound(self) -> None:
         training = self.collector.state.training
-        tally = Tally(*map(float, jax.device_get(training.tally)))
+        tally = Metrics(*map(float, jax.device_get(training.tally)))
         bound = 1e6 * (1 + tally.largest_reward / max(1 - self.settings.gamma, 1e-4))
         finite = all(np.isfinite(array).all() for array in jax.device_get(training.policy))
         if not (finite and tally.errors <= bound * tally.updates):
-            raise SpoiledError(
+            raise DivergedError(
                 f"The network's values diverged by step {self.steps:,}. Lower learning_rate or "
                 "gamma. The last checkpoint, if any, is sound."
             )
@@ -141,8 +142,8 @@ class DQN(Agent):
         self._require_sound()
         self._latest = None
         training = collector.state.training
-        tally = Tally(*map(float, jax.device_get(training.tally)))
-        knobs = Knobs(*np.asarray(collector.knobs).tolist())
+        tally = Metrics(*map(float, jax.device_get(training.tally)))
+        knobs = Hyperparameters(*np.asarray(collector.knobs).tolist())
         row: Row = {
             "epsilon": float(exploration.epsilon(knobs, collector.ticks, np)),
             "episodes": int(tally.episodes),
@@ -157,7 +158,7 @@ class DQN(Agent):
         if not (settings.textbook or shares_its_environment):
             played, verdict = self._judge(policies.copy(training.policy), may_stop)
             row |= {"score": played.mean, "predicted": played.predicted, "earned": played.earned}
-        cleared = jax.device_put(Tally(*np.array([0, 0, 0, 0, tally.largest_reward], np.float32)))
+        cleared = jax.device_put(Metrics(*np.array([0, 0, 0, 0, tally.largest_reward], np.float32)))
         collector.state = collector.state._replace(training=training._replace(tally=cleared))
         return row, verdict
 
@@ -192,13 +193,13 @@ class DQN(Agent):
     ) -> Evaluation:
         """A twin may stand in during learning, but a reported score is the task's own."""
         task, shape = self.eval_task, self.design.shape
-        if task.compiled and (twin or task.rules):
+        if task.compiled and (twin or task.functional):
             self._batched = self._batched or BatchedTask.of(task, shape)
             gamma = self.settings.gamma
             return self._batched.evaluate(policy, episodes, seed=seed, gamma=gamma, cap=cap)
         # An environment may be costly to have many of, so `envs` sets how many.
         lanes = 1 if task.single else 25 if task.compiled else min(self.design.envs, 25)
-        actor = Player(shape).actor(policy, task.parts, lanes)
+        actor = Player(shape).actor(policy, task.leaves, lanes)
         return self._play(actor, lanes, episodes, seed, cap)
 
     def _abandon_episodes(self) -> None:
@@ -239,7 +240,7 @@ class DRQN(DQN):
     settings_type = DRQNSettings
 
 
-def _require_room(design: Design) -> None:
+def _require_room(design: StaticConfig) -> None:
     shape = design.shape
     window = design.lookback + design.sequence_length + design.n_step + 2
     if design.length < window:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qlearn.agent.loop import Plan
-from qlearn.deep.inputs import Inputs
+from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.settings import DQNSettings, DRQNSettings
 from qlearn.errors import QlearnError
 from qlearn.tasks.task import Task
@@ -48,7 +48,7 @@ USUAL_STEPS = 1_000_000
 
 
 def fill(settings: DQNSettings, task: Task, check_only: bool) -> DQNSettings:
-    inputs = Inputs.of(task.parts, settings.channels)
+    inputs = Inputs.of(task.leaves, settings.channels)
     chosen = VECTOR | {"frames": 1}
     if inputs.images:
         # One channel or three is a picture, which shows no motion. Others are planes of state.

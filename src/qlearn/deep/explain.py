@@ -9,12 +9,12 @@ import jax
 import numpy as np
 
 from qlearn.agent.seeds import Stream, derive
-from qlearn.deep import clock as clocks
-from qlearn.deep import exploration, targets
-from qlearn.deep import policy as policies
+from qlearn.deep import rng as clocks
 from qlearn.deep.agent import DQN
-from qlearn.deep.design import Design, Knobs
-from qlearn.deep.replay import ACTION, EXPLORED, PREVIOUS, REWARD, TERMINATED
+from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning import exploration, targets
+from qlearn.deep.learning.replay import ACTION, EXPLORED, PREVIOUS, REWARD, TERMINATED
+from qlearn.deep.network import policy as policies
 from qlearn.tasks.observations import read_many
 from qlearn.tasks.stepping import Stepper
 
@@ -64,7 +64,9 @@ def walk(agent: DQN, stepper: Stepper, count: int, seed: int) -> Iterator[dict[s
         } | ({"judged_values": None if terminated else judged} if design.double else {})
 
 
-def _targets(design: Design, gamma: Any, steps: Any, legal: Any, online: Any, lagging: Any) -> Any:
+def _targets(
+    design: StaticConfig, gamma: Any, steps: Any, legal: Any, online: Any, lagging: Any
+) -> Any:
     exists = jax.numpy.ones(len(steps), bool)
     returns = targets.n_step_returns(steps, exists, gamma, design.n_step, design.cut_returns)
     count = len(returns.length)
@@ -79,7 +81,9 @@ def _experience(agent: DQN, stepper: Stepper, count: int, seed: int) -> Iterator
     """Act as training would now. Each network carries its own frames and memory."""
     design, settings, shape = agent.design, agent.settings, agent.design.shape
     networks = _networks(agent)
-    knobs = Knobs(*Knobs.pack(settings, shape.inputs, agent.position.span or agent.plan.usual_span))
+    knobs = Hyperparameters(
+        *Hyperparameters.pack(settings, shape.inputs, agent.position.span or agent.plan.usual_span)
+    )
     look = policies.compiled_look(shape)
     choose = jax.jit(functools.partial(exploration.choose, design, knobs))
     key, first = derive(settings.seed, Stream.LEARNING), agent.steps // design.envs
@@ -88,7 +92,7 @@ def _experience(agent: DQN, stepper: Stepper, count: int, seed: int) -> Iterator
     while tick < first + count:
         if previous < 0:
             memories = [policies.no_memory(shape, 1)] * 2
-        inputs = shape.inputs.encode(read_many(agent.task.parts, [seen]))
+        inputs = shape.inputs.encode(read_many(agent.task.leaves, [seen]))
         looks = [look(*both, inputs) for both in zip(networks, memories, strict=True)]
         online, lagging = (np.asarray(q[0]) for q, _ in looks)
         legal = stepper.actions.all if stepper.mask is None else stepper.mask

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qlearn.agent.evaluation import Evaluation
-from qlearn.deep.policy import Policy
+from qlearn.deep.network.policy import Policy
 
 # Plays a policy for a number of episodes. The last number picks which episodes.
 Play = Callable[[Policy, int, int], Evaluation]

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import platformdirs
 
-from qlearn.deep.design import Design
+from qlearn.deep.config import StaticConfig
 
 
 def configure() -> None:
@@ -23,7 +23,7 @@ def configure() -> None:
     _keep_compiled_code()
 
 
-def learning_program(function: Callable[..., Any], design: Design, *fixed: Any) -> Any:
+def learning_program(function: Callable[..., Any], design: StaticConfig, *fixed: Any) -> Any:
     """Compile `function(design, *fixed, knobs, state, ...)`, to change its state in place."""
     # Without images, an operation is so small that sharing them among cores halves the speed.
     in_turn = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}

@@ -55,7 +55,7 @@ def is_export(path: Path) -> bool:
 
 
 def _observation(graph: Graph, agent: Agent) -> list[Batch]:
-    parts = agent.task.parts
+    parts = agent.task.leaves
     names = [".".join(["obs", *map(str, part.path)]) for part in parts]
     for name in {name for name in names if names.count(name) > 1}:
         raise QlearnError(f"Two parts of the observation would both be named {name}. Rename one.")

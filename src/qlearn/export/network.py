@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep import policy as policies
-from qlearn.deep.design import Shape
-from qlearn.deep.policy import Policy
+from qlearn.deep.config import NetworkSpec
+from qlearn.deep.network import policy as policies
+from qlearn.deep.network.policy import Policy
 from qlearn.export.graph import Batch, Graph
 from qlearn.export.tracing import translate
 
 
 def values(
-    graph: Graph, shape: Shape, policy: Policy, parts: list[Batch]
+    graph: Graph, shape: NetworkSpec, policy: Policy, parts: list[Batch]
 ) -> tuple[Batch, Callable[[Batch], Batch] | None]:
     """The Q-values and, if there is memory, a function from the action to the next memory."""
     blanks, tree = jax.tree.flatten(policies.no_memory(shape, 1))

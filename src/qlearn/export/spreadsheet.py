@@ -65,7 +65,7 @@ def is_export(path: Path) -> bool:
 
 def _state_columns(states: States, digits: np.ndarray) -> list[tuple[str, np.ndarray]]:
     columns: list[tuple[str, np.ndarray]] = []
-    for part in states.parts:
+    for part in states.leaves:
         for number, index in enumerate(np.ndindex(part.shape)):
             cells = digits[:, len(columns)]
             if part in states.edges:

@@ -24,7 +24,7 @@ def values(graph: Graph, table: Table, parts: list[Batch]) -> Batch:
 
 def _digits(graph: Graph, states: States, parts: list[Batch]) -> str:
     columns = []
-    for part, given in zip(states.parts, parts, strict=True):
+    for part, given in zip(states.leaves, parts, strict=True):
         column = graph.reshape(given.name, [-1, part.size])
         if part in states.edges:
             # A number's bin is how many edges it has reached.

@@ -16,7 +16,7 @@ from qlearn.errors import QlearnError, import_extra
 from qlearn.studies import folder as folders
 from qlearn.studies import local
 from qlearn.studies import trial as trials
-from qlearn.studies.parcel import Parcel
+from qlearn.studies.payload import Payload
 from qlearn.studies.trial import Outcome, Trial
 
 RETRIES = 3  # of a trial whose process or node died
@@ -26,7 +26,7 @@ _FILES = (run.METRICS, run.SNAPSHOTS, run.CHECKPOINT, run.POLICY, run.DESCRIPTIO
 
 
 class Cluster:
-    def __init__(self, parcel: Parcel, workers: int | None, address: str) -> None:
+    def __init__(self, payload: Payload, workers: int | None, address: str) -> None:
         self.capacity = workers or _MOST_QUEUED
         self._ray = ray = import_extra("ray", "ray")
         self._connects = not ray.is_initialized()
@@ -38,12 +38,12 @@ class Cluster:
                 raise QlearnError(f"Ray refused: {' '.join(str(error).split())}") from None
             except (ConnectionError, ValueError) as error:
                 raise _unreachable(address, error) from None
-        self._parcel = ray.put(parcel)
+        self._payload = ray.put(payload)
         self._remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_run)
         self._running: dict[Future, tuple[Any, Path]] = {}
 
     def submit(self, trial: Trial, folder: Path) -> Future:
-        reference = self._remote.remote(self._parcel, trial, _read(folder))
+        reference = self._remote.remote(self._payload, trial, _read(folder))
         future = reference.future()
         self._running[future] = reference, folder
         return future
@@ -84,13 +84,15 @@ def _unreachable(address: str, error: Exception) -> QlearnError:
     )
 
 
-def _run(parcel: Parcel, trial: Trial, files: dict[str, bytes]) -> tuple[Outcome, dict[str, bytes]]:
+def _run(
+    payload: Payload, trial: Trial, files: dict[str, bytes]
+) -> tuple[Outcome, dict[str, bytes]]:
     if trial.settings["algo"] != "q" and "jax" not in sys.modules:
         _start_jax_on_one_core()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name, "run")
         _write(folder, files)
-        return trials.run(parcel, trial, folder), _read(folder)
+        return trials.run(payload, trial, folder), _read(folder)
 
 
 def _start_jax_on_one_core() -> None:

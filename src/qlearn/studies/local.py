@@ -16,7 +16,7 @@ from typing import Any
 import loky
 
 from qlearn.studies import trial as trials
-from qlearn.studies.parcel import Parcel
+from qlearn.studies.payload import Payload
 from qlearn.studies.trial import Outcome, Trial
 
 _VARIABLES = {
@@ -42,8 +42,8 @@ def pin(allowed: list[int], thread: int = 0) -> None:
 class Local:
     """Each worker has an executor to itself, so that a crash fails one trial and no other."""
 
-    def __init__(self, parcel: Parcel, workers: int | None) -> None:
-        self._parcel = parcel
+    def __init__(self, payload: Payload, workers: int | None) -> None:
+        self._payload = payload
         # Compiled code piles up over many variants, and loky then rightly starts a new worker.
         warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
         allowed = cores()
@@ -57,7 +57,7 @@ class Local:
 
     def submit(self, trial: Trial, folder: Path) -> Future:
         idle = next(worker for worker in self._workers if not worker.busy)
-        return idle.submit(trials.run, self._parcel, trial, folder)
+        return idle.submit(trials.run, self._payload, trial, folder)
 
     def outcome(self, future: Future) -> Outcome:
         try:
@@ -71,7 +71,7 @@ class Local:
         return bool(plugins) and self._whole.submit(_backend).result() == "gpu"
 
     def learn_together(self, seeds: list[Trial], study: Path) -> Future:
-        return self._whole.submit(trials.learn_together, self._parcel, seeds, study)
+        return self._whole.submit(trials.learn_together, self._payload, seeds, study)
 
     def close(self) -> None:
         """Trials that are still running save first."""

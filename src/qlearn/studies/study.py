@@ -13,7 +13,7 @@ from qlearn import learners
 from qlearn.agent import interrupts, progress
 from qlearn.agent.settings import Settings
 from qlearn.errors import QlearnError
-from qlearn.studies import parcel as parcels
+from qlearn.studies import payload as payloads
 from qlearn.studies.cluster import Cluster
 from qlearn.studies.folder import StudyFolder
 from qlearn.studies.local import Local
@@ -36,7 +36,7 @@ class Subject:
     def of(cls, task: Any, task_args: Any, eval_task: Any, encoder: Any) -> "Subject":
         opened = Task.open(task, task_args)
         second = None if eval_task is None else Task.open(eval_task)
-        opened.require_same_spaces((second or opened).record)
+        opened.require_same_spaces((second or opened).description)
         by_name = isinstance(task, str | os.PathLike) and encoder is None
         return cls(opened, second, encoder, by_name)
 
@@ -47,8 +47,8 @@ class Subject:
 
     def identity(self) -> dict[str, Any]:
         return {
-            "task": parcels.identity(self.task),
-            "eval_task": self.eval_task and parcels.identity(self.eval_task),
+            "task": payloads.identity(self.task),
+            "eval_task": self.eval_task and payloads.identity(self.eval_task),
             "encoder": self.encoder and type(self.encoder).__name__,
         }
 
@@ -101,11 +101,11 @@ def begin(
 ) -> Iterator[Study]:
     """`description` is all that decides the trials' results, beside the subject and the seeds."""
     workers = None if workers is None else count("workers", workers, 4096)
-    parcel = parcels.Parcel.of(subject.task, subject.eval_task, subject.encoder)
+    payload = payloads.Payload.of(subject.task, subject.eval_task, subject.encoder)
     description = description | subject.identity()
     # Connecting comes first, so that a wrong address leaves no folder behind. The runner also
     # closes first, so that workers have saved before the folder is let go.
-    runner = Local(parcel, workers) if ray is None else Cluster(parcel, workers, ray)
+    runner = Local(payload, workers) if ray is None else Cluster(payload, workers, ray)
     with ExitStack() as stack, closing(runner):
         if out is None:
             folder = StudyFolder.under_runs(description, resume=subject.by_name)

@@ -12,7 +12,7 @@ from qlearn import learners
 from qlearn.agent import progress
 from qlearn.agent.agent import Agent
 from qlearn.agent.run import DESCRIPTION
-from qlearn.studies.parcel import Parcel
+from qlearn.studies.payload import Payload
 from qlearn.summary import summarise
 
 CURVES = ("score", "policy_value", "train_return")
@@ -48,11 +48,11 @@ class Outcome:
         return " ".join(unindented).removeprefix("qlearn.errors.")[:300]
 
 
-def run(parcel: Parcel, trial: Trial, folder: Path) -> Outcome:
+def run(payload: Payload, trial: Trial, folder: Path) -> Outcome:
     """Learn in `folder`, from where it stands, and score the result."""
     until = trial.until
     try:
-        agent = _agent(parcel, trial, folder)
+        agent = _agent(payload, trial, folder)
         if until is None:
             learners.learn(agent, out=folder)
         elif agent.steps < until:
@@ -68,13 +68,13 @@ def run(parcel: Parcel, trial: Trial, folder: Path) -> Outcome:
         return Outcome.failure(error)
 
 
-def learn_together(parcel: Parcel, trials: list[Trial], study: Path) -> None:
+def learn_together(payload: Payload, trials: list[Trial], study: Path) -> None:
     """Advance seeds of one variant side by side. `run` then finds them finished and scores them,
     or meets the error of one that failed again, and reports it."""
-    from qlearn.deep import together
+    from qlearn.deep import vmapped as together
 
     def agent(trial: Trial) -> Any:
-        made = _agent(parcel, trial, study / trial.name)
+        made = _agent(payload, trial, study / trial.name)
         made.checkpoint_to(study / trial.name)
         return made
 
@@ -95,9 +95,9 @@ def _allow_open_files(more: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + more, hard), hard))
 
 
-def _agent(parcel: Parcel, trial: Trial, folder: Path) -> Agent:
+def _agent(payload: Payload, trial: Trial, folder: Path) -> Agent:
     progress.quiet = True
-    task, keywords = parcel.open()
+    task, keywords = payload.open()
     if (folder / DESCRIPTION).exists():
         return learners.load(folder, task, **keywords)
     shutil.rmtree(folder, ignore_errors=True)  # a first save that was cut short

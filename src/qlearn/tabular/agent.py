@@ -42,7 +42,7 @@ class TabularQ(Agent):
         return self.table.policy_arrays()
 
     def _fill_defaults(self, settings: TabularSettings, check_only: bool = False) -> Any:
-        if sum(part.size for part in self.task.parts) > MOST_DIGITS:
+        if sum(part.size for part in self.task.leaves) > MOST_DIGITS:
             raise QlearnError(
                 f"A table takes observations of up to {MOST_DIGITS:,} numbers. Use algo='dqn'."
             )
@@ -51,13 +51,13 @@ class TabularQ(Agent):
         settings = settings.filled(epsilon_start=1.0, double=False)
         settings = settings.filled(epsilon_end=min(0.1, settings.epsilon_start or 0))
         asked = settings.bins is not None or settings.limits is not None
-        if asked or any(part.space.dtype.kind == "f" for part in self.task.parts):
+        if asked or any(part.space.dtype.kind == "f" for part in self.task.leaves):
             return bins.with_limits(settings.filled(bins=10), self.task, probe=not check_only)
         return settings
 
     def _build(self, policy: Arrays | None) -> None:
-        states = States(self.task.parts, self.settings)
-        known = self.task.record["model"] is not None
+        states = States(self.task.leaves, self.settings)
+        known = self.task.description.model is not None
         dense = known if policy is None else "states" not in policy
         self.table = Table(states, self.task.actions.count, self.settings.double, dense)
         if policy is not None:

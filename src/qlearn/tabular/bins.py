@@ -5,7 +5,7 @@ import numpy as np
 from qlearn.agent.seeds import Stream, derive
 from qlearn.errors import QlearnError
 from qlearn.tabular.settings import TabularSettings
-from qlearn.tasks.observations import Part
+from qlearn.tasks.observations import Leaf
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
@@ -14,7 +14,7 @@ PROBE_STEPS = 2000
 
 def with_limits(settings: TabularSettings, task: Task, probe: bool) -> TabularSettings:
     """The settings with limits for every number in the observation's Boxes."""
-    parts = [part for part in task.parts if part.starts is None]
+    parts = [part for part in task.leaves if part.starts is None]
     numbers = sum(part.size for part in parts)
     if not parts:
         raise QlearnError(f"{task.name} has no Box observation to cut up. Drop bins and limits.")
@@ -32,7 +32,7 @@ def with_limits(settings: TabularSettings, task: Task, probe: bool) -> TabularSe
     return settings
 
 
-def _find_limits(task: Task, parts: list[Part], bins: np.ndarray, seed: int) -> np.ndarray:
+def _find_limits(task: Task, parts: list[Leaf], bins: np.ndarray, seed: int) -> np.ndarray:
     """The space's bounds, but what random play sees where those are infinite, or so wide that
     all of it would fall into half a bin."""
     low = np.concatenate([part.space.low.ravel() for part in parts]).astype(float)
@@ -53,7 +53,7 @@ def _find_limits(task: Task, parts: list[Part], bins: np.ndarray, seed: int) -> 
     return np.stack([low, np.where(high > low, high, low + 1)], axis=1)
 
 
-def _probe(task: Task, parts: list[Part], seed: int) -> np.ndarray:
+def _probe(task: Task, parts: list[Leaf], seed: int) -> np.ndarray:
     stepper, rng = Stepper(task.env, task.actions), np.random.default_rng(seed)
     rows, hold = [], 0.0
     try:

@@ -64,7 +64,7 @@ def walk(agent: TabularQ, stepper: Stepper, count: int, seed: int) -> Iterator[d
 
 
 def _enter(table: Table, seen: Any, mask: np.ndarray | None) -> int:
-    row = table.add(table.states.digits([part.read(seen)[None] for part in table.states.parts])[0])
+    row = table.add(table.states.digits([part.read(seen)[None] for part in table.states.leaves])[0])
     if mask is not None:
         table.legal[row] = mask
     return row

@@ -81,7 +81,7 @@ def policy_values(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
 
     pairs = np.repeat(np.arange(model.legal.size), np.diff(model.offsets))
     states, actions = np.divmod(pairs, model.legal.shape[1])
-    chances = np.where(actions == policy[states], model.chances, 0)
+    chances = np.where(actions == policy[states], model.probabilities, 0)
     onward = (chances > 0) & ~model.ends
     moves = sparse.csc_array(
         (gamma * chances[onward], (states[onward], model.next_states[onward])),

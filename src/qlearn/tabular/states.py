@@ -11,16 +11,16 @@ import numpy as np
 
 from qlearn.errors import QlearnError
 from qlearn.tabular.settings import TabularSettings
-from qlearn.tasks.observations import Part
+from qlearn.tasks.observations import Leaf
 
 
 class States:
     """A state is a row of whole numbers, its digits: a discrete value as it is, a float as the
     number of its bin. `starts` and `sizes` give each digit's range."""
 
-    def __init__(self, parts: list[Part], settings: TabularSettings) -> None:
-        self.parts = parts
-        self.edges: dict[Part, list[np.ndarray]] = {}  # between the bins of each binned number
+    def __init__(self, parts: list[Leaf], settings: TabularSettings) -> None:
+        self.leaves = parts
+        self.edges: dict[Leaf, list[np.ndarray]] = {}  # between the bins of each binned number
         self.starts: list[int] = []
         self.sizes: list[int] = []
         limits = list(settings.limits or ())
@@ -39,7 +39,7 @@ class States:
     def digits(self, arrays: list[np.ndarray]) -> np.ndarray:
         """The digits of a batch, given as one checked array for each part."""
         columns = []
-        for part, array in zip(self.parts, arrays, strict=True):
+        for part, array in zip(self.leaves, arrays, strict=True):
             array = array.reshape(len(array), part.size)
             if part in self.edges:
                 both = zip(self.edges[part], array.T, strict=True)
@@ -56,19 +56,19 @@ class States:
     def quick_key(self) -> Callable[[Any], Hashable]:
         """A function that takes a fraction of a microsecond and checks nothing. Observations with
         one key are one state, and a bad observation never has a good one's key."""
-        keys = [self._part_key(part) for part in self.parts]
-        if not self.parts[0].path:
+        keys = [self._part_key(part) for part in self.leaves]
+        if not self.leaves[0].path:
             return keys[0]
-        paths = [part.path for part in self.parts]
+        paths = [part.path for part in self.leaves]
         if any(len(path) > 1 for path in paths) or len(paths) == 1:
-            pairs = [(key, part.pick) for key, part in zip(keys, self.parts, strict=True)]
+            pairs = [(key, part.pick) for key, part in zip(keys, self.leaves, strict=True)]
             return lambda seen: tuple([key(pick(seen)) for key, pick in pairs])
         pick_all = operator.itemgetter(*(path[0] for path in paths))
         if all(key is operator.index for key in keys):
             return lambda seen: tuple(map(operator.index, pick_all(seen)))
         return lambda seen: tuple(map(operator.call, keys, pick_all(seen)))
 
-    def _part_key(self, part: Part) -> Callable[[Any], Hashable]:
+    def _part_key(self, part: Leaf) -> Callable[[Any], Hashable]:
         if part in self.edges:
             # The outermost edges give NaN and infinity bins that no finite number has.
             edges = [[-sys.float_info.max, *inner.tolist(), math.inf] for inner in self.edges[part]]
@@ -78,7 +78,7 @@ class States:
         return operator.index
 
 
-def whole_ranges(part: Part) -> tuple[list[int], list[int]]:
+def whole_ranges(part: Leaf) -> tuple[list[int], list[int]]:
     """The least value and the number of values of each entry in a part of whole numbers."""
     if part.starts is not None:
         return part.starts.tolist(), part.counts.tolist()

@@ -72,7 +72,7 @@ class EnvironmentWalker:
         except (LookupError, TypeError, ValueError):
             key = None  # the full check says what is wrong, or reads an unusual form
         table = self._table
-        digits = table.states.digits([part.read(observation)[None] for part in table.states.parts])
+        digits = table.states.digits([part.read(observation)[None] for part in table.states.leaves])
         row = table.add(digits[0]) if add else int(table.find(digits)[0])
         if key is not None and row >= 0:
             self._rows[key] = row

@@ -79,4 +79,4 @@ class Acrobot(CompiledTask):
         return xp.stack([upper_spin, lower_spin, -(shared * lower_turn + pull) / whole, lower_turn])
 
 
-TWINS = {"CartPole-v1": CartPole(), "MountainCar-v0": MountainCar(), "Acrobot-v1": Acrobot()}
+JAX_PORTS = {"CartPole-v1": CartPole(), "MountainCar-v0": MountainCar(), "Acrobot-v1": Acrobot()}

@@ -53,7 +53,7 @@ class CompiledEnv(gym.Env):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}
 
     def __init__(self, rules: CompiledTask, render_mode: str | None = None) -> None:
-        self.rules = rules
+        self.functional = rules
         self.render_mode = render_mode
         self.observation_space, self.action_space = rules.observation_space, rules.action_space
         self.max_steps, self.action_names = rules.max_steps, rules.action_names
@@ -78,10 +78,10 @@ class CompiledEnv(gym.Env):
         return self._seen(), float(reward), bool(ended), cut_off, self._info()
 
     def render(self) -> Any:
-        return self.rules.render(self.state) if self.render_mode else None
+        return self.functional.render(self.state) if self.render_mode else None
 
     def _noise(self) -> np.ndarray:
-        return self.np_random.random(self.rules.draws, np.float32)
+        return self.np_random.random(self.functional.draws, np.float32)
 
     def _seen(self) -> Any:
         seen = self._observe(self.state)

@@ -162,7 +162,7 @@ class Maze(ModelEnv):
             (self._tiles == "A").astype(float),
             pairs=tiles * len(MOVES) + meant,
             next_states=next_states,
-            chances=(1 - slip) * (meant == made) + slip / legal.sum(axis=1)[tiles],
+            probabilities=(1 - slip) * (meant == made) + slip / legal.sum(axis=1)[tiles],
             rewards=self._pays[next_states],
             ends=np.isin(self._tiles, list(ENDINGS))[next_states],
         )

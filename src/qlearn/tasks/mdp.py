@@ -13,7 +13,7 @@ class MDP(ModelEnv):
     """A finite Markov decision process.
 
     Args:
-        transitions: chances of shape (actions, states, states), or one dense or SciPy-sparse
+        transitions: probabilities of shape (actions, states, states), or one dense or SciPy-sparse
             matrix for each action.
         rewards: of shape (states,), (states, actions), or shaped like `transitions`.
         starts: one state, a list of states, or a chance for each state. Any state by default.
@@ -53,7 +53,9 @@ class MDP(ModelEnv):
             _starts(starts, terminal),
             pairs=pairs,
             next_states=next_states,
-            chances=np.where(legal.ravel()[pairs], np.concatenate([e.data for e in entries]), 0),
+            probabilities=np.where(
+                legal.ravel()[pairs], np.concatenate([e.data for e in entries]), 0
+            ),
             rewards=_rewards(rewards, entries, pairs),
             ends=terminal[next_states],
         )
@@ -75,12 +77,15 @@ def _matrices(arrays: Any, what: str) -> list[Any]:
 def _check_chances(matrices: list[Any], legal: np.ndarray) -> None:
     for action, matrix in enumerate(matrices):
         if (matrix.data < 0).any():
-            raise QlearnError(f"Action {action} has a negative chance. Give chances from 0 to 1.")
+            raise QlearnError(
+                f"Action {action} has a negative chance. Give probabilities from 0 to 1."
+            )
         sums = matrix.sum(axis=1)
         wrong = np.flatnonzero(legal[:, action] & ~(abs(sums - 1) < 1e-5))
         if wrong.size:
             raise QlearnError(
-                f"The chances of action {action} in state {wrong[0]} sum to {sums[wrong[0]]:g}. "
+                f"The probabilities of action {action} in state {wrong[0]} sum to "
+                f"{sums[wrong[0]]:g}. "
                 "Make them sum to 1, mask the action, or make the state terminal."
             )
 
@@ -120,11 +125,14 @@ def _flags(chosen: Any, states: int, what: str) -> np.ndarray:
 
 def _starts(starts: Any, terminal: np.ndarray) -> np.ndarray:
     if starts is None:
-        chances = (~terminal).astype(float)
+        probabilities = (~terminal).astype(float)
     elif np.asarray(starts).dtype.kind == "f" and np.shape(starts) == terminal.shape:
-        chances = np.array(starts, float)
+        probabilities = np.array(starts, float)
     else:
-        chances = _flags(starts, len(terminal), "starts").astype(float)
-    if not ((chances >= 0).all() and 0 < chances.sum() < np.inf) or chances[terminal].any():
+        probabilities = _flags(starts, len(terminal), "starts").astype(float)
+    if (
+        not ((probabilities >= 0).all() and 0 < probabilities.sum() < np.inf)
+        or probabilities[terminal].any()
+    ):
         raise QlearnError("`starts` must give a chance to some state, and to no terminal one.")
-    return chances
+    return probabilities

@@ -18,7 +18,7 @@ class Model:
 
     offsets: np.ndarray
     next_states: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
     rewards: np.ndarray
     ends: np.ndarray
     starts: np.ndarray  # the chance of beginning in each state
@@ -31,22 +31,22 @@ class Model:
         *,
         pairs: np.ndarray,
         next_states: np.ndarray,
-        chances: np.ndarray,
+        probabilities: np.ndarray,
         rewards: np.ndarray,
         ends: np.ndarray,
     ) -> "Model":
         """Outcomes may come in any order, and next states may repeat."""
-        order = np.flatnonzero(chances > 0)
+        order = np.flatnonzero(probabilities > 0)
         order = order[np.argsort(pairs[order], kind="stable")]
-        pairs, chances = pairs[order], chances[order].astype(float)
+        pairs, probabilities = pairs[order], probabilities[order].astype(float)
         if not (np.abs(rewards[order]) < 1e100).all():  # so that no value can overflow
             raise QlearnError("The rewards hold NaN, infinity or numbers past 1e100. Mend them.")
         counts = np.bincount(pairs, minlength=len(starts) * actions)
         return cls(
             offsets=np.concatenate([[0], np.cumsum(counts)]),
             next_states=next_states[order].astype(np.int32),
-            # With gamma near 1, chances that sum to a hair over 1 would make values grow.
-            chances=chances / np.bincount(pairs, chances)[pairs],
+            # With gamma near 1, probabilities that sum to a hair over 1 would make values grow.
+            probabilities=probabilities / np.bincount(pairs, probabilities)[pairs],
             rewards=rewards[order].astype(float),
             ends=ends[order].astype(bool),
             starts=starts / starts.sum(),
@@ -59,7 +59,7 @@ class Model:
     @property
     def outcomes(self) -> tuple[np.ndarray, ...]:
         """The arrays in the order that the compiled loops take them."""
-        return self.offsets, self.next_states, self.chances, self.rewards, self.ends
+        return self.offsets, self.next_states, self.probabilities, self.rewards, self.ends
 
     @cached_property
     def legal(self) -> np.ndarray:
@@ -67,12 +67,12 @@ class Model:
 
     @cached_property
     def deterministic(self) -> bool:
-        return bool((self.chances == 1).all())
+        return bool((self.probabilities == 1).all())
 
     @cached_property
     def fingerprint(self) -> int:
-        """Tells two models apart, whatever machine rounded their chances."""
-        arrays = (self.offsets, self.next_states, self.ends, self.chances, self.rewards)
+        """Tells two models apart, whatever machine rounded their probabilities."""
+        arrays = (self.offsets, self.next_states, self.ends, self.probabilities, self.rewards)
         return zlib.crc32(b"".join(array.astype("<f4").tobytes() for array in arrays))
 
 
@@ -106,7 +106,7 @@ class ModelEnv(gym.Env):
         reward, ended = self.illegal_reward, False
         if last > first:
             if last > first + 1:
-                first += self._draw(model.chances[first:last].cumsum())
+                first += self._draw(model.probabilities[first:last].cumsum())
             self.state = int(model.next_states[first])
             reward, ended = float(model.rewards[first]), bool(model.ends[first])
         self._age += 1

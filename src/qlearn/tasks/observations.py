@@ -11,7 +11,7 @@ from qlearn.errors import QlearnError
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Leaf:
     """One array inside an observation."""
 
     path: tuple[Any, ...]
@@ -78,7 +78,7 @@ class Part:
         return values
 
 
-def parts_of(space: spaces.Space) -> list[Part]:
+def leaves_of(space: spaces.Space) -> list[Leaf]:
     """The arrays in a space. Keys are sorted, so a Dict's order never matters."""
     match space:
         case spaces.Tuple() | spaces.Dict():
@@ -87,21 +87,21 @@ def parts_of(space: spaces.Space) -> list[Part]:
             return [
                 replace(part, path=(key, *part.path), lengths=(length, *part.lengths))
                 for key in keys
-                for part in parts_of(space[key])
+                for part in leaves_of(space[key])
             ]
         case spaces.Discrete():
-            return [Part((), space, np.array([space.start], int), np.array([space.n], int))]
+            return [Leaf((), space, np.array([space.start], int), np.array([space.n], int))]
         case spaces.MultiDiscrete():
             return [
-                Part((), space, space.start.ravel().astype(int), space.nvec.ravel().astype(int))
+                Leaf((), space, space.start.ravel().astype(int), space.nvec.ravel().astype(int))
             ]
         case spaces.MultiBinary():
             size = math.prod(space.shape)
-            return [Part((), space, np.zeros(size, int), np.full(size, 2))]
-    return [Part((), space)]
+            return [Leaf((), space, np.zeros(size, int), np.full(size, 2))]
+    return [Leaf((), space)]
 
 
-def read_batch(parts: list[Part], observation: Any) -> tuple[list[np.ndarray], bool]:
+def read_batch(parts: list[Leaf], observation: Any) -> tuple[list[np.ndarray], bool]:
     """Read one observation or a batch, and say which it was. Each array gets a batch axis.
 
     A batch is a list of observations, or one observation whose arrays have a leading axis.
@@ -115,7 +115,7 @@ def read_batch(parts: list[Part], observation: Any) -> tuple[list[np.ndarray], b
     return [part.read(observation)[None] for part in parts], False
 
 
-def read_many(parts: list[Part], observations: list[Any]) -> list[np.ndarray]:
+def read_many(parts: list[Leaf], observations: list[Any]) -> list[np.ndarray]:
     """One new array for each part, with a row for each observation."""
     try:
         arrays = [np.array([part.pick(each) for each in observations]) for part in parts]
@@ -127,7 +127,7 @@ def read_many(parts: list[Part], observations: list[Any]) -> list[np.ndarray]:
     return [np.stack([part.read(each) for each in observations]) for part in parts]
 
 
-def _is_list(candidate: Any, parts: list[Part]) -> bool:
+def _is_list(candidate: Any, parts: list[Leaf]) -> bool:
     """Whether the first item is a whole observation, and not just a Tuple's first part."""
     try:
         for part in parts:

@@ -9,31 +9,34 @@ import gymnasium as gym
 from qlearn.errors import QlearnError
 from qlearn.tasks import naming, spaces, trust
 from qlearn.tasks.actions import Actions
-from qlearn.tasks.classic import TWINS
+from qlearn.tasks.classic import JAX_PORTS
 from qlearn.tasks.compiled import CompiledEnv, CompiledTask
+from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.maze import Maze
 from qlearn.tasks.model import Model
-from qlearn.tasks.observations import parts_of
+from qlearn.tasks.observations import leaves_of
 
 
 class Task:
-    """`record` is what a run keeps. A task built from it alone has its spaces at once, and makes
-    an environment only when one is needed."""
+    """`description` is what a run keeps. A task built from it alone has its spaces at once,
+    and makes an environment only when one is needed."""
 
-    def __init__(self, record: dict[str, Any]) -> None:
-        self.record = record
-        self.name: str = str(record["name"])
-        self.observation_space = spaces.from_json(record["observation_space"])
-        self.parts = parts_of(self.observation_space)
-        self.actions = Actions(spaces.from_json(record["action_space"]))
-        self.action_names = [str(name) for name in record["action_names"] or self.actions.values]
-        self.clips_rewards = record["kind"] == "atari"
-        self.is_own = record["kind"] == "own"
-        marks = all(isinstance(record[key], str | int | None) for key in ("id", "model"))
-        drawn = isinstance(record["maze"], str) or record["kind"] != "maze"
-        if not (marks and drawn and isinstance(record["arguments"], dict)):
+    def __init__(self, description: TaskDescription) -> None:
+        self.description = description
+        self.name: str = str(description.name)
+        self.observation_space = spaces.from_json(description.observation_space)
+        self.leaves = leaves_of(self.observation_space)
+        self.actions = Actions(spaces.from_json(description.action_space))
+        self.action_names = [str(name) for name in description.action_names or self.actions.values]
+        self.clips_rewards = description.kind == "atari"
+        self.is_own = description.kind == "own"
+        marks = all(
+            isinstance(getattr(description, key), str | int | None) for key in ("id", "model")
+        )
+        drawn = isinstance(description.maze, str) or description.kind != "maze"
+        if not (marks and drawn and isinstance(description.arguments, dict)):
             raise ValueError("its task is misdescribed")
-        if not self.parts or len(self.action_names) != self.actions.count:
+        if not self.leaves or len(self.action_names) != self.actions.count:
             raise QlearnError(f"{self.name} has an empty observation, or misnamed actions.")
 
     @classmethod
@@ -43,7 +46,7 @@ class Task:
         source = naming.find(task, dict(arguments or {}))
         env = source.make()
         model = trust.known_model(env)
-        opened = cls(_record(source, env, model))
+        opened = cls(_describe(source, env, model))
         opened.source, opened.env, opened.model = source, env, model
         return opened
 
@@ -54,16 +57,16 @@ class Task:
                 f"This needs the run's task, {self.name}, and a run never loads code. "
                 "Name it again with --task (or task= in Python)."
             )
-        arguments = self.record["arguments"]
-        if self.record["kind"] == "maze":
-            return naming.maze(self.name, self.record["maze"], arguments)
+        arguments = self.description.arguments
+        if self.description.kind == "maze":
+            return naming.maze(self.name, self.description.maze or "", arguments)
         return naming.registered(self.name, arguments)
 
     @cached_property
     def env(self) -> gym.Env:
         """The first environment, which training uses."""
         env = self.source.make()
-        self.require_same(_record(self.source, env, trust.known_model(env)))
+        self.require_same(_describe(self.source, env, trust.known_model(env)))
         return env
 
     @cached_property
@@ -84,7 +87,7 @@ class Task:
 
     @cached_property
     def model(self) -> Model | None:
-        return None if self.record["model"] is None else trust.known_model(self.env)
+        return None if self.description.model is None else trust.known_model(self.env)
 
     @cached_property
     def maze(self) -> Maze | None:
@@ -96,11 +99,11 @@ class Task:
         return self.maze.gamma if self.maze else 0.99
 
     @cached_property
-    def rules(self) -> CompiledTask | None:
+    def functional(self) -> CompiledTask | None:
         """The task itself as pure functions, if it is written so."""
         inner: Any = self.env.unwrapped
         unchanged = trust.behaves_as(self.env, CompiledEnv) and self.time_limit == inner.max_steps
-        return inner.rules if unchanged else None
+        return inner.functional if unchanged else None
 
     @cached_property
     def compiled(self) -> CompiledTask | None:
@@ -109,8 +112,8 @@ class Task:
             return None
         plain = self.source.kind == "registered" and not self.source.arguments
         if plain and type(self.env.unwrapped).__module__.startswith("gymnasium."):
-            return TWINS.get(self.name)
-        return self.rules
+            return JAX_PORTS.get(self.name)
+        return self.functional
 
     @cached_property
     def time_limit(self) -> int | None:
@@ -119,8 +122,8 @@ class Task:
     @cached_property
     def threshold(self) -> float | None:
         """The mean return at which the task declares itself solved."""
-        if self.rules:
-            return self.rules.reward_threshold
+        if self.functional:
+            return self.functional.reward_threshold
         # Arguments and wrappers can change what the registered figure means.
         spec = self.env.unwrapped.spec
         if spec is None or spec.id not in gym.registry:
@@ -130,30 +133,33 @@ class Task:
         unwrapped = trust.behaves_as(self.env, type(self.env.unwrapped))
         return spec.reward_threshold if same and unwrapped else None
 
-    def require_same_spaces(self, other: dict[str, Any]) -> None:
+    def require_same_spaces(self, other: TaskDescription) -> None:
         for key in ("observation_space", "action_space"):
-            if _without_bounds(self.record[key]) != _without_bounds(other[key]):
+            if _without_bounds(getattr(self.description, key)) != _without_bounds(
+                getattr(other, key)
+            ):
                 ours, theirs = (
-                    spaces.brief(spaces.from_json(r[key])) for r in (self.record, other)
+                    spaces.brief(spaces.from_json(getattr(r, key)))
+                    for r in (self.description, other)
                 )
                 raise QlearnError(
-                    f"The run learned {self.name}, whose {key} is {ours}; {other['name']} has "
+                    f"The run learned {self.name}, whose {key} is {ours}; {other.name} has "
                     f"{theirs}. Give the task that it learned."
                 )
 
-    def require_same(self, other: dict[str, Any]) -> None:
+    def require_same(self, other: TaskDescription) -> None:
         """Refuse the record of a task that a run on this one can't be used with."""
         self.require_same_spaces(other)
-        models = {self.record["model"], other["model"]}
-        ids = {self.record["id"], other["id"]}
+        models = {self.description.model, other.model}
+        ids = {self.description.id, other.id}
         if any(len(both) > 1 and None not in both for both in (models, ids)):
             raise QlearnError(
-                f"The run learned {self.name}, and this {other['name']} has other rules. "
+                f"The run learned {self.name}, and this {other.name} has other rules. "
                 "Give the task that it learned, with the same arguments."
             )
 
 
-def _record(source: naming.Source, env: gym.Env, model: Model | None) -> dict[str, Any]:
+def _describe(source: naming.Source, env: gym.Env, model: Model | None) -> TaskDescription:
     actions = Actions(env.action_space)
     inner: Any = env.unwrapped
     kind, arguments = source.kind, source.arguments
@@ -167,17 +173,17 @@ def _record(source: naming.Source, env: gym.Env, model: Model | None) -> dict[st
     elif type(inner).__name__ in _ACTION_NAMES and type(inner).__module__.startswith("gymnasium."):
         names = _ACTION_NAMES[type(inner).__name__].split(", ")
     named = isinstance(names, list | tuple) and len(names) == actions.count
-    return {
-        "name": source.name,
-        "kind": kind,
-        "arguments": arguments,
-        "id": inner.spec.id if inner.spec else None,
-        "maze": inner.text if kind == "maze" else None,
-        "model": model.fingerprint if model else None,
-        "observation_space": spaces.to_json(env.observation_space),
-        "action_space": spaces.to_json(env.action_space),
-        "action_names": [str(name) for name in names] if named and names else None,
-    }
+    return TaskDescription(
+        name=source.name,
+        kind=kind,
+        arguments=arguments,
+        id=inner.spec.id if inner.spec else None,
+        maze=inner.text if kind == "maze" else None,
+        model=model.fingerprint if model else None,
+        observation_space=spaces.to_json(env.observation_space),
+        action_space=spaces.to_json(env.action_space),
+        action_names=[str(name) for name in names] if named and names else None,
+    )
 
 
 def _without_bounds(data: Any) -> Any:

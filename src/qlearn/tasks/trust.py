@@ -64,13 +64,13 @@ def _read_p(env: Any) -> Model:
             if legal[action]
             for outcome in outcomes
         ]
-    pairs, chances, next_states, rewards, ends = np.array(rows, float).T
+    pairs, probabilities, next_states, rewards, ends = np.array(rows, float).T
     return Model.from_outcomes(
         actions,
         np.array(env.initial_state_distrib, float),
         pairs=pairs.astype(int),
         next_states=next_states,
-        chances=chances,
+        probabilities=probabilities,
         rewards=rewards,
         ends=ends,
     )

@@ -124,8 +124,8 @@ def leading(scores: np.ndarray) -> list[int]:
 def _drawing(task: Task) -> gym.Env:
     if task.env.render_mode == "rgb_array":
         return task.make()
-    if task.rules and not task.single:
-        return CompiledEnv(task.rules, "rgb_array")
+    if task.functional and not task.single:
+        return CompiledEnv(task.functional, "rgb_array")
     mend = 'Its environment must be made with render_mode="rgb_array", and draw in render().'
     if not task.single and "rgb_array" in task.env.metadata.get("render_modes", ()):
         try:

@@ -116,7 +116,7 @@ def explain(source: Any, steps: int = USUAL_STEPS, **keywords: Any) -> Explanati
             step[key] = grid.name(step[key]) if grid else episode.describe(step[key])
     walked = [{key: _plain(value) for key, value in step.items()} for step in walked]
     names = agent.task.action_names
-    if not agent.task.record["action_names"]:  # a bare number would read as a value
+    if not agent.task.description.action_names:  # a bare number would read as a value
         names = [f"action {name}" for name in names]
     return Explanation(_about(agent), agent.settings.gamma, names, walked)
 

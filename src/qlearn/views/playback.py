@@ -50,7 +50,7 @@ def _scene(env: Any, width: int, height: int) -> tuple[Callable[[Moment], Text],
             return _maze(inner, trail, width // 2, height)
 
         return maze, max(6, inner.shortest / 15)
-    if isinstance(getattr(inner, "rules", None), pong.Pong):
+    if isinstance(getattr(inner, "functional", None), pong.Pong):
         return lambda _: _court(inner.state, min(width - 4, 50), min(height - 2, 20)), 30
     return lambda moment: Text(
         f"Sees {episode.describe(moment.observation)}\n"

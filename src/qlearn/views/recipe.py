@@ -16,7 +16,7 @@ def recipe(agent: Agent) -> tuple[list[str], list[str]]:
     task, planned = agent.task, agent.settings.steps
     name = _task_word(task, notes)
     again = []
-    for key, value in task.record["arguments"].items():
+    for key, value in task.description.arguments.items():
         again += ["--task-arg", f"{key}={to_text(value)}"]
     own = []
     if agent.eval_task is not task:
@@ -41,7 +41,7 @@ def recipe(agent: Agent) -> tuple[list[str], list[str]]:
 
 
 def _task_word(task: Task, notes: list[str]) -> str:
-    if task.record["kind"] == "maze" and task.name == "maze":  # made in Python, not the built-in
+    if task.description.kind == "maze" and task.name == "maze":  # made in Python, not the built-in
         notes.append("Save the maze as maze.txt first.")
         return "maze.txt"
     if task.is_own and ".py:" not in task.name:

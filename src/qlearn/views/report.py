@@ -169,7 +169,7 @@ def _settings(agent: Agent) -> list[tuple[str, str, bool, str]]:
 
 
 def _maze_file(agent: Agent) -> str | None:
-    text = agent.task.record["maze"]
+    text = agent.task.description.maze
     if not text or len(text) > 2 * heatmap.MOST_TILES:
         return None
     return "data:text/plain;base64," + base64.b64encode(text.encode()).decode()

@@ -35,7 +35,7 @@ def judge(agent: Agent) -> Verdict:
         _ = task.env
     except QlearnError as error:
         return Verdict(absent=str(error))
-    is_compiled = task.model if agent.algo == "q" else task.rules
+    is_compiled = task.model if agent.algo == "q" else task.functional
     episodes = EPISODES if is_compiled else _affordable_episodes(agent)
     if task.model:
         summary = summarise(agent, max(episodes, 1))

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlearn.agent.arrays import Arrays, fitted
-from qlearn.deep.design import Design
-from qlearn.deep.learner import State
+from qlearn.deep.config import StaticConfig
+from qlearn.deep.learning.learner import State
 
 _REPLAY = "state/replay/rows/"
 _BLOCK_BYTES = 2**24  # replay is stored in blocks, so that reading it never holds it twice
@@ -45,7 +45,7 @@ def size(tree: dict[str, Any], rows: int) -> int:
     )
 
 
-def filled_rows(design: Design, state: State) -> int:
+def filled_rows(design: StaticConfig, state: State) -> int:
     return int(np.array(state.replay.filled).max()) * design.envs
 
 

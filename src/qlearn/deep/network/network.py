@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlearn.deep import runtime
-from qlearn.deep.design import Shape
-from qlearn.deep.inputs import Seen
-from qlearn.deep.layers import GRU, Convolution, Dense, convolutions, layer_norm
+from qlearn.deep.config import NetworkSpec
+from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.layers import GRU, Convolution, Dense, convolutions, layer_norm
 from qlearn.errors import QlearnError, require_memory
 
 MOST_WEIGHTS = 500_000_000
@@ -26,9 +26,9 @@ class Network(eqx.Module):
     hidden: list[Dense]
     core: GRU | None
     head: Dense  # last, so that its weights end the flat vector
-    shape: Shape = eqx.field(static=True)
+    shape: NetworkSpec = eqx.field(static=True)
 
-    def __init__(self, shape: Shape, rng: np.random.Generator) -> None:
+    def __init__(self, shape: NetworkSpec, rng: np.random.Generator) -> None:
         self.shape = shape
         self.encoder = shape.encoder.module if shape.encoder else None
         stacks = [(*i.shape[:2], i.shape[2] * shape.frames) for i in shape.inputs.images]
@@ -51,7 +51,7 @@ class Network(eqx.Module):
         self.head = Dense(width, shape.actions + shape.dueling, rng, size=shape.plain)
 
     def __call__(
-        self, seen: Seen, previous: Any = None, memory: Any = None
+        self, seen: Observation, previous: Any = None, memory: Any = None
     ) -> tuple[jax.Array, jax.Array | None]:
         """Values for a batch of scaled inputs, and the core's memory after each.
 
@@ -69,7 +69,7 @@ class Network(eqx.Module):
         outputs = self.head(x)
         return dueling(outputs[:, :-1], outputs[:, -1:]) if self.shape.dueling else outputs, memory
 
-    def _encode(self, seen: Seen) -> jax.Array:
+    def _encode(self, seen: Observation) -> jax.Array:
         if self.encoder is not None:
             return _own_features(self.encoder, seen)
         features = []
@@ -108,7 +108,7 @@ def flatten(network: Network) -> np.ndarray:
     return np.concatenate([np.ravel(leaf) for leaf in leaves], dtype=np.float32)
 
 
-def unflatten(shape: Shape, weights: Any) -> Network:
+def unflatten(shape: NetworkSpec, weights: Any) -> Network:
     shapes, tree, rest = _skeleton(shape)
     ends = [0, *itertools.accumulate(map(math.prod, shapes))]
     pieces = jax.lax.split(weights, np.diff(ends).tolist())
@@ -116,20 +116,20 @@ def unflatten(shape: Shape, weights: Any) -> Network:
     return eqx.combine(jax.tree.unflatten(tree, leaves), rest)
 
 
-def head_size(shape: Shape) -> tuple[int, int]:
+def head_size(shape: NetworkSpec) -> tuple[int, int]:
     """How many of the last weights are the head's, and how many of those add to every value."""
     weight, bias = _skeleton(shape)[0][-2:]
     return math.prod(weight) + bias[0], 1 if shape.dueling else bias[0]
 
 
 @functools.lru_cache(maxsize=64)
-def _skeleton(shape: Shape) -> tuple[list[tuple[int, ...]], Any, Any]:
+def _skeleton(shape: NetworkSpec) -> tuple[list[tuple[int, ...]], Any, Any]:
     arrays, rest = eqx.partition(Network(shape, np.random.default_rng(0)), eqx.is_inexact_array)
     leaves, tree = jax.tree.flatten(arrays)
     return [leaf.shape for leaf in leaves], tree, rest
 
 
-def _own_features(encoder: Any, seen: Seen) -> jax.Array:
+def _own_features(encoder: Any, seen: Observation) -> jax.Array:
     """A user's encoder takes one observation, with images channel-first as Equinox has them."""
     given = [seen.vector] if seen.vector.shape[1] else []
     given += [image.transpose(0, 3, 1, 2) for image in seen.images]
@@ -138,7 +138,9 @@ def _own_features(encoder: Any, seen: Seen) -> jax.Array:
 
 
 def _own_width(encoder: Any, width: int, stacks: list[tuple[int, int, int]]) -> int:
-    seen = Seen(np.zeros((1, width), "f4"), tuple(np.zeros((1, *stack), "f4") for stack in stacks))
+    seen = Observation(
+        np.zeros((1, width), "f4"), tuple(np.zeros((1, *stack), "f4") for stack in stacks)
+    )
     try:
         return jax.eval_shape(lambda seen: _own_features(encoder, seen), seen).shape[1]
     except (TypeError, ValueError, RuntimeError) as error:

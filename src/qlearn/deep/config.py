@@ -1,4 +1,4 @@
-"""What a compiled learner is built from. Runs that share a `Design` share their compiled code."""
+"""What a compiled learner is built from. Runs with one static config share compiled code."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qlearn.deep import defaults
-from qlearn.deep.inputs import Inputs
+from qlearn.deep.network.inputs import Inputs
 from qlearn.tasks.task import Task
 
 
@@ -24,7 +24,7 @@ class OwnEncoder:
 
 
 @dataclass(frozen=True)
-class Shape:
+class NetworkSpec:
     """All that acting depends on."""
 
     inputs: Inputs
@@ -39,8 +39,8 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Design:
-    shape: Shape
+class StaticConfig:
+    shape: NetworkSpec
     double: bool
     prioritized: bool
     n_step: int
@@ -55,9 +55,9 @@ class Design:
     clips_rewards: bool
 
     @classmethod
-    def of(cls, settings: Any, task: Task, encoder: OwnEncoder | None) -> "Design":
-        shape = Shape(
-            inputs=Inputs.of(task.parts, settings.channels, folds=encoder is None),
+    def of(cls, settings: Any, task: Task, encoder: OwnEncoder | None) -> "StaticConfig":
+        shape = NetworkSpec(
+            inputs=Inputs.of(task.leaves, settings.channels, folds=encoder is None),
             actions=task.actions.count,
             hidden=settings.hidden,
             dueling=settings.dueling,
@@ -88,7 +88,7 @@ class Design:
         return self.burn_in + self.shape.frames - 1
 
 
-class Knobs(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The numbers that can change without compiling again. They travel as one array."""
 
     gamma: Any

@@ -18,10 +18,10 @@ import numpy as np
 import psutil
 
 from qlearn.agent import interrupts
-from qlearn.deep import compiled_collector
-from qlearn.deep.batched_task import BatchedTask
-from qlearn.deep.compiled_collector import CompiledCollector
-from qlearn.deep.design import Design
+from qlearn.deep.config import StaticConfig
+from qlearn.deep.sources import compiled as compiled_collector
+from qlearn.deep.sources.batched_task import BatchedTask
+from qlearn.deep.sources.compiled import CompiledCollector
 
 _LONGEST_CHUNK = 1024  # ticks, so that Ctrl-C is heard
 _MOST_SEEDS = 1024
@@ -86,7 +86,7 @@ def _pick(stacked: Any, seat: int) -> Any:
 
 
 @functools.lru_cache(maxsize=8)
-def _programs(design: Design, task: BatchedTask) -> tuple[Any, Any]:
+def _programs(design: StaticConfig, task: BatchedTask) -> tuple[Any, Any]:
     def run(knobs: Any, heavy: Any, light: Any, ticks: Any) -> Any:
         return _split(compiled_collector.run(design, task, knobs, _join(heavy, light), ticks))
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep.inputs import Image, fold
+from qlearn.deep.network.inputs import Image, fold
 
 
 class Dense(eqx.Module):

@@ -7,14 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep import acting, learner, runtime
-from qlearn.deep import clock as clocks
-from qlearn.deep.batched_task import BatchedTask
-from qlearn.deep.design import Design, Knobs
-from qlearn.deep.learner import State
-from qlearn.deep.policy import Policy
-from qlearn.deep.replay import Rows
-from qlearn.errors import SpoiledError
+from qlearn.deep import rng as clocks
+from qlearn.deep import runtime
+from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning import acting, learner
+from qlearn.deep.learning.learner import State
+from qlearn.deep.learning.replay import Rows
+from qlearn.deep.network.policy import Policy
+from qlearn.deep.sources.batched_task import BatchedTask
+from qlearn.errors import DivergedError
 
 _FAULTS = {
     1: "gave NaN or infinity, or an observation outside its space",
@@ -30,9 +31,11 @@ class Episodes(NamedTuple):
     fault: Any  # its kind, and the tick and environment of the first one
 
 
-def begin(design: Design, task: BatchedTask, policy: Policy, clock: Any) -> tuple[State, Episodes]:
+def begin(
+    design: StaticConfig, task: BatchedTask, policy: Policy, clock: Any
+) -> tuple[State, Episodes]:
     # Turn 1, since the first tick's own resets use turn 0.
-    noise = clocks.uniform(clock, clocks.Draw.RESET, (design.envs, task.rules.draws), turn=1)
+    noise = clocks.uniform(clock, clocks.Draw.RESET, (design.envs, task.functional.draws), turn=1)
     ages = jnp.zeros(design.envs, jnp.int32)
     fault = jnp.zeros(3, jnp.uint32)
     episodes = Episodes(task.reset(noise), ages, ages - 1, acting.new_actor(design), fault)
@@ -40,17 +43,25 @@ def begin(design: Design, task: BatchedTask, policy: Policy, clock: Any) -> tupl
 
 
 def run(
-    design: Design, task: BatchedTask, packed: jax.Array, both: tuple[State, Episodes], ticks: Any
+    design: StaticConfig,
+    task: BatchedTask,
+    packed: jax.Array,
+    both: tuple[State, Episodes],
+    ticks: Any,
 ) -> tuple[State, Episodes]:
     """The chunk function: `ticks` steps of every environment, with their updates."""
-    knobs = Knobs(*packed)
+    knobs = Hyperparameters(*packed)
     return jax.lax.fori_loop(0, ticks, lambda _, both: _tick(design, task, knobs, *both), both)
 
 
 def _tick(
-    design: Design, task: BatchedTask, knobs: Knobs, state: State, episodes: Episodes
+    design: StaticConfig,
+    task: BatchedTask,
+    knobs: Hyperparameters,
+    state: State,
+    episodes: Episodes,
 ) -> tuple[State, Episodes]:
-    clock, draws = state.clock, (design.envs, task.rules.draws)
+    clock, draws = state.clock, (design.envs, task.functional.draws)
     seen, legal = task.observe(episodes.states)
     actor, actions, explored, core = acting.act(
         design, knobs, state.training.policy, clock, episodes.actor, seen, legal, episodes.ages == 0
@@ -58,7 +69,7 @@ def _tick(
     noise = clocks.uniform(clock, clocks.Draw.STEP, draws)
     states, rewards, terminated = task.step(episodes.states, actions, noise)
     ages = episodes.ages + 1
-    cut = ~terminated & (ages == (task.rules.max_steps or -1))
+    cut = ~terminated & (ages == (task.functional.max_steps or -1))
     last_seen, last_legal = task.observe(states)
     last_legal |= ~last_legal.any(axis=1, keepdims=True)  # an episode's last mask may be empty
 
@@ -87,14 +98,14 @@ def _tick(
 
 
 @functools.lru_cache(maxsize=32)
-def _programs(design: Design, task: BatchedTask) -> tuple[Any, Any]:
+def _programs(design: StaticConfig, task: BatchedTask) -> tuple[Any, Any]:
     start = jax.jit(functools.partial(begin, design, task))
     return start, runtime.learning_program(run, design, task)
 
 
 class CompiledCollector:
     def __init__(
-        self, design: Design, task: BatchedTask, knobs: np.ndarray, policy: Policy, seed: int
+        self, design: StaticConfig, task: BatchedTask, knobs: np.ndarray, policy: Policy, seed: int
     ) -> None:
         self.design, self.task, self.knobs = design, task, knobs
         start, self._run = _programs(design, task)
@@ -110,7 +121,7 @@ class CompiledCollector:
         kind, tick, env = np.array(self.episodes.fault).tolist()
         if kind:
             step = (self.ticks + (tick - self.ticks) % 2**32) * self.design.envs + env + 1
-            raise SpoiledError(
+            raise DivergedError(
                 f"At step {step}: the task {_FAULTS[kind]}. Mend it; the last checkpoint, if any, "
                 "is sound."
             )

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep import policy as policies
-from qlearn.deep import replay as replays
-from qlearn.deep import targets
-from qlearn.deep.design import Design
-from qlearn.deep.policy import Policy
-from qlearn.deep.replay import ACTION, PREVIOUS, Replay, take
+from qlearn.deep.config import StaticConfig
+from qlearn.deep.learning import replay as replays
+from qlearn.deep.learning import targets
+from qlearn.deep.learning.replay import ACTION, PREVIOUS, Replay, take
+from qlearn.deep.network import policy as policies
+from qlearn.deep.network.policy import Policy
 
 
 class Batch(NamedTuple):
@@ -24,7 +24,12 @@ class Batch(NamedTuple):
 
 
 def evaluate(
-    design: Design, online: Policy, lagging: Policy, replay: Replay, index: jax.Array, gamma: Any
+    design: StaticConfig,
+    online: Policy,
+    lagging: Policy,
+    replay: Replay,
+    index: jax.Array,
+    gamma: Any,
 ) -> Batch:
     count = design.sequence_length
     rows = replays.window(design, replay, index, np.arange(count + design.n_step))
@@ -56,7 +61,7 @@ def evaluate(
     return Batch(q, steps[:count, :, ACTION], jax.lax.stop_gradient(goals), counted)
 
 
-def unroll(design: Design, policy: Policy, replay: Replay, index: jax.Array) -> jax.Array:
+def unroll(design: StaticConfig, policy: Policy, replay: Replay, index: jax.Array) -> jax.Array:
     """Q-values along sequences from `index`. As in R2D2, the core starts from its stored memory
     some steps earlier, and no gradient flows through that burn-in."""
     offsets = np.arange(-design.burn_in, design.sequence_length + design.n_step)

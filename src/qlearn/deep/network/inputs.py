@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qlearn.errors import QlearnError
-from qlearn.tasks.observations import Part
+from qlearn.tasks.observations import Leaf
 
 SMALLEST_SIDE = 5  # of an image; smaller tensors are read as vectors
 LARGE_SIDE = 48
 MOST_CATEGORIES = 1_000_000
 
 
-class Seen(NamedTuple):
+class Observation(NamedTuple):
     """Observations, with any leading axes."""
 
     vector: Any  # float32: the Boxes' numbers, then each discrete value counted from 0
@@ -66,7 +66,7 @@ class Inputs:
     images: tuple[Image, ...]
 
     @classmethod
-    def of(cls, parts: list[Part], channels: str | None, folds: bool = True) -> "Inputs":
+    def of(cls, parts: list[Leaf], channels: str | None, folds: bool = True) -> "Inputs":
         found = {i: _image(i, part, channels, folds) for i, part in enumerate(parts)}
         images = {i: image for i, image in found.items() if image}
         flat = [(i, part) for i, part in enumerate(parts) if i not in images]
@@ -99,7 +99,7 @@ class Inputs:
     def step_bytes(self) -> int:
         return 4 * self.width + sum(math.prod(i.shape) * i.dtype.itemsize for i in self.images)
 
-    def encode(self, arrays: list[Any], xp: Any = np) -> Seen:
+    def encode(self, arrays: list[Any], xp: Any = np) -> Observation:
         """Takes one array for each part, with a batch axis. `xp` is NumPy or JAX's NumPy."""
         batch = arrays[0].shape[0]
         pieces = [arrays[i].reshape(batch, -1) for i in self.boxes]
@@ -109,14 +109,14 @@ class Inputs:
         if len(pieces) != 1:
             pieces = [xp.concat([xp.zeros((batch, 0), np.float32), *pieces], axis=1)]
         images = tuple(image.encode(arrays[image.part], xp) for image in self.images)
-        return Seen(pieces[0].astype(np.float32), images)
+        return Observation(pieces[0].astype(np.float32), images)
 
-    def zeros(self, *batch: int, xp: Any = np) -> Seen:
+    def zeros(self, *batch: int, xp: Any = np) -> Observation:
         images = tuple(xp.zeros((*batch, *image.shape), image.dtype) for image in self.images)
-        return Seen(xp.zeros((*batch, self.width), np.float32), images)
+        return Observation(xp.zeros((*batch, self.width), np.float32), images)
 
 
-def _image(index: int, part: Part, channels: str | None, folds: bool) -> Image | None:
+def _image(index: int, part: Leaf, channels: str | None, folds: bool) -> Image | None:
     shape, rank = part.shape, len(part.shape)
     if rank < 2 or (part.counts is not None and type(part.space).__name__ != "MultiBinary"):
         return None

@@ -8,19 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from qlearn.deep import batch as batches
-from qlearn.deep import clock as clocks
-from qlearn.deep import priorities, scaling, targets
-from qlearn.deep import replay as replays
-from qlearn.deep.design import Design, Knobs
-from qlearn.deep.policy import Policy
-from qlearn.deep.replay import PREVIOUS, REWARD, TERMINATED, Replay, Rows
+from qlearn.deep import rng as clocks
+from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning import batch as batches
+from qlearn.deep.learning import priorities, targets
+from qlearn.deep.learning import replay as replays
+from qlearn.deep.learning.replay import PREVIOUS, REWARD, TERMINATED, Replay, Rows
+from qlearn.deep.network import scaling
+from qlearn.deep.network.policy import Policy
 
 LAST_RATE = 0.05  # of the first learning rate
 _ADAM = optax.scale_by_adam(eps=1e-6)
 
 
-class Tally(NamedTuple):
+class Metrics(NamedTuple):
     """Sums since the last review, but for the largest reward, which is of the whole run."""
 
     episodes: Any
@@ -38,7 +39,7 @@ class Training(NamedTuple):
     optimiser: Any
     moments: Any  # of the targets
     tree: priorities.Tree | None
-    tally: Tally
+    tally: Metrics
 
 
 class State(NamedTuple):
@@ -50,20 +51,22 @@ class State(NamedTuple):
     running: Any  # each environment's return so far
 
 
-def begin(design: Design, policy: Policy, clock: jax.Array) -> State:
+def begin(design: StaticConfig, policy: Policy, clock: jax.Array) -> State:
     training = Training(
         policy=policy,
         target=jnp.copy(policy.weights),
         optimiser=_ADAM.init(policy.weights),
         moments=jnp.zeros(2, jnp.float32),
         tree=priorities.empty(design.length * design.envs) if design.prioritized else None,
-        tally=Tally(*jnp.zeros(5, jnp.float32)),
+        tally=Metrics(*jnp.zeros(5, jnp.float32)),
     )
     zero = jnp.zeros((), jnp.int32)
     return State(training, replays.empty(design), clock, zero, zero, jnp.zeros(design.envs, "f4"))
 
 
-def tick(design: Design, knobs: Knobs, state: State, rows: Rows, cut: jax.Array) -> State:
+def tick(
+    design: StaticConfig, knobs: Hyperparameters, state: State, rows: Rows, cut: jax.Array
+) -> State:
     """Take in one step of every environment (see `replay.add`), and make the updates now due."""
     state = _take_in(design, state, rows, cut)
     ticks = clocks.ticks(state.clock) + 1
@@ -91,7 +94,7 @@ def tick(design: Design, knobs: Knobs, state: State, rows: Rows, cut: jax.Array)
     )
 
 
-def _take_in(design: Design, state: State, rows: Rows, cut: jax.Array) -> State:
+def _take_in(design: StaticConfig, state: State, rows: Rows, cut: jax.Array) -> State:
     training, step = state.training, rows.step[0]
     running = jnp.where(step[:, PREVIOUS] < 0, 0, state.running) + step[:, REWARD]
     over = cut | (step[:, TERMINATED] > 0)
@@ -118,7 +121,12 @@ def _take_in(design: Design, state: State, rows: Rows, cut: jax.Array) -> State:
 
 
 def update(
-    design: Design, knobs: Knobs, training: Training, replay: Replay, clock: jax.Array, turn: Any
+    design: StaticConfig,
+    knobs: Hyperparameters,
+    training: Training,
+    replay: Replay,
+    clock: jax.Array,
+    turn: Any,
 ) -> Training:
     """One step of gradient descent on the squared error of a sampled batch. The error is never
     clipped: that would learn the median, and so ignore rare disasters."""

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep import exploration
-from qlearn.deep import policy as policies
-from qlearn.deep.design import Design, Knobs
-from qlearn.deep.inputs import Seen
-from qlearn.deep.policy import Memory, Policy
+from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning import exploration
+from qlearn.deep.network import policy as policies
+from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.policy import Memory, Policy
 
 
 class Actor(NamedTuple):
@@ -18,18 +18,18 @@ class Actor(NamedTuple):
     holds: Any
 
 
-def new_actor(design: Design) -> Actor:
+def new_actor(design: StaticConfig) -> Actor:
     holds = np.zeros((2, design.envs), np.float32)
     return Actor(policies.no_memory(design.shape, design.envs), holds)
 
 
 def act(
-    design: Design,
-    knobs: Knobs,
+    design: StaticConfig,
+    knobs: Hyperparameters,
     policy: Policy,
     clock: jax.Array,
     actor: Actor,
-    seen: Seen,
+    seen: Observation,
     legal: jax.Array,
     first: jax.Array,
 ) -> tuple[Actor, jax.Array, jax.Array, Any]:

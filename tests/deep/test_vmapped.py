@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import qlearn
-from qlearn.deep import together
-from qlearn.errors import SpoiledError
+from qlearn.deep import vmapped as together
+from qlearn.errors import DivergedError
 from qlearn.studies import local
 from qlearn.studies.compare import compare
 
@@ -60,7 +60,7 @@ def test_a_seed_that_fails_leaves_the_others_to_finish(alone):
     spoiled = jax.tree.map(lambda leaf: leaf * np.nan, episodes.states)
     agents[0].collector.episodes = episodes._replace(states=spoiled)
     errors = together.learn(agents)
-    assert isinstance(errors[0], SpoiledError)
+    assert isinstance(errors[0], DivergedError)
     assert errors[1:] == [None, None]
     assert_same(agents[2], alone[2])
 

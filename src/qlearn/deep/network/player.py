@@ -6,17 +6,17 @@ import jax
 import numpy as np
 
 from qlearn.agent.evaluation import Actor, greedy
-from qlearn.deep import policy as policies
-from qlearn.deep.design import Shape
-from qlearn.deep.policy import Memory, Policy
+from qlearn.deep.config import NetworkSpec
+from qlearn.deep.network import policy as policies
+from qlearn.deep.network.policy import Memory, Policy
 from qlearn.errors import QlearnError
-from qlearn.tasks.observations import Part, read_many
+from qlearn.tasks.observations import Leaf, read_many
 
 
 class Player:
     """Each row of a batch is an episode of its own."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: NetworkSpec) -> None:
         self._shape = shape
         self._look = policies.compiled_look(shape)
         self.reset()
@@ -39,7 +39,7 @@ class Player:
             self._memory, self._batch = policies.remember(memory, actions.astype(np.int32)), len(q)
         return actions, q
 
-    def actor(self, policy: Policy, parts: list[Part], lanes: int) -> Actor:
+    def actor(self, policy: Policy, parts: list[Leaf], lanes: int) -> Actor:
         """For evaluation. Idle lanes are padded, so that one batch size is all that compiles."""
 
         def act(playing: list[int], seen: list[Any], masks: list[Any], first: list[bool]) -> Any:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep.replay import take
+from qlearn.deep.learning.replay import take
 
 EXPONENT = 0.6
 FIRST_CORRECTION = 0.4  # the exponent of the importance weights, which rises to 1

@@ -5,12 +5,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from qlearn.deep import network
-from qlearn.deep.design import Shape
-from qlearn.deep.inputs import Seen
+from qlearn.deep.config import NetworkSpec
+from qlearn.deep.network import network
+from qlearn.deep.network.inputs import Observation
 
 
-def track_inputs(shape: Shape, statistics: jax.Array, seen: Seen, ticks: jax.Array) -> jax.Array:
+def track_inputs(
+    shape: NetworkSpec, statistics: jax.Array, seen: Observation, ticks: jax.Array
+) -> jax.Array:
     """The mean and variance so far of each number and each pixel."""
     columns = [seen.vector[:, : shape.inputs.numbers]]
     columns += [image.reshape(len(image), -1).astype(jnp.float32) for image in seen.images]
@@ -39,7 +41,7 @@ def output_scale(moments: jax.Array, before: jax.Array, largest_reward: jax.Arra
 
 
 def stretch(
-    shape: Shape, count: int, old: jax.Array, new: jax.Array
+    shape: NetworkSpec, count: int, old: jax.Array, new: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """What to multiply and then add to `count` weights so that their values stay as they are when
     the output scale changes (Pop-Art; van Hasselt et al., 2016)."""

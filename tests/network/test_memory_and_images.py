@@ -6,11 +6,11 @@ from gymnasium import spaces
 from toys import SMALL, Cue, Match
 
 import qlearn
-from qlearn.deep import batch
-from qlearn.deep.inputs import Inputs, fold
-from qlearn.deep.layers import Convolution
-from qlearn.deep.replay import PREVIOUS
-from qlearn.tasks.observations import parts_of
+from qlearn.deep.learning import batch
+from qlearn.deep.learning.replay import PREVIOUS
+from qlearn.deep.network.inputs import Inputs, fold
+from qlearn.deep.network.layers import Convolution
+from qlearn.tasks.observations import leaves_of
 
 RECURRENT = SMALL | {
     "batch_size": 8,
@@ -95,7 +95,7 @@ def test_memory_images_and_every_switch_combine():
 
 
 def encoded(array, channels=None):
-    inputs = Inputs.of(parts_of(spaces.Box(0, 255, array.shape, np.uint8)), channels)
+    inputs = Inputs.of(leaves_of(spaces.Box(0, 255, array.shape, np.uint8)), channels)
     return inputs.encode([array[None]]).images[0]
 
 

@@ -41,13 +41,13 @@ class Module(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     pickled: bytes
     modules: dict[str, Module]  # the user's own, which the pickle may name
     key: uuid.UUID = field(default_factory=uuid.uuid4)
 
     @classmethod
-    def of(cls, task: Task, eval_task: Task | None, encoder: Any) -> "Parcel":
+    def of(cls, task: Task, eval_task: Task | None, encoder: Any) -> "Payload":
         tasks = [each for each in (task, eval_task) if each]
         for each in tasks:
             if each.single and each.model is None:
@@ -56,7 +56,7 @@ class Parcel:
                     "Give its class, or a function that makes a new one."
                 )
         specs = [spec for each in tasks if (spec := _registration(each))]
-        packed = [(each.record, each.source if each.is_own else None) for each in tasks]
+        packed = [(each.description, each.source if each.is_own else None) for each in tasks]
         try:
             pickled = cloudpickle.dumps((packed, specs, encoder))
         except (pickle.PicklingError, TypeError) as error:
@@ -97,15 +97,15 @@ def identity(task: Task) -> dict[str, Any]:
                 digest.update(inspect.getsource(thing).encode())
             elif module and _is_own(module):
                 digest.update(Path(inspect.getfile(module)).read_bytes())
-    if source.arguments and not task.record["arguments"]:  # JSON can't hold them
+    if source.arguments and not task.description.arguments:  # JSON can't hold them
         with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
             digest.update(pickle.dumps(source.arguments))
-    return task.record | {"code": digest.hexdigest()}
+    return task.description.to_json() | {"code": digest.hexdigest()}
 
 
 def _registration(task: Task) -> EnvSpec | None:
     """The task's entry in Gymnasium's registry, which a fresh process may not have."""
-    spec = gym.registry.get(task.record["id"])
+    spec = gym.registry.get(task.description.id or "")
     if spec is None or _is_stock(spec) or not isinstance(spec.entry_point, str):
         return spec
     creator: Any = load_env_creator(spec.entry_point)
@@ -142,7 +142,7 @@ def _search_path(name: str) -> list[str] | None:
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
-    """Imports the user's modules from the parcel, so every trial runs the code as it was when
+    """Imports the user's modules from the payload, so every trial runs the code as it was when
     the study began."""
 
     def __init__(self) -> None:

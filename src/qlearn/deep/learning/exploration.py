@@ -5,20 +5,25 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from qlearn.deep import clock as clocks
-from qlearn.deep.design import Design, Knobs
+from qlearn.deep import rng as clocks
+from qlearn.deep.config import Hyperparameters, StaticConfig
 
 POWER = 12
 
 
-def epsilon(knobs: Knobs, ticks: Any, xp: Any = jnp) -> Any:
+def epsilon(knobs: Hyperparameters, ticks: Any, xp: Any = jnp) -> Any:
     """It falls steeply at first, and reaches its floor at the end of the span."""
     left = 1 - xp.minimum(ticks / knobs.span, 1)
     return knobs.epsilon_end + (knobs.epsilon_start - knobs.epsilon_end) * left**POWER
 
 
 def choose(
-    design: Design, knobs: Knobs, clock: jax.Array, holds: jax.Array, q: jax.Array, legal: jax.Array
+    design: StaticConfig,
+    knobs: Hyperparameters,
+    clock: jax.Array,
+    holds: jax.Array,
+    q: jax.Array,
+    legal: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The actions, whether each is other than a best one, and the new `holds`: a row of the steps
     that each hold has left, and a row of the random numbers that picked their actions."""

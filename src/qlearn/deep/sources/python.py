@@ -15,15 +15,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlearn.agent.seeds import Stream, derive
-from qlearn.deep import acting, learner, runtime
-from qlearn.deep import clock as clocks
-from qlearn.deep import policy as policies
-from qlearn.deep import replay as replays
-from qlearn.deep.design import Design, Knobs
-from qlearn.deep.inputs import Seen
-from qlearn.deep.learner import State
-from qlearn.deep.policy import Policy
-from qlearn.deep.replay import PREVIOUS, Rows
+from qlearn.deep import rng as clocks
+from qlearn.deep import runtime
+from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning import acting, learner
+from qlearn.deep.learning import replay as replays
+from qlearn.deep.learning.learner import State
+from qlearn.deep.learning.replay import PREVIOUS, Rows
+from qlearn.deep.network import policy as policies
+from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.policy import Policy
 from qlearn.errors import QlearnError
 from qlearn.tasks.observations import read_many
 from qlearn.tasks.stepping import Stepper
@@ -32,27 +33,31 @@ from qlearn.tasks.task import Task
 ROUND = 128  # steps
 
 
-def _learn(design: Design, packed: Any, state: State, rows: Rows, cut: Any, ticks: Any) -> Any:
+def _learn(
+    design: StaticConfig, packed: Any, state: State, rows: Rows, cut: Any, ticks: Any
+) -> Any:
     def tick(number: jax.Array, state: State) -> State:
         now = jax.tree.map(lambda array: array[number], (rows, cut))
-        return learner.tick(design, Knobs(*packed), state, *now)
+        return learner.tick(design, Hyperparameters(*packed), state, *now)
 
     state = jax.lax.fori_loop(0, ticks, tick, state)
     return state, jax.tree.map(jnp.copy, state.training.policy)
 
 
-def _act(design: Design, packed: Any, policy: Policy, carried: Any, given: Any, images: Any) -> Any:
+def _act(
+    design: StaticConfig, packed: Any, policy: Policy, carried: Any, given: Any, images: Any
+) -> Any:
     """Each array that crosses to or from Python costs microseconds, so they are packed: `given`
     is the vector, the mask and the first-step flag, and the answer begins with the action."""
     clock, actor = carried
     vector, legal, first = jnp.split(given, [design.shape.inputs.width, given.shape[1] - 1], axis=1)
     actor, actions, explored, core = acting.act(
         design,
-        Knobs(*packed),
+        Hyperparameters(*packed),
         policy,
         clock,
         actor,
-        Seen(vector, images),
+        Observation(vector, images),
         legal > 0,
         first[:, 0] > 0,
     )
@@ -61,7 +66,7 @@ def _act(design: Design, packed: Any, policy: Policy, carried: Any, given: Any, 
 
 
 @functools.lru_cache(maxsize=32)
-def _programs(design: Design) -> tuple[Any, Any, Any]:
+def _programs(design: StaticConfig) -> tuple[Any, Any, Any]:
     return (
         jax.jit(functools.partial(learner.begin, design)),
         runtime.learning_program(_learn, design),
@@ -72,7 +77,7 @@ def _programs(design: Design) -> tuple[Any, Any, Any]:
 class PythonCollector:
     def __init__(
         self,
-        design: Design,
+        design: StaticConfig,
         task: Task,
         knobs: np.ndarray,
         policy: Policy,
@@ -125,7 +130,7 @@ class PythonCollector:
 
     def abandon_episodes(self) -> None:
         """Replay sees a new episode follow an unfinished one, and takes that as a cut."""
-        self._seen: Seen | None = None
+        self._seen: Observation | None = None
         self._cut[self._count :], self._rows.legal[self._count :] = False, True  # a broken tick's
 
     def saved(self) -> dict[str, Any]:
@@ -206,23 +211,23 @@ class PythonCollector:
             raise
         return observation, step
 
-    def _stage_cut(self, env: int, last: Seen, action: float) -> None:
+    def _stage_cut(self, env: int, last: Observation, action: float) -> None:
         place, mask = (self._count, 1, env), self._steppers[env].mask
         self._cut[self._count, env] = True
         self._stage(1, slice(env, env + 1), last)
         self._rows.step[(*place, PREVIOUS)] = action
         self._rows.legal[place] = True if mask is None else mask
 
-    def _stage(self, row: int, envs: slice, seen: Seen) -> None:
+    def _stage(self, row: int, envs: slice, seen: Observation) -> None:
         staged = self._rows.seen
         staged.vector[self._count, row, envs] = seen.vector
         for image, new in zip(staged.images, seen.images, strict=True):
             image[self._count, row, envs] = new
 
-    def _read(self, observations: list[Any]) -> Seen:
-        return self.design.shape.inputs.encode(read_many(self._task.parts, observations))
+    def _read(self, observations: list[Any]) -> Observation:
+        return self.design.shape.inputs.encode(read_many(self._task.leaves, observations))
 
-    def _encode(self, observations: list[Any]) -> Seen:
+    def _encode(self, observations: list[Any]) -> Observation:
         try:
             return self._read(observations)
         except QlearnError:
@@ -241,7 +246,7 @@ class PythonCollector:
         self._steppers[env].blame(error, self.ticks * self.design.envs + env + 1)
 
 
-def _environments(task: Task, design: Design, parallel: str) -> list[Any]:
+def _environments(task: Task, design: StaticConfig, parallel: str) -> list[Any]:
     if task.single and (design.envs > 1 or parallel != "none"):
         raise QlearnError(
             f"An environment object is one environment, and this run steps {design.envs} "

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from qlearn.deep.replay import EXPLORED, PREVIOUS, REWARD, TERMINATED
+from qlearn.deep.learning.replay import EXPLORED, PREVIOUS, REWARD, TERMINATED
 
 
 class Returns(NamedTuple):

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep import network
-from qlearn.deep.design import Shape
-from qlearn.deep.inputs import Seen
+from qlearn.deep.config import NetworkSpec
+from qlearn.deep.network import network
+from qlearn.deep.network.inputs import Observation
 
 FURTHEST = 10.0  # standard deviations; inputs are clipped there
 
@@ -29,7 +29,7 @@ class Memory(NamedTuple):
     frames: tuple[Any, ...]  # each image's earlier frames; empty unless they are stacked
 
 
-def new_policy(shape: Shape, seed: int) -> Policy:
+def new_policy(shape: NetworkSpec, seed: int) -> Policy:
     weights = network.flatten(network.Network(shape, np.random.default_rng(seed)))
     pixels = sum(math.prod(image.shape) for image in shape.inputs.images)
     inputs = np.zeros((2, 0 if shape.plain else shape.inputs.numbers + pixels), np.float32)
@@ -41,7 +41,7 @@ def copy(policy: Policy) -> Policy:
     return jax.device_put(jax.tree.map(np.array, policy))
 
 
-def no_memory(shape: Shape, batch: int) -> Memory:
+def no_memory(shape: NetworkSpec, batch: int) -> Memory:
     frames = tuple(
         np.zeros((batch, *image.shape[:2], image.shape[2] * (shape.frames - 1)), image.dtype)
         for image in shape.inputs.images
@@ -66,7 +66,7 @@ def remember(memory: Memory, actions: Any) -> Memory:
 
 
 def values(
-    shape: Shape, policy: Policy, seen: Seen, previous: Any = None, core: Any = None
+    shape: NetworkSpec, policy: Policy, seen: Observation, previous: Any = None, core: Any = None
 ) -> tuple[jax.Array, Any]:
     """Q-values in the task's units, for raw observations whose frames are already stacked."""
     net = network.unflatten(shape, policy.weights)
@@ -76,7 +76,9 @@ def values(
     return (outputs if shape.plain else policy.outputs[0] + policy.outputs[1] * outputs), core
 
 
-def look(shape: Shape, policy: Policy, memory: Memory, seen: Seen) -> tuple[jax.Array, Memory]:
+def look(
+    shape: NetworkSpec, policy: Policy, memory: Memory, seen: Observation
+) -> tuple[jax.Array, Memory]:
     """Q-values for one step of a batch of episodes, and their memory after it."""
     frames = memory.frames
     if frames:
@@ -90,7 +92,7 @@ def look(shape: Shape, policy: Policy, memory: Memory, seen: Seen) -> tuple[jax.
 
 
 @functools.lru_cache(maxsize=64)
-def compiled_look(shape: Shape) -> Any:
+def compiled_look(shape: NetworkSpec) -> Any:
     return jax.jit(functools.partial(look, shape))
 
 
@@ -98,7 +100,7 @@ def best_action(q: jax.Array, legal: jax.Array) -> jax.Array:
     return jnp.where(legal, q, -jnp.inf).argmax(axis=-1)
 
 
-def _scaled(shape: Shape, statistics: jax.Array, seen: Seen) -> Seen:
+def _scaled(shape: NetworkSpec, statistics: jax.Array, seen: Observation) -> Observation:
     inputs, count = shape.inputs, shape.inputs.numbers
     vector, images = seen.vector[:, :count], [x.astype(jnp.float32) for x in seen.images]
     if shape.plain:
@@ -118,7 +120,7 @@ def _scaled(shape: Shape, statistics: jax.Array, seen: Seen) -> Seen:
         meanings = np.concatenate([np.arange(n, dtype=np.float32) for n in inputs.counts])
         digits = seen.vector[:, count:] if len(inputs.counts) == 1 else seen.vector[:, owners]
         vector = jnp.concat([vector, (digits == meanings).astype(jnp.float32)], axis=1)
-    return Seen(vector, tuple(images))
+    return Observation(vector, tuple(images))
 
 
 def _standard(x: jax.Array, mean: jax.Array, variance: jax.Array) -> jax.Array:

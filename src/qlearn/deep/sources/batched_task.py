@@ -11,11 +11,11 @@ import numpy as np
 from qlearn.agent import evaluation, interrupts
 from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.seeds import derive
-from qlearn.deep import clock as clocks
-from qlearn.deep import policy as policies
-from qlearn.deep.design import Shape
-from qlearn.deep.inputs import Seen
-from qlearn.deep.policy import Policy
+from qlearn.deep import rng as clocks
+from qlearn.deep.config import NetworkSpec
+from qlearn.deep.network import policy as policies
+from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.policy import Policy
 from qlearn.errors import QlearnError
 from qlearn.tasks.compiled import CompiledTask
 from qlearn.tasks.task import Task
@@ -24,12 +24,12 @@ from qlearn.tasks.task import Task
 @dataclass(frozen=True)
 class BatchedTask:
     key: Any  # equal keys share compiled code
-    shape: Shape
-    rules: CompiledTask = field(compare=False)
+    shape: NetworkSpec
+    functional: CompiledTask = field(compare=False)
     task: Task = field(compare=False)
 
     @classmethod
-    def of(cls, task: Task, shape: Shape) -> "BatchedTask":
+    def of(cls, task: Task, shape: NetworkSpec) -> "BatchedTask":
         rules = task.compiled
         assert rules is not None
         # A user's object may be changed between runs, so it is compiled for each opening of it.
@@ -38,29 +38,29 @@ class BatchedTask:
 
     def reset(self, noise: jax.Array) -> Any:
         # Stripping weak types lets the state go round a loop unchanged in type.
-        return jax.tree.map(lambda x: x.astype(x.dtype), jax.vmap(self.rules.reset)(noise))
+        return jax.tree.map(lambda x: x.astype(x.dtype), jax.vmap(self.functional.reset)(noise))
 
     def step(self, states: Any, actions: jax.Array, noise: jax.Array) -> tuple[Any, Any, Any]:
         values = self.task.actions.values.astype(np.int32)
         counted_from_zero = np.array_equal(values, np.arange(len(values)))
         actions = actions if counted_from_zero else jnp.asarray(values)[actions]
-        after, rewards, terminated = jax.vmap(self.rules.step)(states, actions, noise)
+        after, rewards, terminated = jax.vmap(self.functional.step)(states, actions, noise)
         after = jax.tree.map(lambda new, old: new.astype(old.dtype), after, states)
         return after, rewards.astype(jnp.float32), terminated.astype(bool)
 
-    def observe(self, states: Any) -> tuple[Seen, jax.Array]:
-        observations = jax.vmap(self.rules.observe)(states)
-        arrays = [part.pick(observations) for part in self.task.parts]
-        for part, array in zip(self.task.parts, arrays, strict=True):
+    def observe(self, states: Any) -> tuple[Observation, jax.Array]:
+        observations = jax.vmap(self.functional.observe)(states)
+        arrays = [part.pick(observations) for part in self.task.leaves]
+        for part, array in zip(self.task.leaves, arrays, strict=True):
             part.require_shape(array.shape[1:])
-        legal = jax.vmap(self.rules.mask)(states)
+        legal = jax.vmap(self.functional.mask)(states)
         size = (len(arrays[0]), self.shape.actions)
         if legal is not None and legal.shape != size:
             raise QlearnError(f"A compiled task's mask must have one entry per action: {size[1]}.")
         legal = jnp.ones(size, bool) if legal is None else legal.astype(bool)
         return self.shape.inputs.encode(arrays, jnp), legal
 
-    def is_sound(self, seen: Seen) -> jax.Array:
+    def is_sound(self, seen: Observation) -> jax.Array:
         inputs = self.shape.inputs
         digits = seen.vector[:, inputs.numbers :]
         sound = jnp.isfinite(seen.vector).all(axis=1)
@@ -81,7 +81,7 @@ class BatchedTask:
     def evaluate(
         self, policy: Policy, episodes: int, *, seed: int, gamma: float, cap: int
     ) -> Evaluation:
-        longest = min(cap, self.rules.max_steps or cap)
+        longest = min(cap, self.functional.max_steps or cap)
         play, played = self.player(), []
         for first in range(0, episodes, self.lanes):
             interrupts.check()
@@ -89,7 +89,7 @@ class BatchedTask:
             clock = clocks.at(derive(seed, first))
             played.append(jax.device_get(play(policy, clock, wanted, np.float32(gamma), longest)))
         rows = np.concatenate([each[0] for each in played], dtype=float)[:episodes]
-        by_task = longest == self.rules.max_steps
+        by_task = longest == self.functional.max_steps
         rows[:, evaluation.ENDING] *= evaluation.TRUNCATED if by_task else evaluation.CAPPED
         if not np.isfinite(rows[:, evaluation.RETURN]).all():
             raise QlearnError("In evaluation, the task gave NaN or infinity as a reward. Mend it.")
@@ -105,7 +105,7 @@ def _play(
     task: BatchedTask, policy: Policy, clock: Any, wanted: Any, gamma: Any, longest: Any
 ) -> tuple[jax.Array, jax.Array]:
     """One greedy episode in each wanted lane: rows as in `Evaluation`, and the actions' counts."""
-    draws = (task.lanes, task.rules.draws)
+    draws = (task.lanes, task.functional.draws)
 
     def step(carried: Any) -> Any:
         clock, states, memory, playing, rows, counts = carried

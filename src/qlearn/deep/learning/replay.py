@@ -12,15 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep.design import Design
-from qlearn.deep.inputs import Seen
+from qlearn.deep.config import StaticConfig
+from qlearn.deep.network.inputs import Observation
 
 # The columns of `Rows.step`. PREVIOUS is the action before, or -1 at an episode's start.
 ACTION, REWARD, TERMINATED, EXPLORED, PREVIOUS = range(5)
 
 
 class Rows(NamedTuple):
-    seen: Seen
+    seen: Observation
     legal: Any
     step: Any
     core: Any  # the recurrent memory before this observation, or None
@@ -39,7 +39,7 @@ class Window(NamedTuple):
     exists: jax.Array
 
 
-def empty_rows(design: Design, *batch: int, xp: Any = np) -> Rows:
+def empty_rows(design: StaticConfig, *batch: int, xp: Any = np) -> Rows:
     shape = design.shape
     return Rows(
         seen=shape.inputs.zeros(*batch, xp=xp),
@@ -49,12 +49,14 @@ def empty_rows(design: Design, *batch: int, xp: Any = np) -> Rows:
     )
 
 
-def empty(design: Design) -> Replay:
+def empty(design: StaticConfig) -> Replay:
     rows = empty_rows(design, design.length * design.envs, xp=jnp)
     return Replay(rows, jnp.zeros(design.envs, jnp.int32), jnp.zeros(design.envs, jnp.int32))
 
 
-def add(design: Design, replay: Replay, rows: Rows, cut: jax.Array) -> tuple[Replay, jax.Array]:
+def add(
+    design: StaticConfig, replay: Replay, rows: Rows, cut: jax.Array
+) -> tuple[Replay, jax.Array]:
     """Write `rows`, which are (2, envs): each environment's step, and the last observation of
     those that were `cut` off. Returns where they went; past the end for those not written."""
     length, envs = design.length, design.envs
@@ -70,14 +72,14 @@ def add(design: Design, replay: Replay, rows: Rows, cut: jax.Array) -> tuple[Rep
     return Replay(jax.tree.map(write, replay.rows, rows), cursor, filled), places
 
 
-def sample_uniform(design: Design, replay: Replay, uniform: jax.Array) -> jax.Array:
+def sample_uniform(design: StaticConfig, replay: Replay, uniform: jax.Array) -> jax.Array:
     """Rows that have a successor. `uniform` is (2, batch)."""
     env = (uniform[0] * design.envs).astype(jnp.int32)
     back = 2 + (uniform[1] * (take(replay.filled, env) - 1)).astype(jnp.int32)
     return _wrap(take(replay.cursor, env) - back, design.length) * design.envs + env
 
 
-def window(design: Design, replay: Replay, index: jax.Array, offsets: Any) -> Window:
+def window(design: StaticConfig, replay: Replay, index: jax.Array, offsets: Any) -> Window:
     position, env = jax.lax.div(index, design.envs), jax.lax.rem(index, design.envs)
     ahead = _wrap(take(replay.cursor, env) - 1 - position, design.length)
     behind = take(replay.filled, env) - 1 - ahead
@@ -86,7 +88,7 @@ def window(design: Design, replay: Replay, index: jax.Array, offsets: Any) -> Wi
     return Window(places, (offsets <= ahead) & (offsets >= -behind))
 
 
-def has_its_past(design: Design, replay: Replay, index: jax.Array) -> Any:
+def has_its_past(design: StaticConfig, replay: Replay, index: jax.Array) -> Any:
     """Whether the rows that a sample looks back on have not been overwritten."""
     if not design.lookback:
         return True
@@ -94,7 +96,7 @@ def has_its_past(design: Design, replay: Replay, index: jax.Array) -> Any:
     return never_wrapped | window(design, replay, index, np.array([-design.lookback])).exists[0]
 
 
-def observe(design: Design, replay: Replay, index: jax.Array) -> Seen:
+def observe(design: StaticConfig, replay: Replay, index: jax.Array) -> Observation:
     """The observations of a flat batch of rows, with frames stacked as in acting: oldest first,
     and zeros from before the episode began."""
     seen, count = replay.rows.seen, design.shape.frames
@@ -111,7 +113,7 @@ def observe(design: Design, replay: Replay, index: jax.Array) -> Seen:
             [jnp.where(*both, blank) for both in zip(keep, frames, strict=True)], axis=-1
         )
 
-    return Seen(take(seen.vector, index), tuple(map(stack, seen.images)))
+    return Observation(take(seen.vector, index), tuple(map(stack, seen.images)))
 
 
 def take(array: jax.Array, index: jax.Array) -> jax.Array:

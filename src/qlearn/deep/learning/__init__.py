@@ -1,0 +1,1 @@
+"""Learning: replay, targets, exploration and the gradient step."""
