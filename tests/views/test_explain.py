@@ -8,8 +8,8 @@ import pytest
 
 import qlearn
 from qlearn.deep.network.policy import Policy
-from qlearn.views.episode import environment, moments
 from qlearn.views.explanation import explain
+from qlearn.views.play.episode import environment, moments
 
 NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]\d+)?"
 MAZE = ["A..F.", ".H..L", ".F.H.", "L..F.", "..H.G"]

@@ -12,7 +12,7 @@ from rich.console import Console
 
 import qlearn
 from qlearn.tasks.maze import COLOURS
-from qlearn.views import film, playback
+from qlearn.views.play import film, playback
 
 
 @pytest.fixture

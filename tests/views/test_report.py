@@ -16,10 +16,12 @@ import pytest
 from PIL import Image
 
 import qlearn
-from qlearn.views import charts, film, heatmap, verdict
-from qlearn.views.diagnosis import diagnose
-from qlearn.views.report import report
-from qlearn.views.verdict import Verdict, judge
+from qlearn.pages import charts
+from qlearn.views.learning import scores
+from qlearn.views.learning.scores import Verdict, judge
+from qlearn.views.play import film
+from qlearn.views.report import report, tables
+from qlearn.views.report.diagnosis import diagnose
 
 OWN = """
 import gymnasium as gym
@@ -112,7 +114,7 @@ def test_a_large_maze_whose_values_don_t_pack_fits_in_five_megabytes(tmp_path):
 
 
 def test_a_maze_too_large_for_the_map_gets_a_picture(maze_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(heatmap, "MOST_TILES", 24)
+    monkeypatch.setattr(tables, "MOST_TILES", 24)
     page = report(maze_run, tmp_path / "page.html").read_text()
     assert "data:image/png" in page and "showMap" not in page
 
@@ -134,7 +136,7 @@ def test_a_slow_task_is_played_less(tmp_path, monkeypatch, seconds, says):
             return 0, -1.0, self.age == 2, False, {}
 
     agent = qlearn.train(Slow, steps=1000)
-    monkeypatch.setattr(verdict.time, "perf_counter", lambda: Slow.now + 1e-9)
+    monkeypatch.setattr(scores.time, "perf_counter", lambda: Slow.now + 1e-9)
     Slow.now = 0.0
     assert says in words(report(agent, tmp_path / "page.html"))
     assert Slow.now < 3.5

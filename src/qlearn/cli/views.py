@@ -34,7 +34,7 @@ _FOR_A_TASK = ("seed", "gamma", "learning_rate")
 
 def report(given: argparse.Namespace, output: Output) -> None:
     """Write one HTML page that shows what a run learned."""
-    from qlearn.views import report as reports
+    from qlearn.views.report import page as reports
 
     _draw_off_screen()
     path = given.out or Path(given.run, reports.NAME)
@@ -49,7 +49,7 @@ def report(given: argparse.Namespace, output: Output) -> None:
 
 def play(given: argparse.Namespace, output: Output) -> None:
     """Watch a run's policy in the terminal, or record it as a GIF."""
-    from qlearn.views import episode, film, playback
+    from qlearn.views.play import episode, film, playback
 
     agent = parsing.open_run(given)
     if given.gif:

@@ -139,4 +139,4 @@ def trial_row(study: Path, trial: Trial, outcome: Outcome) -> dict[str, Any]:
 
 def view() -> Any:
     """The one place where studies reach across to a view."""
-    return importlib.import_module("qlearn.views.study")
+    return importlib.import_module("qlearn.studies.report")

@@ -15,11 +15,11 @@ from qlearn import learners
 from qlearn.agent.agent import Agent
 from qlearn.agent.run import DESCRIPTION
 from qlearn.errors import QlearnError
+from qlearn.pages.numbers import number
 from qlearn.tasks.builtin import BUILTINS
 from qlearn.tasks.stepping import Stepper
-from qlearn.views import episode
-from qlearn.views.grid import grid_of
-from qlearn.views.numbers import number
+from qlearn.views.grids.grid import grid_of
+from qlearn.views.play import episode
 
 USUAL_STEPS, MOST_STEPS = 5, 1000
 

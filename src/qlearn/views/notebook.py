@@ -2,10 +2,10 @@
 
 from qlearn.agent.agent import Agent
 from qlearn.learners import NAMES
-from qlearn.views import page
-from qlearn.views.curves import curves
-from qlearn.views.grid import grid_of
-from qlearn.views.verdict import Verdict
+from qlearn.pages import page
+from qlearn.views.grids.grid import grid_of
+from qlearn.views.learning.curves import curves
+from qlearn.views.learning.scores import Verdict
 
 
 def as_html(agent: Agent) -> str:
@@ -15,6 +15,7 @@ def as_html(agent: Agent) -> str:
 
         picture = plots.as_address(plots.values(agent))
     return page.render(
+        __package__,
         "notebook.html",
         title=f"{NAMES[agent.algo]} on {agent.task.name}",
         agent=agent,

@@ -9,14 +9,13 @@ from matplotlib import colors, figure, ticker
 
 from qlearn.agent.agent import Agent
 from qlearn.errors import QlearnError
+from qlearn.pages.charts import Chart
+from qlearn.pages.numbers import number, short
 from qlearn.summary import summarise
-from qlearn.views import curves as run_curves
-from qlearn.views import grid as grids
-from qlearn.views.charts import Chart
-from qlearn.views.grid import Grid, Layer
-from qlearn.views.numbers import number, short
-from qlearn.views.report import action_shares
-from qlearn.views.verdict import judge
+from qlearn.views.grids import grid as grids
+from qlearn.views.grids.grid import Grid, Layer
+from qlearn.views.learning import curves as run_curves
+from qlearn.views.learning.scores import action_shares, judge
 
 _MOST_MARKED = 60  # tiles a side; beyond, arrows and letters would be specks
 

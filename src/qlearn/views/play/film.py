@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from qlearn.agent.agent import Agent
-from qlearn.views import episode, files
-from qlearn.views.episode import CannotDraw, Moment
+from qlearn.views import files
+from qlearn.views.play import episode
+from qlearn.views.play.episode import CannotDraw, Moment
 
 GIF_STEPS = 1000
 SECONDS = 0.7  # for a report's frames

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from qlearn.pages.charts import COLOURS, Chart, Line
+from qlearn.pages.numbers import number
 from qlearn.studies.folder import REPORT
 from qlearn.studies.statistics import Estimate, interquartile_mean
 from qlearn.studies.variants import label
-from qlearn.views.charts import COLOURS, Chart, Line
-from qlearn.views.numbers import number
 
 if TYPE_CHECKING:
     from qlearn.studies.comparison import Comparison, Variant
@@ -43,10 +43,11 @@ def as_text(comparison: "Comparison", search: Search = None) -> str:
 
 
 def as_page(comparison: "Comparison", search: Search = None) -> str:
-    from qlearn.views.page import render
+    from qlearn.pages.page import render
 
     failures = _failures(comparison, search)
     return render(
+        __package__,
         "study.html",
         title=f"{'Tuning' if search else 'Comparison'} on {comparison.task}",
         about=_about(comparison),

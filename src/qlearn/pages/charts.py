@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qlearn.views.numbers import short
+from qlearn.pages.numbers import short
 
 COLOURS = 8  # page.css has .c0 to .c7
 _MOST_POINTS = 600

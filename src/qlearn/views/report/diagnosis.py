@@ -1,24 +1,20 @@
 """What went wrong in a run, in plain words."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from qlearn.agent import evaluation
 from qlearn.agent.agent import Agent
 from qlearn.errors import QlearnError
-from qlearn.views.curves import column
-from qlearn.views.grid import reachable
-from qlearn.views.numbers import number
-from qlearn.views.verdict import Verdict
+from qlearn.pages.numbers import number
+from qlearn.pages.parts import Finding
+from qlearn.views.grids.grid import reachable
+from qlearn.views.learning.curves import column
+from qlearn.views.learning.scores import Verdict
 
 _MORE_STEPS = "Take it further with qlearn resume and --steps."
-
-
-class Finding(NamedTuple):
-    title: str
-    text: str
 
 
 def diagnose(agent: Agent, verdict: Verdict) -> list[Finding]:

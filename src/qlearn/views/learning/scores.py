@@ -4,13 +4,15 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from qlearn.agent import evaluation
 from qlearn.agent.agent import Agent
 from qlearn.agent.evaluation import Evaluation
 from qlearn.errors import QlearnError
 from qlearn.summary import Exact, summarise
 from qlearn.tasks.stepping import Stepper
-from qlearn.views import episode
+from qlearn.views.play import episode
 
 EPISODES = 100
 SECONDS = 0.5  # for a trial episode and for random play; the score gets three times this
@@ -41,6 +43,16 @@ def judge(agent: Agent) -> Verdict:
         summary = summarise(agent, max(episodes, 1))
         return Verdict(summary.score, summary.random, summary.exact)
     return Verdict(agent.evaluate(episodes), _random_play(agent)) if episodes else Verdict()
+
+
+def action_shares(agent: Agent, counts: np.ndarray) -> list[tuple[str, float]]:
+    shown = episode.leading(counts)
+    shares = [(agent.task.action_names[a], counts[a] / counts.sum()) for a in shown]
+    if len(shown) < len(counts):
+        shares.append(
+            (f"{len(counts) - len(shown):,} others", 1 - counts[shown].sum() / counts.sum())
+        )
+    return shares
 
 
 def _affordable_episodes(agent: Agent) -> int:

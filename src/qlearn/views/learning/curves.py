@@ -3,9 +3,9 @@
 import math
 
 from qlearn.agent.agent import Agent
-from qlearn.views.charts import Chart, Line
-from qlearn.views.numbers import number
-from qlearn.views.verdict import Verdict
+from qlearn.pages.charts import Chart, Line
+from qlearn.pages.numbers import number
+from qlearn.views.learning.scores import Verdict
 
 _EXACT = "Earned, computed exactly"
 

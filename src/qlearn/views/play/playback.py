@@ -10,11 +10,11 @@ from rich.live import Live
 from rich.text import Text
 
 from qlearn.agent.agent import Agent
+from qlearn.pages.numbers import number
 from qlearn.tasks import pong
 from qlearn.tasks.maze import COLOURS, Maze
-from qlearn.views import episode
-from qlearn.views.episode import Moment
-from qlearn.views.numbers import number
+from qlearn.views.play import episode
+from qlearn.views.play.episode import Moment
 
 _BAR = 24  # characters
 

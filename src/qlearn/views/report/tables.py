@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from qlearn.agent.agent import Agent
-from qlearn.views import diagnosis, episode
-from qlearn.views import grid as grids
-from qlearn.views.grid import Grid
+from qlearn.views.grids import grid as grids
+from qlearn.views.grids.grid import Grid
+from qlearn.views.play import episode
+from qlearn.views.report import diagnosis
 
 MOST_TILES = 160_000  # whose values surely fit in a page
 _MOST_BYTES = 3_000_000

@@ -12,10 +12,10 @@ from qlearn.agent import evaluation
 from qlearn.agent.agent import Agent
 from qlearn.agent.seeds import Stream, derive
 from qlearn.errors import QlearnError, missing_extra
+from qlearn.pages.numbers import number
 from qlearn.tasks.compiled import CompiledEnv
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
-from qlearn.views.numbers import number
 
 MOST_ACTIONS = 8  # that are shown side by side
 

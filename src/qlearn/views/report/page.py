@@ -6,20 +6,22 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from qlearn import learners
 from qlearn.agent.agent import Agent
 from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.settings import to_text
 from qlearn.errors import QlearnError
-from qlearn.views import episode, files, film, heatmap, page, terminal
-from qlearn.views.curves import column, curves
-from qlearn.views.diagnosis import Finding, diagnose
-from qlearn.views.grid import Grid, grid_of
-from qlearn.views.numbers import number
-from qlearn.views.recipe import recipe
-from qlearn.views.verdict import EPISODES, Verdict, judge
+from qlearn.pages import page
+from qlearn.pages.numbers import number
+from qlearn.pages.parts import Finding
+from qlearn.views import files, terminal
+from qlearn.views.grids.grid import Grid, grid_of
+from qlearn.views.learning.curves import column, curves
+from qlearn.views.learning.scores import EPISODES, Verdict, action_shares, judge
+from qlearn.views.play import film
+from qlearn.views.report import tables
+from qlearn.views.report.diagnosis import diagnose
+from qlearn.views.report.recipe import recipe
 
 NAME = "report.html"
 
@@ -45,6 +47,7 @@ def write(agent: Agent, path: str | os.PathLike) -> tuple[Path, list[Finding]]:
     is_maze = grid is not None and grid.maze is not None  # whose map plays the route itself
     commands, notes = recipe(agent)
     html = page.render(
+        __package__,
         "report.html",
         title=f"{learners.NAMES[agent.algo]} on {agent.task.name}",
         agent=agent,
@@ -63,16 +66,6 @@ def write(agent: Agent, path: str | os.PathLike) -> tuple[Path, list[Finding]]:
         **_table_views(agent, verdict, grid),
     )
     return files.write(path, html), findings
-
-
-def action_shares(agent: Agent, counts: np.ndarray) -> list[tuple[str, float]]:
-    shown = episode.leading(counts)
-    shares = [(agent.task.action_names[a], counts[a] / counts.sum()) for a in shown]
-    if len(shown) < len(counts):
-        shares.append(
-            (f"{len(counts) - len(shown):,} others", 1 - counts[shown].sum() / counts.sum())
-        )
-    return shares
 
 
 def _gaps(verdict: Verdict) -> list[Finding]:
@@ -147,13 +140,13 @@ def _table_views(agent: Any, verdict: Verdict, grid: Grid | None) -> dict[str, A
     q = verdict.exact.q if verdict.exact else agent.q_table if agent.algo == "q" else None
     if q is None:
         return views
-    if grid and grid.letters.size <= heatmap.MOST_TILES:
-        views["map"] = heatmap.map_data(agent, grid, q)
+    if grid and grid.letters.size <= tables.MOST_TILES:
+        views["map"] = tables.map_data(agent, grid, q)
     elif grid:
         from qlearn.views import plots
 
         views["still"] = plots.as_address(plots.values(agent))
-    return views | {"table": heatmap.q_table(agent, grid, q)}
+    return views | {"table": tables.q_table(agent, grid, q)}
 
 
 def _settings(agent: Agent) -> list[tuple[str, str, bool, str]]:
@@ -170,6 +163,6 @@ def _settings(agent: Agent) -> list[tuple[str, str, bool, str]]:
 
 def _maze_file(agent: Agent) -> str | None:
     text = agent.task.description.maze
-    if not text or len(text) > 2 * heatmap.MOST_TILES:
+    if not text or len(text) > 2 * tables.MOST_TILES:
         return None
     return "data:text/plain;base64," + base64.b64encode(text.encode()).decode()

@@ -1,0 +1,1 @@
+"""Tasks whose states lie on a grid, as text, as a heat map and as the data of a page."""

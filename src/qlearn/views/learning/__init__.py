@@ -1,0 +1,1 @@
+"""How well an agent learned: its fresh scores and its curves."""

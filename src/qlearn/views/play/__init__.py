@@ -1,0 +1,1 @@
+"""One greedy episode, in the terminal or as pictures."""

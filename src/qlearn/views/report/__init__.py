@@ -1,0 +1,5 @@
+"""A run as one HTML page."""
+
+from qlearn.views.report.page import report
+
+__all__ = ["report"]
