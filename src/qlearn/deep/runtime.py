@@ -1,59 +1,124 @@
-"""How JAX is set up for this machine."""
+"""How qlearn's programs are compiled and run, leaving the user's own JAX settings as they are."""
 
 import functools
 import os
 import platform
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Generic, ParamSpec, TypeVar
 
 import jax
 import numpy as np
-import platformdirs
 
-from qlearn.deep.config import StaticConfig
+from qlearn.deep import code_cache
+from qlearn.errors import QlearnError, require_memory
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# PRIVATE API: XLA's options, which may change between its releases. Both are for speed alone.
+# Wide vectors halve the optimiser's time.
+_WIDE_VECTORS: dict[str, str | int] = {"xla_cpu_prefer_vector_width": 512}
+# Sharing small operations among cores halves their speed.
+_IN_TURN: dict[str, str | int] = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
-def configure() -> None:
-    # Handing a small call to another thread takes three times as long as making it.
-    if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
-    # A matrix product allocates as it runs, and takes up to five times as long on fresh pages.
-    # Once glibc has freed one block this large, it keeps smaller ones for reuse (see mallopt(3)).
-    np.empty(30_000_000, np.uint8)
-    _keep_compiled_code()
+@contextmanager
+def scope() -> Iterator[None]:
+    """The settings that qlearn's JAX code is written for. They hold in this thread alone."""
+    _start_backend()
+    with (
+        jax.enable_x64(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
 
 
-def learning_program(function: Callable[..., Any], design: StaticConfig, *fixed: Any) -> Any:
-    """Compile `function(design, *fixed, knobs, state, ...)`, to change its state in place."""
-    # Without images, an operation is so small that sharing them among cores halves the speed.
-    in_turn = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-    options = {} if design.shape.inputs.images else in_turn
-    bound = functools.partial(function, design, *fixed)
-    return jax.jit(bound, donate_argnums=1, compiler_options=options)
+class Program(Generic[P, R]):
+    """Like `jax.jit`, but traced within `scope` and kept in qlearn's cache."""
+
+    def __init__(self, function: Callable[P, R], donate: tuple[int, ...], small: bool) -> None:
+        self._jitted = jax.jit(function, donate_argnums=donate)
+        self._options = _WIDE_VECTORS | (_IN_TURN if small else {})
+        self._compiled: dict[Hashable, Callable[P, R]] = {}
+
+    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
+        compiled = self.compiled(*arguments, **keywords)
+        if jax.config.jax_enable_x64:  # type: ignore[attr-defined]
+            with scope():
+                return compiled(*arguments, **keywords)
+        return compiled(*arguments, **keywords)
+
+    def compiled(self, *arguments: P.args, **keywords: P.kwargs) -> Callable[P, R]:
+        """The program for arguments like these. It is quicker to call, and takes 32-bit arrays."""
+        leaves, structure = jax.tree.flatten((arguments, keywords))
+        key = structure, *[(np.shape(x), getattr(x, "dtype", type(x))) for x in leaves]
+        if key not in self._compiled:
+            with scope():
+                lowered = self._jitted.lower(*arguments, **keywords)
+                self._compiled[key] = code_cache.compile_or_load(lowered, self._options)
+        return self._compiled[key]
+
+
+def jit(
+    function: Callable[P, R], donate: tuple[int, ...] = (), small: bool = True
+) -> Program[P, R]:
+    """The arguments at `donate` are changed in place. A `small` program keeps to one core."""
+    return Program(function, donate, small)
 
 
 @functools.cache
 def multiplies_bfloat16() -> bool:
     """With instructions for it, a CPU does so twice as fast as float32, and without them at half
-    the speed. A GPU narrows float32 products by itself."""
-    if jax.default_backend() != "cpu" or platform.machine() not in ("x86_64", "AMD64"):
+    the speed. A GPU lowers the precision of float32 products by itself."""
+    if device().platform != "cpu" or platform.machine() not in ("x86_64", "AMD64"):
         return False
     from llvmlite import binding  # a tenth of a second, which small networks never pay
 
     return bool(binding.get_host_cpu_features().get("avx512bf16"))
 
 
-def _keep_compiled_code() -> None:
-    """On a small task, compiling is most of the wait. The cache goes in the user's cache folder,
-    unless JAX has been given one or there is none to write to."""
-    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
-        folder = platformdirs.user_cache_path("qlearn") / "jax"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError:
-            return
-        if not os.access(folder, os.W_OK):
-            return
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+def device() -> jax.Device:
+    _start_backend()
+    return jax.devices()[0]
+
+
+def free_device_memory() -> int | None:
+    """In bytes. None where the device uses the host's memory."""
+    memory = device().memory_stats() or {}
+    return memory["bytes_limit"] - memory["bytes_in_use"] if "bytes_limit" in memory else None
+
+
+def require_device_memory(size: float, what: str, fix: str) -> None:
+    free = free_device_memory()
+    if free is None:
+        require_memory(size, what, fix)
+    elif size > 0.9 * free:
+        raise QlearnError(
+            f"{what} needs {size / 1e9:,.1f} GB, and the GPU has {free / 1e9:,.1f} GB free. {fix}"
+        )
+
+
+@functools.cache
+def _start_backend() -> None:
+    # A matrix product allocates as it runs, and takes up to five times as long on fresh pages.
+    # Once glibc has freed one block this large, it keeps smaller ones for reuse (see mallopt(3)).
+    np.empty(30_000_000, np.uint8)
+    # Handing a small call to another thread takes three times as long as making it. JAX reads
+    # this option once, as its CPU backend starts, so it is the one that can't be scoped.
+    option = "jax_cpu_enable_async_dispatch"
+    before = jax.config.values[option]
+    jax.config.update(option, before and option.upper() in os.environ)
+    try:
+        jax.devices()
+    finally:
+        jax.config.update(option, before)
+
+
+def configure() -> None:
+    _start_backend()
+
+
+def learning_program(function, design, *fixed):
+    return jax.jit(functools.partial(function, design, *fixed), donate_argnums=1)
