@@ -3,8 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from qlearn.agent import display
 from qlearn.errors import QlearnError
-from qlearn.tasks.builtin import register_with_gymnasium
+from qlearn.tasks.registry import register_with_gymnasium
 
 if TYPE_CHECKING:
     from qlearn.agent.agent import Agent
@@ -68,4 +69,9 @@ def __dir__() -> list[str]:
     return __all__
 
 
+def _as_html(agent: object) -> str:
+    return importlib.import_module("qlearn.views.notebook").as_html(agent)
+
+
 register_with_gymnasium()
+display.set_renderer(_as_html)

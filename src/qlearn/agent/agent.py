@@ -1,90 +1,144 @@
-"""What every learner offers its user. A learner fills in the abstract methods at the end."""
+"""What users hold. Each learner is a subclass that says how its parts are made."""
 
 import abc
 import dataclasses
-import importlib
-import numbers
+import inspect
+import math
 import os
-import sys
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from qlearn.agent import evaluation, loop
+from qlearn.agent import display, driver, games, interrupts, progress, saving
+from qlearn.agent import rules as own_rules
 from qlearn.agent.arrays import Arrays, reading
-from qlearn.agent.evaluation import Evaluation, greedy
+from qlearn.agent.environment_source import EnvironmentSource
+from qlearn.agent.episodes import Episode, EpisodeCallback, EpisodeLog
+from qlearn.agent.evaluation import CAP, Evaluation
+from qlearn.agent.evaluators import Arena, EpisodeEvaluator, TargetScore
+from qlearn.agent.loop import Callback, Loop, Training
 from qlearn.agent.metrics import Row
+from qlearn.agent.own_loop import OwnLoop
+from qlearn.agent.parts import Evaluator, Learner, Policy, Rollouts, Source
+from qlearn.agent.position import Plan, Position
+from qlearn.agent.rollouts import EnvironmentRollouts
 from qlearn.agent.run import CHECKPOINT, Contents, RunFolder
 from qlearn.agent.seeds import Stream, derive
-from qlearn.agent.settings import Settings
+from qlearn.agent.settings import Settings, whole_number
 from qlearn.errors import DivergedError, QlearnError
+from qlearn.tasks.environments import open_environments
 from qlearn.tasks.observations import read_batch
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
-_LIBRARIES = ("qlearn", "gymnasium", "numpy", "numba", "jax", "equinox", "optax", "ale_py")
+SettingsT = TypeVar("SettingsT", bound=Settings, covariant=True)
+PolicyT = TypeVar("PolicyT", bound=Policy, covariant=True)
+LearnerT = TypeVar("LearnerT", bound=Learner, covariant=True)
+
+MOST_EPISODES = 100_000_000
+_TRAINING_CAP = 2000  # steps in an episode of an evaluation during training, with no time limit
+_LARGE_OBSERVATION = 4096  # numbers
+# Learning runs compiled code, so overriding one of these would change nothing in it.
+_NEVER_CALLED = ("act", "update", "q_values", "evaluate", "reset", *own_rules.NETWORK_RULES)
 
 
-class Agent(abc.ABC):
+class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     algo: ClassVar[str]
+    tabular: ClassVar[bool]
     settings_type: ClassVar[type[Settings]]
-    settings: Any  # of `settings_type`, with the defaults filled in
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__module__.startswith("qlearn."):
+            about = inspect.cleandoc(cls.__doc__ or "")
+            cls.__doc__ = f"{about}\n\nSettings, as keywords:\n{cls.settings_type.manual()}"
+            return
+        for name in vars(cls).keys() & {*_NEVER_CALLED, *(f"_{name}" for name in _NEVER_CALLED)}:
+            raise QlearnError(
+                f"{cls.__name__} overrides {name}, which learning never calls. Pass a function as "
+                "target=, exploration= or loss= instead, or write a loop with act and update."
+            )
 
     def __init__(
         self,
-        task: Any,
+        task: object,
         *,
-        task_args: dict[str, Any] | None = None,
-        eval_task: Any = None,
-        **settings: Any,
+        task_args: Mapping[str, object] | None = None,
+        eval_task: object = None,
+        opponent: object = None,
+        **keywords: object,
     ) -> None:
-        chosen = self.settings_type.of(type(self).__name__, settings)
-        self._begin(Task.open(task, task_args), eval_task)
-        self.given = {k: getattr(chosen, k) for k, value in settings.items() if value is not None}
-        self.settings = self._fill_defaults(chosen.filled(gamma=self.task.usual_gamma))
-        self._build(None)
+        rules, given = own_rules.split(keywords)
+        for name in rules.keys() - self.rule_names():
+            raise QlearnError(f"A table has no {name}. Drop it, or use algo='dqn'.")
+        chosen = self.settings_type.of(self.title, given)
+        opened = Task.open(task, task_args)
+        opened = opened.with_actions(chosen.action_bins, factored=False if self.tabular else None)
+        opened = opened.unmasked() if chosen.ignore_mask else opened
+        second = None if eval_task is None else opened.open_beside(eval_task)
+        self._begin(opened, second, opponent, rules)
+        self.recorded_rules = {name: own_rules.name_of(rule) for name, rule in rules.items()}
+        self.given = {name: getattr(chosen, name) for name in given}
+        self.settings = self._defaults(chosen.filled(gamma=opened.usual_gamma), restoring=False)
+        self._policy = self._make_policy(None)
 
-    def _begin(self, task: Task, eval_task: Any) -> None:
-        self.task = task
-        self.eval_task = task if eval_task is None else Task.open(eval_task)
-        task.require_same_spaces(self.eval_task.description)
-        self.position = loop.Position()
+    def _begin(
+        self, task: Task, eval_task: Task | None, opponent: object, rules: own_rules.Rules
+    ) -> None:
+        self.task, self.eval_task, self.rules = task, eval_task or task, rules
+        self.opponent = self._checked_opponent(opponent)
+        self.position = Position()
         self.metrics: list[Row] = []
         self.snapshots: dict[int, np.ndarray] = {}  # of a table, by step
         self.folder: RunFolder | None = None  # where learning saves as it goes
         self._folders: dict[Path, RunFolder] = {}
-        self._origin = Path()
-        self._stored: Arrays | None = None  # a checkpoint that hasn't been needed yet
-        self._ready = False
-        self._spoiled: DivergedError | None = None
-        self._lanes: list[Stepper] = []
+        self._loaded: saving.Loaded | None = None  # until its checkpoint has been needed
+        self._training: Training | None = None
+        self._own_loop: OwnLoop | None = None
+        self._rollouts: dict[tuple[Task, bool], Rollouts] = {}
+        self._diverged: DivergedError | None = None
 
     @classmethod
     def restore(
-        cls, folder: RunFolder, saved: Contents, task: Task, eval_task: Any, **extras: Any
+        cls,
+        folder: RunFolder,
+        saved: Contents,
+        task: Task,
+        eval_task: Task | None,
+        rules: own_rules.Rules,
+        opponent: object = None,
     ) -> Self:
         """The agent that a run folder holds. Users call `qlearn.load`."""
         self = cls.__new__(cls)
-        self._begin(task, eval_task)
-        self._folders[folder.path], self._origin = folder, folder.shown
-        self._take_extras(saved.description, **extras)
+        self._begin(task, eval_task, opponent, rules)
+        self._folders[folder.path] = folder
+        self.recorded_rules = dict(saved.description.rules)
+        own_rules.require_recorded(rules, self.recorded_rules)
+        if "encoder" in self.recorded_rules:  # the other rules play no part in acting
+            own_rules.require_named(rules, {"encoder": self.recorded_rules["encoder"]})
         with reading(folder.shown):
-            self.settings = cls.settings_type(**saved.description["settings"])
-            self.given = {name: getattr(self.settings, name) for name in saved.description["given"]}
-            filled = self._fill_defaults(self.settings.filled(gamma=1), check_only=True)
-            if filled != self.settings:
-                raise ValueError("settings are missing")
-            self.position = loop.Position(**saved.position)
-            self.snapshots = {
-                int(step): table
-                for step, table in sorted(saved.snapshots.items(), key=lambda item: int(item[0]))
-                if int(step) <= self.steps
-            }
-            self._build(saved.policy)
-        self.metrics, self._stored = saved.metrics, saved.checkpoint
+            settings = cls.settings_type.restored(saved.description.settings)
+            self.settings = self._defaults(settings, restoring=True)
+            self.given = {name: getattr(self.settings, name) for name in saved.description.given}
+            self.position, self.metrics = saved.position, saved.metrics
+            self.snapshots = {s: q for s, q in saved.snapshots.items() if s <= self.steps}
+            self._policy = self._make_policy(saved.policy)
+        self._loaded = saving.Loaded(folder.shown, saved.checkpoint, saved.description)
         return self
+
+    # What it is
+
+    @classmethod
+    def rule_names(cls) -> tuple[str, ...]:
+        return own_rules.TABLE_RULES if cls.tabular else own_rules.NETWORK_RULES
+
+    @property
+    def title(self) -> str:
+        return type(self).__name__
 
     @property
     def steps(self) -> int:
@@ -93,223 +147,416 @@ class Agent(abc.ABC):
 
     @property
     def stopped(self) -> str | None:
-        """Why a run with no length ended: solved, stopped improving, or reached the cap."""
+        """Why a run with no number of steps ended, such as "solved"."""
         return self.position.stopped
 
-    def learn(self, steps: int | None = None, callback: loop.Callback | None = None) -> Self:
-        """Learn for that many more steps, or with no number finish the planned run.
+    @property
+    def episodes(self) -> list[Episode]:
+        """A row for each training episode. A very long run keeps evenly spaced ones."""
+        return list(self.episode_log.as_dicts())
 
-        `callback` is given each new row of `metrics`, and stops the run by returning True.
+    @cached_property
+    def episode_log(self) -> EpisodeLog:
+        if self._loaded is None:
+            return EpisodeLog()
+        with reading(self._loaded.path):
+            return saving.read_episodes(self._loaded.checkpoint)
+
+    @property
+    def policy(self) -> PolicyT:
+        """What acts: the best policy so far, or the latest where none is kept."""
+        training: Any = self._training  # which holds this agent's own kinds of part
+        if training is None:
+            return self._policy
+        return training.evaluator.best or training.learner.policy
+
+    @property
+    def learner(self) -> LearnerT:
+        training: Any = self.prepare()
+        return training.learner
+
+    @property
+    def has_memory(self) -> bool:
+        return self._policy.has_memory
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self._plan()
+
+    def notes(self) -> list[str]:
+        """Sentences for the summary, on how the task was read and stepped."""
+        source = self._training and self._training.source
+        stepped = source.environments if isinstance(source, EnvironmentSource) else None
+        notes = [self.task.actions.note(), *(stepped.notes() if stepped else [])]
+        return [note for note in notes if note]
+
+    def __repr__(self) -> str:
+        return f"<{self.title} on {self.task.name}, {self.steps:,} steps>"
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self)
+
+    # Acting
+
+    def act(self, obs: object, mask: object = None, *, explore: bool = False) -> Any:
+        """The greedy action, in the environment's own terms. A batch gives an array of them.
+
+        With `explore`, the action that training would take, for a loop that calls `update`.
         """
-        at = self.position
-        if steps is not None:
-            steps = Settings(steps=steps).steps if steps != 0 else 0
-            if not at.span and self.settings.steps is None and steps:
-                self.settings = dataclasses.replace(self.settings, steps=steps)
-        if self._spoiled:
-            raise self._spoiled
-        if steps == 0:
-            return self
-        self.prepare()
-        if steps:
-            at.goal, at.stopped = at.steps + loop.round_up(steps, self.plan.stride), None
-        planned = loop.round_up(self.settings.steps or 0, self.plan.stride)
-        try:
-            loop.learn(self, at.goal if steps else max(at.goal, planned) or None, callback)
-        except DivergedError as error:
-            self._spoiled = error
-            raise
-        return self
-
-    def prepare(self) -> None:
-        """Fix the schedules and set up what training needs. `learn` calls this."""
-        if self._ready:
-            return
-        if self._stored is None and self.steps:
+        if explore:
+            return (self._own_loop or self._open_own_loop()).act(obs, mask)
+        task, policy = self.task, self.policy
+        leaves, batched = read_batch(task.leaves, obs)
+        if mask is None:
+            mask = task.mask_in(obs)
+        if mask is None and policy.needs_mask:
             raise QlearnError(
-                f"{self._origin} has no {CHECKPOINT}, so it can act but not learn on. "
-                "Put that file back."
+                "This agent learned with action masks, and its values for illegal actions mean "
+                "nothing. Give the mask: agent.act(obs, mask)."
             )
-        at = self.position
-        if not at.span:
-            at.span = self.settings.steps or self.plan.usual_span
-            at.review_at = loop.next_review(0, at.span, self.plan)
-        self._prepare()
-        if self._stored is not None:
-            with reading(self._origin):
-                self._restore_checkpoint(self._stored)
-        self._ready, self._stored = True, None
+        legal = None if mask is None else task.actions.read_masks(mask, len(leaves[0]))
+        chosen = policy.act(leaves, legal)
+        if batched:
+            return task.actions.batch(chosen)
+        index = chosen.tolist()[0]
+        return task.actions.value(tuple(index) if task.actions.factored else index)
 
-    def act(self, obs: Any, mask: Any = None) -> Any:
-        """The greedy action, in the environment's own terms. A batch gives an array of them."""
-        arrays, batched = read_batch(self.task.leaves, obs)
-        actions = self.task.actions
-        legal = None
-        if mask is not None:
-            masks: Any = mask if batched else [mask]
-            if np.isscalar(masks) or len(masks) != len(arrays[0]):
-                raise QlearnError("Give one mask for each observation in the batch.")
-            legal = np.array([actions.read_mask(each) for each in masks])
-        chosen = self._choose(arrays, legal)
-        return actions.values[chosen] if batched else actions.value(chosen[0])
-
-    def q_values(self, obs: Any) -> np.ndarray:
+    def q_values(self, obs: object) -> np.ndarray:
         """One value for each action, in the task's reward units. A batch gives a row each."""
-        arrays, batched = read_batch(self.task.leaves, obs)
-        values = np.array(self._values(arrays))
+        leaves, batched = read_batch(self.task.leaves, obs)
+        values = np.array(self.policy.q_values(leaves))
         return values if batched else values[0]
 
-    def reset(self) -> None:  # noqa: B027
+    def reset(self) -> None:
         """A new episode begins. An agent that remembers earlier observations forgets them."""
+        self.policy.reset()
+        if self._own_loop:
+            self._own_loop.end_episode()
+
+    # Learning
+
+    def learn(
+        self,
+        steps: int | None = None,
+        callback: Callback | None = None,
+        *,
+        on_episode: EpisodeCallback | None = None,
+        quiet: bool = False,
+    ) -> Self:
+        """Learn for that many more steps, or with no number finish the planned run.
+
+        `callback` is given each new row of `metrics`, and `on_episode` each new row of `episodes`
+        with the episode's last `info`. Either stops the run by returning True.
+        """
+        if steps == 0 and not self._diverged:
+            return self
+        loop = self.loop(steps, callback)
+        training, folder = self.prepare(), self.folder
+        total = self.position.goal if steps else self.settings.steps
+        saver = driver.Saver(
+            (lambda: self.save(folder.path)) if folder else None, lambda: training.learner.nbytes
+        )
+        training.episode_log.callback = on_episode
+        try:
+            with (
+                interrupts.deferred(),
+                folder.held() if folder else nullcontext(),
+                progress.silenced(quiet),
+                progress.bar(f"{self.title} on {self.task.name}", total) as show,
+            ):
+                driver.drive(training, loop, saver, show)
+        except DivergedError as error:
+            self._diverged = error
+            raise
+        finally:
+            training.episode_log.callback = None
+        return self
+
+    def loop(self, steps: int | None = None, callback: Callback | None = None) -> Loop:
+        """`learn` as a generator of requests, for a caller that answers them itself."""
+        if self._diverged:
+            raise self._diverged
+        at, steps = self.position, Settings(steps=steps).steps
+        if steps and not at.schedule_length and not self.settings.has_length:
+            self.settings = dataclasses.replace(self.settings, steps=steps)
+        self._follow_changes()
+        training, self._own_loop = self.prepare(), None
+        if steps:
+            at.goal = at.steps + self.plan.round_up(steps)
+            return training.run(at.goal, callback, further=True)
+        planned = self.plan.round_up(self.settings.steps or 0)
+        goal = max(planned, at.goal if planned or at.goal > at.steps else 0)
+        return training.run(goal or None, callback)
+
+    def update(
+        self,
+        obs: object,
+        action: object,
+        reward: object,
+        next_obs: object,
+        terminated: object,
+        truncated: object = False,
+        next_mask: object = None,
+    ) -> None:
+        """Learn from one step of a loop of your own."""
+        own_loop = self._own_loop or self._open_own_loop()
+        try:
+            own_loop.update(obs, action, reward, next_obs, terminated, truncated, next_mask)
+        except DivergedError as error:
+            self._diverged, self._own_loop = error, None
+            raise
+
+    def prepare(self) -> Training:
+        """Fix the schedules and make the parts that training needs. `learn` calls this."""
+        if self._training:
+            return self._training
+        own_rules.require_named(self.rules, self.recorded_rules)
+        loaded, at = self._loaded, self.position
+        if loaded and loaded.checkpoint is None and self.steps:
+            raise QlearnError(
+                f"{loaded.path} has no {CHECKPOINT}, so it can act but not learn on. "
+                "Put that file back."
+            )
+        if not at.schedule_length:
+            at.schedule_length = self.settings.first_schedule_length(self.plan.schedule_length)
+            at.evaluate_at = self.plan.next_evaluation(0, at.schedule_length)
+        learner = self._make_learner(self._policy)
+        source, evaluator = self._make_source(learner), self._evaluator_for(learner)
+        training = Training(
+            learner, source, evaluator, self.settings, self.plan, at, self.episode_log, self.metrics
+        )
+        if loaded:
+            loaded.restore(training, self.task, self.eval_task)
+        self._training, self._loaded = training, None
+        return training
+
+    def start_from(self, policy: Arrays) -> None:
+        """Begin this new run from another's policy. Users give `start_from` to `train`."""
+        self._policy, self.position.warm_start = self._make_policy(policy), True
+
+    def _open_own_loop(self) -> OwnLoop:
+        if self._diverged:
+            raise self._diverged
+        fresh = not self.position.schedule_length
+        if fresh and "envs" in self.settings.names() and "envs" not in self.given:
+            self.settings = self.settings.changed(envs=1)
+            self.plan = self._plan()
+        self._own_loop, self.position.stopped = OwnLoop(self.task, self.prepare()), None
+        return self._own_loop
+
+    def _follow_changes(self) -> None:
+        """The user may have changed a task's object since the parts were made from it."""
+        if not sum(task.refresh() for task in {self.task, self.eval_task}):
+            return
+        self._rollouts.clear()
+        self.position.stopped = None
+        if training := self._training:
+            training.source.close()
+            training.source = self._make_source(training.learner)
+            training.evaluator, training.stale = self._evaluator_for(training.learner), True
+
+    # Evaluating
 
     def evaluate(
-        self, episodes: int = 100, *, seed: int | None = None, max_steps: int | None = None
+        self,
+        episodes: int = 100,
+        *,
+        seed: int | None = None,
+        max_steps: int | None = None,
+        opponent: object = None,
+        seconds: float = math.inf,
     ) -> Evaluation:
         """Play greedy episodes that training never saw. Where the task has no time limit, they
-        are cut off at `max_steps`, or 10,000."""
-        for name, value in {"episodes": episodes, "max_steps": max_steps}.items():
-            if value is not None and not (
-                isinstance(value, numbers.Integral) and 1 <= value <= 1e8
-            ):
-                raise QlearnError(f"{name} must be a whole number from 1 to 100,000,000.")
+        are cut off at `max_steps`, or 10,000. After `seconds`, no more episodes begin.
+
+        In a game, they are against random play or the `opponent`, from each seat in turn.
+        """
+        return self._play(self.policy, episodes, seed, max_steps, opponent, seconds)
+
+    def evaluate_random_play(
+        self, episodes: int | None = None, *, seconds: float = math.inf
+    ) -> Evaluation:
+        """The score to beat: by default 100 episodes of random legal actions, or fewer if they are
+        long."""
+        if episodes is None:
+            first = self._play(None, 3, seconds=seconds)
+            episodes = min(100, int(20_000 / first.lengths.mean()))
+            if episodes <= 3:
+                return first
+        return self._play(None, episodes, seconds=seconds)
+
+    def _play(
+        self,
+        policy: Policy | None,
+        episodes: int,
+        seed: int | None = None,
+        max_steps: int | None = None,
+        opponent: object = None,
+        seconds: float = math.inf,
+    ) -> Evaluation:
+        episodes = whole_number("episodes", episodes, MOST_EPISODES)
         seed = self.settings.seed if seed is None else Settings(seed=seed).seed
-        played = self._evaluate(episodes, derive(seed, Stream.EVALUATION), max_steps or self._cap)
-        return self._with_figures(played)
+        self._follow_changes()
+        task = self.eval_task
+        cap = (task.time_limit or CAP) if max_steps is None else max_steps
+        cap = whole_number("max_steps", cap, max(MOST_EPISODES, task.time_limit or 0))
+        rollouts = self.rollouts(task, training=False)
+        if rival := self._checked_opponent(opponent):
+            rollouts = EnvironmentRollouts(task, 1, self.settings.gamma, rival, self.end_episodes)
+        played = rollouts.play(policy, episodes, derive(seed, Stream.EVALUATION), cap, seconds)
+        own = task.functional.figures(played.returns, played.terminated) if task.functional else {}
+        held_out = task is not self.task and task.model is None
+        return dataclasses.replace(played, figures=played.figures | own, held_out=held_out)
 
-    def evaluate_random_play(self) -> Evaluation:
-        """The score to beat: up to 100 episodes of random legal actions, fewer if they are long."""
-        seed = derive(self.settings.seed, Stream.EVALUATION)
-        first = self._evaluate_random(3, seed)
-        episodes = min(100, int(20_000 / first.lengths.mean()))
-        return self._with_figures(self._evaluate_random(episodes, seed) if episodes > 3 else first)
+    def rollouts(self, task: Task, training: bool) -> Rollouts:
+        if (task, training) not in self._rollouts:
+            self._rollouts[task, training] = self._make_rollouts(task, training)
+        return self._rollouts[task, training]
 
-    def save(self, path: str | os.PathLike) -> None:
+    def end_episodes(self) -> None:
+        """Call this on using the evaluation task's environment, which may be training's too."""
+        if self._training and self._shares_environment(self.eval_task):
+            self._training.source.end_episodes()
+            if self._own_loop:
+                self._own_loop.end_episode()
+
+    def _shares_environment(self, task: Task) -> bool:
+        return self.task.has_environment and task.single and task.env is self.task.env
+
+    def _checked_opponent(self, opponent: object) -> games.Opponent | None:
+        if opponent is not None and not self.task.game:
+            raise QlearnError(f"{self.task.name} is no two-player game. Drop opponent.")
+        return None if opponent is None else games.as_opponent(opponent)
+
+    def arena(self, task: Task) -> Arena:
+        """Scoring during training takes about a fifth of the time."""
+        large = max(leaf.size for leaf in task.leaves) >= _LARGE_OBSERVATION
+        share = 0.1 if large or not self._is_compiled(task) else 1
+        cap = task.time_limit or _TRAINING_CAP
+        return Arena(self.rollouts(task, training=True), cap, task.threshold, share, large)
+
+    def _evaluator_for(self, learner: Learner) -> Evaluator:
+        evaluator, target = self._make_evaluator(learner), self.settings.target_score
+        if target is None:
+            return evaluator
+        arena = self.arena(self.eval_task)
+        return TargetScore(evaluator, learner, arena, target, self.settings.seed)
+
+    # Saving and closing
+
+    def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run folder: a new or empty one, or one that holds this same run."""
-        if self._spoiled:
-            raise self._spoiled
-        checkpoint = self._checkpoint_arrays() if self._ready else self._stored
-        description = {
-            "algo": self.algo,
-            "task": self.task.description.to_json(),
-            "settings": dataclasses.asdict(self.settings),
-            "given": list(self.given),
-            "versions": {n: sys.modules[n].__version__ for n in _LIBRARIES if n in sys.modules},
-        }
+        if self._diverged:
+            raise self._diverged
+        second = None if self.eval_task is self.task else self.eval_task
+        description = saving.describe(
+            self.algo, self.task, second, self.settings, self.given, self.recorded_rules
+        )
+        checkpoint = None
+        if self._training:
+            self._training.learner.require_finite()
+            checkpoint = saving.checkpoint(self._training)
+            description.fingerprint = saving.fingerprint(self.task, self.eval_task)
+        elif self._loaded:
+            checkpoint = self._loaded.checkpoint
+            description.fingerprint = self._loaded.description.fingerprint
+        policy = self.policy.arrays()
         self._folder_at(path).write(
-            Contents(
-                description | self._describe_extras(),
-                dataclasses.asdict(self.position),
-                self.metrics,
-                {str(step): table for step, table in self.snapshots.items()},
-                self.policy_arrays(),
-                checkpoint,
-            )
+            Contents(description, self.position, self.metrics, self.snapshots, policy, checkpoint)
         )
 
-    def checkpoint_to(self, path: str | os.PathLike) -> None:
+    def checkpoint_to(self, path: str | os.PathLike[str]) -> None:
         """From now on, `learn` saves in this folder at intervals and when it ends."""
         folder = self._folder_at(path)
         if folder.is_new:
             self.save(path)
         self.folder = folder
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} on {self.task.name}, {self.steps:,} steps>"
-
-    def _repr_html_(self) -> str:
-        # Notebooks look for this method by name; it is the one place that reaches up to a view.
-        return importlib.import_module("qlearn.views.notebook").as_html(self)
-
-    def _folder_at(self, path: str | os.PathLike) -> RunFolder:
+    def _folder_at(self, path: str | os.PathLike[str]) -> RunFolder:
         folder = RunFolder(path)
         return self._folders.setdefault(folder.path, folder)
 
-    @property
-    def _cap(self) -> int:
-        return self.eval_task.time_limit or evaluation.CAP
+    def close(self) -> None:
+        """Close the environments that qlearn made. The agent makes new ones if it needs them."""
+        if self._training:
+            self._training.source.close()
+        for task in {self.task, self.eval_task}:
+            task.close()
+        self._rollouts.clear()
+        if training := self._training:  # its rollouts hold the closed environments
+            state, self._policy = training.evaluator.arrays(), self.policy
+            training.evaluator = self._evaluator_for(training.learner)
+            training.evaluator.restore(state)
 
-    def _with_figures(self, played: Evaluation) -> Evaluation:
-        rules = self.eval_task.functional
-        figures = rules.figures(played.returns, played.terminated) if rules else {}
-        return dataclasses.replace(played, figures=figures)
+    def __enter__(self) -> Self:
+        return self
 
-    def _play(self, actor: evaluation.Actor, lanes: int, episodes: int, seed: int, cap: int) -> Any:
-        """Evaluate in Python, on environments other than training's wherever there are others."""
-        task = self.eval_task
-        lanes = 1 if task.single else min(lanes, episodes)
-        while len(self._lanes) < lanes:
-            self._lanes.append(Stepper(task.make(), task.actions))
-        if task.single and self._ready and task.env is self.task.env:
-            self._abandon_episodes()
-        return evaluation.play(
-            self._lanes[:lanes], actor, episodes, seed=seed, gamma=self.settings.gamma, cap=cap
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # How a subclass makes its parts
+
+    @abc.abstractmethod
+    def _defaults(self, settings: Any, restoring: bool) -> SettingsT:
+        """Fill in a `settings_type`. When `restoring` a run, no environment may be made."""
+
+    @abc.abstractmethod
+    def _plan(self) -> Plan: ...
+
+    @abc.abstractmethod
+    def _make_policy(self, arrays: Arrays | None) -> PolicyT:
+        """A saved policy, or a new one."""
+
+    @abc.abstractmethod
+    def _make_learner(self, policy: Any) -> LearnerT:
+        """A learner that begins from a policy of `_make_policy`."""
+
+    def _make_source(self, learner: Any) -> Source:
+        parallel = getattr(self.settings, "parallel", None) or "auto"
+        return EnvironmentSource(
+            lambda: open_environments(self.task, self.plan.stride, parallel),
+            self.task.leaves,
+            learner,
+            self.position,
+            self.episode_log,
+            self.settings.seed,
         )
 
-    def _evaluate_random(self, episodes: int, seed: int) -> Evaluation:
-        actor = evaluation.random_actor(self.task.actions, seed)
-        return self._play(actor, 1, episodes, seed, self._cap)
+    def _make_rollouts(self, task: Task, training: bool) -> Rollouts:
+        """In `training` a JAX port may stand in, but a reported score is the task's own."""
+        # An environment may be costly to have many of, so evaluation has no more than training.
+        envs = 25 if task.compiled and not self.tabular else min(self.plan.stride, 25)
+        on_use = self.end_episodes if task is self.eval_task else lambda: None
+        return EnvironmentRollouts(task, envs, self.settings.gamma, self.opponent, on_use)
 
-    def _choose(self, arrays: list[np.ndarray], legal: np.ndarray | None) -> np.ndarray:
-        return greedy(self._values(arrays), legal)
+    def _make_evaluator(self, learner: Any) -> Evaluator:
+        def arena(task: Task) -> Arena | None:
+            """Playing in training's only environment would disturb it."""
+            playable = task.has_environment and not self._shares_environment(task)
+            return self.arena(task) if playable and not self.settings.textbook else None
 
-    def _take_extras(self, description: dict[str, Any], **extras: Any) -> None:
-        """Accept the user's own code that a run can't hold, named again."""
-        for name in extras:
-            raise QlearnError(f"This run has no {name}. Leave that out.")
+        return EpisodeEvaluator(
+            learner,
+            self.position,
+            self.metrics,
+            self._policy,
+            self.settings.seed,
+            training=arena(self.task),
+            held_out=None if self.eval_task is self.task else arena(self.eval_task),
+            keeps_best=not self.tabular,
+        )
 
-    def _describe_extras(self) -> dict[str, Any]:
-        return {}
-
-    @cached_property
-    def plan(self) -> loop.Plan:
-        return self._plan()
-
-    @abc.abstractmethod
-    def policy_arrays(self) -> Arrays:
-        """All that acting needs."""
-
-    @abc.abstractmethod
-    def _fill_defaults(self, settings: Any, check_only: bool = False) -> Any:
-        """With `check_only`, the settings come from a run, and no environment may be made."""
-
-    @abc.abstractmethod
-    def _build(self, policy: Arrays | None) -> None:
-        """Set up for acting, with a saved policy or a new one."""
+    def _is_compiled(self, task: Task) -> bool:
+        """Whether evaluation during training costs far less than a step of training."""
+        return False
 
     @abc.abstractmethod
-    def _values(self, arrays: list[np.ndarray]) -> np.ndarray:
-        """Q-values for a batch, given as one array for each part of the observation."""
+    def explain_steps(self, stepper: Stepper, count: int, seed: int) -> Iterator[object]:
+        """A few steps from an episode's start, with every number that their updates use."""
 
     @abc.abstractmethod
-    def _plan(self) -> loop.Plan: ...
+    def explain_notes(self) -> list[str]:
+        """Sentences on how to read those steps."""
 
-    @abc.abstractmethod
-    def _prepare(self) -> None:
-        """Set up for training from the start."""
 
-    @abc.abstractmethod
-    def _advance(self, count: int) -> None:
-        """Learn for `count` steps, and keep `position.steps` true even on an error."""
-
-    def _require_sound(self) -> None:  # noqa: B027
-        """Wait for any learning still under way, and raise DivergedError if it has diverged."""
-
-    @abc.abstractmethod
-    def _review(self, may_stop: bool) -> tuple[Row, str | None]:
-        """Measure. Returns a row of metrics, and the reason to stop if there is one."""
-
-    @abc.abstractmethod
-    def _evaluate(self, episodes: int, seed: int, cap: int) -> Evaluation: ...
-
-    @abc.abstractmethod
-    def _abandon_episodes(self) -> None:
-        """Close training's open episodes in Python environments as cut off."""
-
-    @abc.abstractmethod
-    def _checkpoint_arrays(self) -> Arrays: ...
-
-    @abc.abstractmethod
-    def _checkpoint_size(self) -> int: ...
-
-    @abc.abstractmethod
-    def _restore_checkpoint(self, arrays: Arrays) -> None: ...
+AnyAgent = Agent[Settings, Policy, Learner]

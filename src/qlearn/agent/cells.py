@@ -1,10 +1,9 @@
 """Users' text in a CSV file."""
 
 import re
-from typing import Any
 
 
-def inert(value: Any) -> Any:
+def inert(value: object) -> object:
     """A cell that no spreadsheet takes for a formula."""
     if not isinstance(value, str) or re.fullmatch(r"-\d+", value):
         return value

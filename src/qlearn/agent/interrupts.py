@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import FrameType
 
 # `timeout` and process managers pass one request on twice: to the process, and to its group.
 _ECHO_SECONDS = 0.5
@@ -29,7 +29,7 @@ def deferred() -> Iterator[None]:
 
     first = 0.0
 
-    def note(number: int, frame: Any) -> None:
+    def note(number: int, frame: FrameType | None) -> None:
         nonlocal first
         if not _received:
             first = time.monotonic()

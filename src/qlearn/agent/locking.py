@@ -5,20 +5,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from qlearn.errors import QlearnError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 LOCK = ".lock"
 
 
 class Folder:
-    def __init__(self, path: str | os.PathLike) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         self.shown = Path(os.path.expanduser(path))
         self.path = Path(os.path.realpath(self.shown))  # the environment may change directory
 
     @cached_property
-    def _lock(self) -> Any:
+    def _lock(self) -> "BaseFileLock":
         from filelock import FileLock
 
         return FileLock(self.path / LOCK, timeout=0)

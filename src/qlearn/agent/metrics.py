@@ -1,4 +1,4 @@
-"""The table of measurements that a run takes as it learns: one row for each review."""
+"""The table of measurements that a run takes as it learns: one row for each evaluation."""
 
 import contextlib
 import csv
@@ -13,24 +13,17 @@ from qlearn.errors import QlearnError, import_extra
 
 Row = dict[str, float]  # a measurement that wasn't taken is absent
 
-COLUMNS = {
-    "steps": "Environment steps so far",
-    "seconds": "Time spent learning so far",
-    "epsilon": "The share of steps that explore",
-    "episodes": "Training episodes that ended since the row before",
-    "train_return": "Their mean return, exploration included",
-    "error": "The mean size of the error (target minus prediction) since the row before",
-    "largest_reward": "The size of the largest reward seen so far",
-    "score": "The mean return of the latest policy in evaluation",
-    "predicted": "The value that the latest policy predicts at the start of an episode",
-    "earned": "The discounted return that it really earns from there",
-    "policy_value": "The same, computed exactly from a known model",
-}
+_FIRST_COLUMNS = (
+    *("steps", "seconds", "epsilon", "episodes", "train_return", "error", "largest_reward"),
+    *("score", "predicted", "earned", "policy_value"),
+)
 
 
 def to_csv(rows: list[Row]) -> bytes:
+    """A part may add any column, which then follows the usual ones."""
+    others = sorted({name for row in rows for name in row}.difference(_FIRST_COLUMNS))
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS)
+    writer = csv.DictWriter(text, [*_FIRST_COLUMNS, *others])
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue().encode()
@@ -38,7 +31,7 @@ def to_csv(rows: list[Row]) -> bytes:
 
 def from_csv(data: bytes) -> list[Row]:
     return [
-        {name: _number(name, row[name]) for name in COLUMNS if row[name] or name == "steps"}
+        {name: _number(name, row[name]) for name in ["steps", *row] if row[name] or name == "steps"}
         for row in csv.DictReader(data.decode("utf-8-sig").splitlines())
     ]
 
@@ -53,9 +46,9 @@ def tensorboard_logger(folder: Path, after: int) -> Callable[[Row], None]:
     files = import_extra("tensorboardX.event_file_writer", "tensorboard")
     scalar = import_extra("tensorboardX.summary", "tensorboard").scalar
     events = import_extra("tensorboardX.proto.event_pb2", "tensorboard")
-    writer: Any = None
+    writer: Any = None  # tensorboardX has no types
 
-    def write(step: int, **content: Any) -> None:
+    def write(step: int, **content: object) -> None:
         writer.write_event(events.Event(wall_time=time.time(), step=step, **content))
 
     def log(row: Row) -> None:
@@ -80,6 +73,6 @@ def tensorboard_logger(folder: Path, after: int) -> Callable[[Row], None]:
     return log
 
 
-def _close(writer: Any) -> None:
+def _close(writer: io.IOBase) -> None:
     with contextlib.suppress(OSError):  # each row was flushed, and any failure told then
         writer.close()

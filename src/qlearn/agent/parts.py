@@ -1,5 +1,6 @@
 """The parts that an agent is made of. Each knows the others by these protocols alone."""
 
+import math
 from collections.abc import Generator, Sequence
 from typing import NamedTuple, Protocol, Self
 
@@ -89,6 +90,9 @@ class Learner(Checkpointed, Protocol):
         """One step of each environment, or None for one that took none. An action may be other
         than `act` chose. If this raises over a bad observation, it has learned from none."""
 
+    def set_schedule(self, length: int) -> None:
+        """The schedules now span this many steps. It is called only straight after `metrics`."""
+
     def metrics(self) -> Row:
         """Finish any pending work, and measure what has happened since the last call."""
 
@@ -112,8 +116,11 @@ class Source(Checkpointed, Protocol):
 class Rollouts(Protocol):
     """Plays out a fixed set of episodes, which the seed picks."""
 
-    def play(self, policy: Policy | None, episodes: int, seed: int, cap: int) -> Evaluation:
-        """With no policy, actions are legal ones at random."""
+    def play(
+        self, policy: Policy | None, episodes: int, seed: int, cap: int, seconds: float = math.inf
+    ) -> Evaluation:
+        """With no policy, actions are legal ones at random. A slow task may play fewer episodes,
+        so as to take about `seconds` at most."""
 
 
 class Play(NamedTuple):
@@ -129,6 +136,8 @@ class Play(NamedTuple):
 class Assessment(NamedTuple):
     row: Row
     verdict: str | None = None  # why a run with no length should stop
+    levelled: bool = False  # whether the score has stopped rising, so that the run may wind down
+    reached_target: bool = False  # of the setting `target_score`
 
 
 class Evaluator(Checkpointed, Protocol):

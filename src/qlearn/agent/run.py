@@ -1,48 +1,95 @@
 """The run folder. docs/runs.md describes the format."""
 
+import dataclasses
 import itertools
 import json
 import os
 import re
-import shutil
 import zlib
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
 
+from qlearn import files
 from qlearn.agent import arrays, metrics
 from qlearn.agent.arrays import ArrayFile, Arrays, reading
 from qlearn.agent.locking import LOCK, Folder
+from qlearn.agent.position import Position
 from qlearn.errors import QlearnError
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION = "run.json"
 METRICS = "metrics.csv"
 POLICY = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SNAPSHOTS = "snapshots.safetensors"
-_STAGING = ".saving"
-_POLICY_PREFIX = "policy/"
+FILES = (METRICS, SNAPSHOTS, CHECKPOINT, POLICY, DESCRIPTION)  # in the order that is safe to write
+_POLICY_COPY = "policy"
+
+Json = dict[str, object]
+
+
+@dataclass(kw_only=True)
+class RunDescription:
+    """What run.json holds. A key that is added later needs a default."""
+
+    algo: str
+    task: Json
+    eval_task: Json | None = None
+    settings: Json
+    given: list[str]  # the settings that the user chose
+    rules: dict[str, str] = field(default_factory=dict)  # the names of the user's own code
+    fingerprint: str | None = None  # of the tasks on which the checkpoint's scores were measured
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, object]) -> Self:
+        names = {each.name for each in dataclasses.fields(cls)}
+        found = cls(**{name: value for name, value in data.items() if name in names})  # type: ignore[arg-type]
+        if not all(isinstance(part, dict) for part in (found.task, found.settings, found.rules)):
+            raise ValueError("its task, settings and rules must each be an object")
+        return found
 
 
 @dataclass(frozen=True)
 class Contents:
-    description: dict[str, Any]
-    position: dict[str, Any]
+    description: RunDescription
+    position: Position
     metrics: list[metrics.Row]
-    snapshots: Arrays
+    snapshots: Mapping[int, np.ndarray]
     policy: Arrays
     checkpoint: Arrays | None  # None before the first step, or if the file was left behind
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A folder's contents in whichever format wrote them."""
+
+    description: Json
+    position: Json
+    metrics: list[metrics.Row]
+    snapshots: Mapping[int, np.ndarray]
+    policy: Arrays
+    checkpoint: Arrays | None
+
+    def contents(self) -> Contents:
+        """These must be of the present format."""
+        description = RunDescription.from_json(self.description)
+        position = Position(**self.position)  # type: ignore[arg-type]
+        return Contents(
+            description, position, self.metrics, self.snapshots, self.policy, self.checkpoint
+        )
 
 
 class RunFolder(Folder):
     """One agent's view of a folder. It writes only where it finds nothing, or finds exactly
     what it last read or wrote."""
 
-    def __init__(self, path: str | os.PathLike) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__(path)
         self._known: str | None = None
 
@@ -57,28 +104,46 @@ class RunFolder(Folder):
 
     def write(self, contents: Contents) -> None:
         with self.held():
-            staging = self.path / _STAGING
             try:
-                shutil.rmtree(staging, ignore_errors=True)
-                staging.mkdir()
-                names = _stage(staging, contents)
-                for name in names:
-                    with (staging / name).open("r+b") as file:
-                        os.fsync(file.fileno())
-                for name in names:
-                    os.replace(staging / name, self.path / name)
-                _flush_names(self.path)
+                for left in self.path.glob(f".*{files.PARTIAL}"):  # by a save that was killed
+                    left.unlink()
+                self._write_files(contents)
             except OSError as error:
                 raise QlearnError(
-                    f"Can't save {self.shown} at step {contents.position['steps']:,}: "
+                    f"Can't save {self.shown} at step {contents.position.steps:,}: "
                     f"{error.strerror or error}. Any earlier checkpoint there is whole; "
                     "free some space, or save elsewhere."
                 ) from None
             finally:
-                shutil.rmtree(staging, ignore_errors=True)
                 self._known = self._version()
 
-    def read(self) -> Contents:
+    def _write_files(self, contents: Contents) -> None:
+        """All are written before any takes its place. They then do so from the last to the first,
+        an order that is safe to stop anywhere in."""
+        description = {"format": FORMAT} | dataclasses.asdict(contents.description)
+        header = dataclasses.asdict(contents.position) | {"rows": len(contents.metrics)}
+        table = metrics.to_csv(contents.metrics)
+        with ExitStack() as stack:
+
+            def place(name: str) -> Path:
+                return stack.enter_context(files.replacing(self.path / name))
+
+            text = json.dumps({"checksum": _checksum(description)} | description, indent=2)
+            place(DESCRIPTION).write_text(text + "\n", encoding="utf-8")
+            arrays.write(place(POLICY), contents.policy, header)
+            if contents.checkpoint is not None:
+                copies = arrays.prefixed(_POLICY_COPY, contents.policy)
+                copies[METRICS] = np.frombuffer(table, np.uint8)
+                arrays.write(place(CHECKPOINT), {**contents.checkpoint, **copies}, header)
+            if contents.snapshots:
+                by_name = {str(step): q for step, q in contents.snapshots.items()}
+                arrays.write(place(SNAPSHOTS), by_name, {})
+            # On Windows, a spreadsheet keeps others from replacing its file. The checkpoint has
+            # the same rows.
+            with suppress(PermissionError), files.replacing(self.path / METRICS) as path:
+                path.write_bytes(table)
+
+    def read(self) -> Stored:
         folder = self.shown
         if not os.path.isfile(folder / DESCRIPTION):
             cause = f"it has no {DESCRIPTION}" if os.path.isdir(folder) else "no such folder"
@@ -92,27 +157,29 @@ class RunFolder(Folder):
         policy_arrays = dict(policy)
         # A save may have been killed between two files, so the checkpoint's own copies decide.
         if checkpoint:
-            names = [name for name in checkpoint if name.startswith(_POLICY_PREFIX)]
-            policy_arrays = {name.removeprefix(_POLICY_PREFIX): checkpoint[name] for name in names}
+            policy_arrays = dict(arrays.within(checkpoint, _POLICY_COPY))
         text = newest[METRICS].tobytes() if METRICS in newest else None
         with reading(folder / METRICS):
             if text is None and (folder / METRICS).exists():
                 text = (folder / METRICS).read_bytes()
             position = dict(newest.header)
-            rows = metrics.from_csv(text or b"")[: position.pop("rows")]
-        snapshots: Arrays = _if_there(folder / SNAPSHOTS) or {}
-        return Contents(description, position, rows, snapshots, policy_arrays, checkpoint)
+            rows = metrics.from_csv(text or b"")[: int(str(position.pop("rows")))]
+        with reading(folder / SNAPSHOTS):
+            by_name: Arrays = _if_there(folder / SNAPSHOTS) or {}
+            snapshots = {step: by_name[str(step)] for step in sorted(map(int, by_name))}
+        return Stored(description, position, rows, snapshots, policy_arrays, checkpoint)
 
     def _version(self) -> str | None:
         for name in (CHECKPOINT, POLICY):
             if (self.path / name).is_file():
-                return ArrayFile(self.path / name).checksum
+                return ArrayFile(self.path / name, lazy=True).checksum
         return None
 
     def _require_ours(self) -> None:
         if os.path.isfile(self.path):
             raise QlearnError(f"{self.shown} is a file. Name a new or empty folder for the run.")
-        if not os.path.isdir(self.path) or set(os.listdir(self.path)) <= {LOCK, _STAGING}:
+        names = os.listdir(self.path) if os.path.isdir(self.path) else []
+        if all(name == LOCK or name.endswith(files.PARTIAL) for name in names):
             return
         if self.is_new:
             is_run = (self.path / DESCRIPTION).exists()
@@ -131,7 +198,7 @@ def _if_there(path: Path) -> ArrayFile | None:
     return ArrayFile(path) if os.path.exists(path) else None
 
 
-def _read_description(path: Path) -> dict[str, Any]:
+def _read_description(path: Path) -> Json:
     with reading(path):
         description = json.loads(path.read_text(encoding="utf-8-sig"))
         newer = description["format"] > FORMAT
@@ -150,39 +217,8 @@ def _read_description(path: Path) -> dict[str, Any]:
     return description
 
 
-def _checksum(description: dict[str, Any]) -> int:
+def _checksum(description: Mapping[str, object]) -> int:
     return zlib.crc32(json.dumps(description, sort_keys=True).encode())
-
-
-def _flush_names(folder: Path) -> None:
-    """Make renames outlast a power cut, on the systems that can."""
-    with suppress(OSError):
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
-
-
-def _stage(folder: Path, contents: Contents) -> list[str]:
-    """Write every file, and return their names in an order that is safe to stop anywhere in."""
-    header = contents.position | {"rows": len(contents.metrics)}
-    table = metrics.to_csv(contents.metrics)
-    (folder / METRICS).write_bytes(table)
-    names = [METRICS]
-    if contents.snapshots:
-        arrays.write(folder / SNAPSHOTS, contents.snapshots, {})
-        names.append(SNAPSHOTS)
-    if contents.checkpoint is not None:
-        copies = {_POLICY_PREFIX + name: array for name, array in contents.policy.items()}
-        copies[METRICS] = np.frombuffer(table, np.uint8)
-        arrays.write(folder / CHECKPOINT, {**contents.checkpoint, **copies}, header)
-        names.append(CHECKPOINT)
-    arrays.write(folder / POLICY, contents.policy, header)
-    description = {"format": FORMAT} | contents.description
-    text = json.dumps({"checksum": _checksum(description)} | description, indent=2)
-    (folder / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
-    return [*names, POLICY, DESCRIPTION]
 
 
 def new_folder(name: str) -> Path:

@@ -9,7 +9,7 @@ class Stream(enum.IntEnum):
     LEARNING = 0
     ENVIRONMENT = 1
     WEIGHTS = 2
-    REVIEW = 3
+    SELECTION = 3  # of the best policy, during training
     EVALUATION = 4
     PROBE = 5
 

@@ -3,8 +3,9 @@
 import ast
 import dataclasses
 import math
+import textwrap
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, Union, get_args, get_origin
 
@@ -12,14 +13,48 @@ import numpy as np
 
 from qlearn.errors import QlearnError, nearest
 
+# What other libraries and textbooks call our settings.
+_OTHER_NAMES = {
+    "alpha": "learning_rate",
+    "lr": "learning_rate",
+    "step_size": "learning_rate",
+    "discount": "gamma",
+    "discount_factor": "gamma",
+    "lam": "trace_decay",
+    "lambda_": "trace_decay",
+    "eps": "epsilon",
+    "buffer_size": "replay_size",
+    "total_timesteps": "steps",
+    "n_episodes": "episodes",
+    "num_episodes": "episodes",
+    "tau": "target_rate",
+    "optimiser": "optimizer",
+    "start_from": "qlearn.train(task, start_from=...)",
+}
+
+
+_SINGULARS: dict[object, str] = {bool: "true or false", int: "a whole number", float: "a number"}
+_PLURALS = {int: "a list of whole numbers", float: "a list of numbers"}
+
 
 def setting(
-    about: str, usual: str, *, low: float = -math.inf, high: float = math.inf, default: Any = None
+    about: str,
+    usual: str,
+    *,
+    low: float = -math.inf,
+    high: float = math.inf,
+    default: object = None,
+    before: object = dataclasses.MISSING,
+    structural: bool = False,
 ) -> Any:
-    """A field. `usual` says in words what the learner picks when the field is left at None."""
-    return dataclasses.field(
-        default=default, metadata={"about": about, "usual": usual, "low": low, "high": high}
-    )
+    """A field. `usual` says in words what the learner picks when the field is left at None.
+
+    `before` is the value for a run that was saved before the setting existed. A `structural`
+    setting shapes the policy, so a run that starts from another's values has the same.
+    """
+    metadata = {"about": about, "usual": usual, "low": low, "high": high}
+    metadata |= {"before": before, "structural": structural}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,17 +65,39 @@ class Settings:
         low=1,
         high=2**52,
     )
+    episodes: int | None = setting(
+        "End the run after this many training episodes.", "no limit", low=1, high=2**52
+    )
+    seconds: float | None = setting(
+        "End the run after this much time. Its result then depends on the machine.",
+        "no limit",
+        low=1e-3,
+    )
+    target_score: float | None = setting(
+        "End the run once the greedy policy's mean return has surely reached this.",
+        "the task's own `reward_threshold`, in a run with no length",
+    )
     seed: int = setting("Decides every random number.", "0", low=0, high=2**63 - 1, default=0)
     preset: Literal["default", "textbook"] = setting(
         "`textbook` is the algorithm as first published, with no extras.",
         "`default`",
         default="default",
     )
-    gamma: float | None = setting(
+    gamma: float = setting(
         "The discount: what a reward is worth for each step that it lies ahead.",
         "0.99; in a maze, just below 1",
         low=0,
         high=1,
+    )
+    action_bins: int | None = setting(
+        "How many values each continuous dimension of an action is cut into, both ends included.",
+        "9 for one dimension, 5 for two, else 3",
+        low=2,
+        high=1000,
+        structural=True,
+    )
+    ignore_mask: bool | None = setting(
+        "Treat every action as legal, as a loop that never looks at the mask does.", "false"
     )
 
     def __post_init__(self) -> None:
@@ -52,25 +109,70 @@ class Settings:
         return [field.name for field in dataclasses.fields(cls)]
 
     @classmethod
-    def of(cls, learner: str, values: dict[str, Any]) -> Self:
+    def of(cls, learner: str, values: Mapping[str, object]) -> Self:
         for name in values.keys() - cls.names():
             raise QlearnError(
-                f"{learner} has no setting {name!r}.{nearest(name, cls.names())} "
+                f"{learner} has no setting {name!r}.{suggest(name, cls.names())} "
                 "`qlearn train --help` lists each learner's settings."
             )
-        return cls(**values)
+        return cls().changed(**values)
+
+    @classmethod
+    def restored(cls, saved: Mapping[str, object]) -> Self:
+        """A saved run's settings. One that it lacks gets the value that keeps its behaviour."""
+        for name in saved.keys() - cls.names():
+            raise ValueError(f"it has the setting {name}, which needs a newer qlearn")
+        if saved.get("gamma") is None:
+            raise KeyError("gamma")
+        before = {field.name: field.metadata["before"] for field in dataclasses.fields(cls)}
+        earlier = {
+            name: value for name, value in before.items() if value is not dataclasses.MISSING
+        }
+        return cls().changed(**earlier | dict(saved))
+
+    @classmethod
+    def manual(cls) -> str:
+        """For `help`."""
+        entries = [
+            f"{field.name}: {field.metadata['about']} Default: {field.metadata['usual']}."
+            for field in dataclasses.fields(cls)
+        ]
+        indents = {"initial_indent": " " * 4, "subsequent_indent": " " * 8}
+        return "\n".join(textwrap.TextWrapper(92, **indents).fill(entry) for entry in entries)  # type: ignore[arg-type]
+
+    @property
+    def has_length(self) -> bool:
+        return bool(self.steps or self.episodes or self.seconds)
+
+    def first_schedule_length(self, usual: int) -> int:
+        """With `episodes` or `seconds` it is a guess, which each evaluation corrects."""
+        return self.steps or min(usual, 100 * (self.episodes or usual))
 
     @property
     def textbook(self) -> bool:
         return self.preset == "textbook"
 
-    def filled(self, **defaults: Any) -> Self:
+    def changed(self, **values: Any) -> Self:
+        return dataclasses.replace(self, **values)
+
+    def filled(self, **defaults: object) -> Self:
         """A copy with these values wherever the user gave none."""
         unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        return dataclasses.replace(self, **unset)
+        return self.changed(**unset)
 
 
-def from_text(text: str) -> Any:
+def suggest(name: str, names: Iterable[str]) -> str:
+    """A hint at the setting that was meant."""
+    return f" Did you mean {_OTHER_NAMES[name]}?" if name in _OTHER_NAMES else nearest(name, names)
+
+
+def whole_number(name: str, value: object, most: int) -> int:
+    if isinstance(value, bool) or not (isinstance(value, int | np.integer) and 0 < value <= most):
+        raise QlearnError(f"{name} must be a whole number from 1 to {most:,}, not {value!r:.60}.")
+    return int(value)
+
+
+def from_text(text: str) -> object:
     """A value as typed on a command line: 0.5, 200_000, 1e6, true, 64,64 or a plain word."""
     words = {"true": True, "false": False, "none": None}
     try:
@@ -79,7 +181,7 @@ def from_text(text: str) -> Any:
         return text
 
 
-def to_text(value: Any) -> str:
+def to_text(value: object) -> str:
     """The inverse of `from_text`."""
     if isinstance(value, tuple | list) and len(value) > 1:
         return ",".join(repr(item).replace(" ", "") for item in value)
@@ -88,7 +190,9 @@ def to_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool | None) else str(value)
 
 
-def _checked(field: dataclasses.Field, value: Any) -> Any:
+def _checked(field: dataclasses.Field[object], value: object) -> object:
+    if value is None:
+        return field.default
     try:
         value = _convert(value, field.type)
     except TypeError:
@@ -134,12 +238,17 @@ def _convert(value: Any, kind: Any) -> Any:
     raise TypeError
 
 
-def describe_type(kind: Any) -> str:
+def describe_type(kind: object) -> str:
     origin, options = get_origin(kind), get_args(kind)
     if origin in (Union, types.UnionType):
         return " or ".join(describe_type(option) for option in options if option is not type(None))
     if origin is Literal:
         return " or ".join(options)
     if origin is tuple:
-        return "a list of whole numbers" if options[0] is int else "a list of (low, high) pairs"
-    return {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        return _PLURALS.get(
+            options[0],
+            "a table of numbers"
+            if get_args(options[0])[-1:] == (...,)
+            else "a list of (low, high) pairs",
+        )
+    return _SINGULARS[kind]

@@ -1,0 +1,10 @@
+"""How an agent shows itself in a notebook. The views lie above this, so the package says."""
+
+from collections.abc import Callable
+
+as_html: Callable[[object], str] = repr
+
+
+def set_renderer(renderer: Callable[[object], str]) -> None:
+    global as_html
+    as_html = renderer

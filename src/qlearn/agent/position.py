@@ -1,0 +1,37 @@
+"""Where a run stands, and the steps at which it is evaluated. All is in environment steps."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a learner asks of the loop."""
+
+    stride: int  # how many environments step side by side
+    schedule_length: int  # in a run with no length
+    cap: int  # where such a run ends at the latest
+    first_evaluation: int
+
+    def round_up(self, steps: int) -> int:
+        return -(-steps // self.stride) * self.stride
+
+    def next_evaluation(self, step: int, schedule_length: int) -> int:
+        """Evaluations are dense at first and thin out. They depend on the step alone, so results
+        don't depend on where chunks, saves or stops fall."""
+        within = step < schedule_length
+        widest = schedule_length // 40 if within else step // 16
+        narrowest = min(self.first_evaluation, max(schedule_length // 4, 1))
+        later = step + max(min(step // 4, widest), narrowest)
+        return self.round_up(min(later, schedule_length) if within else later)
+
+
+@dataclass
+class Position:
+    steps: int = 0
+    schedule_length: int = 0  # 0 until learning begins
+    goal: int = 0  # of the latest request for a number of steps
+    evaluate_at: int = 0
+    stopped: str | None = None  # why a run with no number of steps ended
+    levelled: bool = False  # whether the score has levelled off, so that the schedules end early
+    reached_target: bool = False
+    warm_start: bool = False  # whether the run began from another's values

@@ -1,0 +1,87 @@
+"""From a run's parts to what its folder holds, and back."""
+
+import dataclasses
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from qlearn.agent.arrays import Arrays, prefixed, reading, within
+from qlearn.agent.episodes import EpisodeLog
+from qlearn.agent.loop import Training
+from qlearn.agent.run import RunDescription
+from qlearn.agent.settings import Settings
+from qlearn.tasks.task import Task
+
+LEARNER, SOURCE, EVALUATOR, EPISODES = "learner", "source", "evaluator", "episodes"
+_LIBRARIES = ("qlearn", "gymnasium", "numpy", "numba", "jax", "equinox", "optax", "ale_py")
+
+
+def describe(
+    algo: str,
+    task: Task,
+    eval_task: Task | None,
+    settings: Settings,
+    given: Iterable[str],
+    rules: Mapping[str, str],
+) -> RunDescription:
+    return RunDescription(
+        algo=algo,
+        task=task.description.to_json(),
+        eval_task=eval_task.description.to_json() if eval_task else None,
+        settings=dataclasses.asdict(settings),
+        given=list(given),
+        rules=dict(rules),
+        versions={n: sys.modules[n].__version__ for n in _LIBRARIES if n in sys.modules},
+    )
+
+
+def fingerprint(task: Task, eval_task: Task) -> str | None:
+    """The same for two runs only if their scores are surely of the same tasks. A Python
+    environment may read anything, such as a file that has changed."""
+    tasks = list(dict.fromkeys([task, eval_task]))
+    if not all(each.has_environment and (each.compiled or each.model) for each in tasks):
+        return None
+    marks = [each.fingerprint for each in tasks]
+    return " ".join(filter(None, marks)) if all(marks) else None
+
+
+def checkpoint(training: Training) -> Arrays:
+    return {
+        **prefixed(LEARNER, training.learner.arrays()),
+        **prefixed(SOURCE, training.source.arrays()),
+        **prefixed(EVALUATOR, training.evaluator.arrays()),
+        **prefixed(EPISODES, training.episode_log.arrays()),
+    }
+
+
+def read_episodes(checkpoint: Arrays | None) -> EpisodeLog:
+    log = EpisodeLog()
+    if checkpoint and (saved := within(checkpoint, EPISODES)):
+        log.restore(saved)
+    return log
+
+
+class Loaded(NamedTuple):
+    """What a loaded run keeps until it learns on."""
+
+    path: Path
+    checkpoint: Arrays | None
+    description: RunDescription
+
+    def restore(self, training: Training, task: Task, eval_task: Task) -> None:
+        if self.checkpoint is None:
+            return
+        before, now = self.description.fingerprint, fingerprint(task, eval_task)
+        with reading(self.path):
+            training.learner.restore(within(self.checkpoint, LEARNER))
+            # The task may now be stepped or scored in another way, whose parts then start afresh.
+            for name, part in {SOURCE: training.source, EVALUATOR: training.evaluator}.items():
+                saved = within(self.checkpoint, name)
+                if part.arrays().keys() <= saved.keys():
+                    part.restore(saved)
+        if now is None or now != before:
+            training.evaluator.forget_scores()
+            training.stale = True
+        if before and now != before:
+            training.position.stopped = None
