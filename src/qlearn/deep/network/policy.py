@@ -1,129 +1,142 @@
-"""A policy: the network's weights and the scales of its inputs and values. And acting with one."""
+"""A network with fixed parameters, which acts from Python."""
 
 import functools
-import math
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep.config import NetworkSpec
-from qlearn.deep.network import network
+from qlearn.agent.arrays import Arrays
+from qlearn.agent.parts import Actor, Choice
+from qlearn.deep.network import memory as memories
+from qlearn.deep.network import network, saving
 from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.layers import Array
+from qlearn.deep.network.memory import Memory
+from qlearn.deep.network.network import Params
+from qlearn.deep.network.spec import NetworkSpec
+from qlearn.errors import QlearnError
+from qlearn.tasks.observations import Leaf, read_many
+from qlearn.tasks.transition import Mask
 
-FURTHEST = 10.0  # standard deviations; inputs are clipped there
-
-
-class Policy(NamedTuple):
-    weights: Any
-    inputs: Any  # a row of means and a row of variances: for each number, then for each pixel
-    outputs: Any  # a value is outputs[0] + outputs[1] * what the network says
-
-
-class Memory(NamedTuple):
-    """What acting carries from one step to the next. All zeros is an episode's start."""
-
-    core: Any  # None without a recurrent core
-    previous: Any  # the previous action's number plus 1; None likewise
-    frames: tuple[Any, ...]  # each image's earlier frames; empty unless they are stacked
+KERNEL_WEIGHTS = 2**18  # JAX is the quicker for a network with more
+KERNEL_PRODUCTS = 2**22  # or for a batch that takes more multiplications
+_ENCODER = "weights/encoder/"
 
 
-def new_policy(shape: NetworkSpec, seed: int) -> Policy:
-    weights = network.flatten(network.Network(shape, np.random.default_rng(seed)))
-    pixels = sum(math.prod(image.shape) for image in shape.inputs.images)
-    inputs = np.zeros((2, 0 if shape.plain else shape.inputs.numbers + pixels), np.float32)
-    return Policy(weights, inputs, np.array([0, 1], np.float32))
+class NetworkPolicy:
+    """Where it has memory, each row of a batch is an episode of its own."""
 
+    def __init__(
+        self, spec: NetworkSpec, params: Params, leaves: Sequence[Leaf], needs_mask: bool = False
+    ) -> None:
+        self.spec, self.leaves, self.needs_mask = spec, list(leaves), needs_mask
+        self.params: Params = jax.tree.map(np.array, params)  # learning changes its own in place
+        self.has_memory = spec.has_memory
+        self._memory: Memory | None = None
+        is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images)
+        is_small = is_dense and spec.dense_weights <= KERNEL_WEIGHTS
+        self._kernel_rows = KERNEL_PRODUCTS // spec.dense_weights if is_small else -1
 
-def copy(policy: Policy) -> Policy:
-    """A policy to keep: learning changes the arrays of its own in place."""
-    return jax.device_put(jax.tree.map(np.array, policy))
+    @classmethod
+    def from_arrays(cls, spec: NetworkSpec, leaves: Sequence[Leaf], arrays: Arrays) -> Self:
+        if spec.encoder:
+            names = [name for name in arrays if name.startswith(_ENCODER)]
+            spec.encoder.require_match({n.removeprefix(_ENCODER): arrays[n].shape for n in names})
+        params = saving.restored(network.init(spec, seed=0), arrays)
+        return cls(spec, params, leaves, needs_mask=bool(arrays["needs_mask"]))
 
+    def arrays(self) -> Arrays:
+        return saving.named(self.params) | {"needs_mask": np.array(self.needs_mask)}
 
-def no_memory(shape: NetworkSpec, batch: int) -> Memory:
-    frames = tuple(
-        np.zeros((batch, *image.shape[:2], image.shape[2] * (shape.frames - 1)), image.dtype)
-        for image in shape.inputs.images
-        if shape.frames > 1
-    )
-    if not shape.memory_size:
-        return Memory(None, None, frames)
-    return Memory(
-        np.zeros((batch, shape.memory_size), np.float32), np.zeros(batch, np.int32), frames
-    )
+    def copy(self) -> Self:
+        return type(self)(self.spec, self.params, self.leaves, self.needs_mask)
 
+    def reset(self) -> None:
+        self._memory = None
 
-def forget(memory: Memory, first: jax.Array) -> Memory:
-    def clear(x: jax.Array) -> jax.Array:
-        return jnp.where(first.reshape(-1, *[1] * (x.ndim - 1)), jnp.zeros_like(x), x)
+    def q_values(self, leaves: list[np.ndarray]) -> np.ndarray:
+        if len(leaves[0]) <= self._kernel_rows:
+            return self._kernel(self.spec.inputs.vector(leaves))
+        return self.step(self._recall(len(leaves[0])), self.spec.inputs.encode(leaves))[0]
 
-    return jax.tree.map(clear, memory)
+    def quantiles(self, leaves: list[np.ndarray]) -> np.ndarray:
+        """The return's distribution for each action: (batch, quantiles, width), in rising order, at
+        the probabilities `spec.head.levels`. This doesn't advance memory."""
+        memory, observation = self._recall(len(leaves[0])), self.spec.inputs.encode(leaves)
+        return np.sort(self._outputs(memory, observation)[0], axis=1)
 
+    def act(self, leaves: list[np.ndarray], legal: np.ndarray | None) -> np.ndarray:
+        if not self.has_memory:
+            return np.asarray(self.spec.head.greedy(self.q_values(leaves), legal))
+        q, memory = self.step(self._recall(len(leaves[0])), self.spec.inputs.encode(leaves))
+        actions = np.asarray(self.spec.head.greedy(q, legal))
+        self._memory = memories.remember(memory, actions)
+        return actions
 
-def remember(memory: Memory, actions: Any) -> Memory:
-    return memory if memory.previous is None else memory._replace(previous=actions + 1)
+    def step(self, memory: Memory, observation: Observation) -> tuple[np.ndarray, Memory]:
+        """Q-values for one step of a batch of episodes whose memory the caller keeps."""
+        if len(observation.vector) <= self._kernel_rows:
+            return self._kernel(np.ascontiguousarray(observation.vector)), memory
+        outputs, memory = self._outputs(memory, observation)
+        return np.asarray(self.spec.head.values(outputs)), memory
 
+    def actor(self, envs: int) -> Actor:
+        """Idle environments are padded, so that one batch size is all that compiles."""
+        head, count = self.spec.head, envs
+        memory = memories.blank(self.spec, count)
 
-def values(
-    shape: NetworkSpec, policy: Policy, seen: Observation, previous: Any = None, core: Any = None
-) -> tuple[jax.Array, Any]:
-    """Q-values in the task's units, for raw observations whose frames are already stacked."""
-    net = network.unflatten(shape, policy.weights)
-    if shape.narrow:
-        net = network.narrowed(net)
-    outputs, core = net(_scaled(shape, policy.inputs, seen), previous, core)
-    return (outputs if shape.plain else policy.outputs[0] + policy.outputs[1] * outputs), core
+        def choose(
+            envs: list[int], observations: list[object], masks: list[Mask], first: list[bool]
+        ) -> Choice:
+            nonlocal memory
+            rows = np.zeros(count, int)
+            rows[envs] = range(len(envs))
+            if self.has_memory and any(first):
+                memory = memories.forget(memory, np.array(first)[rows])
+            legal = None
+            if any(mask is not None for mask in masks):
+                everything = np.ones(head.width, bool)
+                legal = np.array([everything if m is None else m for m in masks])[rows]
+            leaves = [leaf[rows] for leaf in read_many(self.leaves, observations)]
+            q, memory = self.step(memory, self.spec.inputs.encode(leaves))
+            actions = np.asarray(head.greedy(q, legal))
+            memory = memories.remember(memory, actions)
+            values = head.chosen(q[envs, None], actions[envs])[:, 0].tolist()
+            indices = actions[envs].tolist()
+            return Choice([*map(tuple, indices)] if head.factored else indices, values)
 
+        return choose
 
-def look(
-    shape: NetworkSpec, policy: Policy, memory: Memory, seen: Observation
-) -> tuple[jax.Array, Memory]:
-    """Q-values for one step of a batch of episodes, and their memory after it."""
-    frames = memory.frames
-    if frames:
-        stacks = tuple(jnp.concat(both, axis=-1) for both in zip(frames, seen.images, strict=True))
-        frames = tuple(s[..., -f.shape[-1] :] for s, f in zip(stacks, frames, strict=True))
-        seen = seen._replace(images=stacks)
-    if memory.core is None:
-        return values(shape, policy, seen)[0], memory._replace(frames=frames)
-    q, core = values(shape, policy, seen, memory.previous[None] - 1, memory.core)
-    return q, Memory(core[0], memory.previous, frames)
+    def _recall(self, batch: int) -> Memory:
+        if self._memory is None:
+            return memories.blank(self.spec, batch)
+        if batch != (remembered := len(jax.tree.leaves(self._memory)[0])):
+            raise QlearnError(
+                f"The agent remembers {remembered} episodes and was given {batch} observations. "
+                "Call reset() before changing the size of the batch."
+            )
+        return self._memory
+
+    def _outputs(self, memory: Memory, observation: Observation) -> tuple[np.ndarray, Memory]:
+        if not len(observation.vector):
+            return np.zeros((0, self.spec.head.quantiles, self.spec.head.width), np.float32), memory
+        outputs, memory = self._jitted(memory, observation)
+        return np.asarray(outputs), memory
+
+    @cached_property
+    def _jitted(self) -> Callable[[Memory, Observation], tuple[jax.Array, Memory]]:
+        return functools.partial(_compiled_step(self.spec), jax.device_put(self.params))
+
+    @cached_property
+    def _kernel(self) -> Callable[[Array], np.ndarray]:
+        from qlearn.deep.network import kernel  # a compiled task never needs Numba
+
+        return kernel.bind(self.spec, self.params)
 
 
 @functools.lru_cache(maxsize=64)
-def compiled_look(shape: NetworkSpec) -> Any:
-    return jax.jit(functools.partial(look, shape))
-
-
-def best_action(q: jax.Array, legal: jax.Array) -> jax.Array:
-    return jnp.where(legal, q, -jnp.inf).argmax(axis=-1)
-
-
-def _scaled(shape: NetworkSpec, statistics: jax.Array, seen: Observation) -> Observation:
-    inputs, count = shape.inputs, shape.inputs.numbers
-    vector, images = seen.vector[:, :count], [x.astype(jnp.float32) for x in seen.images]
-    if shape.plain:
-        both = zip(images, inputs.images, strict=True)
-        images = [x * (1 / 255) if image.dtype == np.uint8 else x for x, image in both]
-    else:
-        sizes = [count, *(math.prod(image.shape) for image in inputs.images)]
-        of_numbers, *of_images = jax.lax.split(statistics, sizes, axis=1)
-        vector = _standard(vector, of_numbers[0], of_numbers[1])
-        # Taking each pixel's mean away leaves what moves. Left in, a bright, still background
-        # drowns a small ball, and the network learns a constant.
-        for i, (image, (mean, variance)) in enumerate(zip(inputs.images, of_images, strict=True)):
-            means = jnp.concat([mean.reshape(image.shape)] * shape.frames, axis=-1)
-            images[i] = _standard(images[i], means, variance.mean())
-    if inputs.counts:
-        owners = count + np.repeat(np.arange(len(inputs.counts)), inputs.counts)
-        meanings = np.concatenate([np.arange(n, dtype=np.float32) for n in inputs.counts])
-        digits = seen.vector[:, count:] if len(inputs.counts) == 1 else seen.vector[:, owners]
-        vector = jnp.concat([vector, (digits == meanings).astype(jnp.float32)], axis=1)
-    return Observation(vector, tuple(images))
-
-
-def _standard(x: jax.Array, mean: jax.Array, variance: jax.Array) -> jax.Array:
-    # Below a millionth of its mean, a float32's variation is only rounding.
-    shrink = jax.lax.rsqrt(variance + jnp.square(1e-6 * mean) + 1e-30)
-    return jnp.clip((x - mean) * shrink, -FURTHEST, FURTHEST)
+def _compiled_step(spec: NetworkSpec) -> Callable[..., tuple[jax.Array, Memory]]:
+    return jax.jit(functools.partial(memories.step, spec))

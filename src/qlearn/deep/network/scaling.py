@@ -1,63 +1,165 @@
 """Running scales, so that raw units and rewards of any size need no tuning."""
 
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from qlearn.deep.config import NetworkSpec
-from qlearn.deep.network import network
+from qlearn.deep.network.images import Image
 from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.layers import Array
+from qlearn.deep.network.spec import NetworkSpec
+from qlearn.deep.network.weights import Weights
+
+FURTHEST = 10.0  # standard deviations; inputs are clipped there
+INPUT_WINDOW = 1e6  # observations that the input scale is a mean of, at most
+VALUE_WINDOW = 1e3  # updates, likewise
+_LARGEST = 1e17  # a sum of such numbers' squares fits in a float32
+
+
+class Moments(NamedTuple):
+    mean: Array
+    variance: Array
+
+
+class InputScale(NamedTuple):
+    observations: Array  # so far
+    numbers: Moments
+    images: tuple[Moments, ...]  # of each pixel
+
+
+class ValueScale(NamedTuple):
+    """A value is `mean + std * output`."""
+
+    mean: Array
+    std: Array
+    target_std: Array  # `std` is this, kept away from zero
+    largest_reward: Array
+    updates: Array  # so far
+
+
+def new_input_scale(spec: NetworkSpec) -> InputScale:
+    def zeros(*shape: int) -> Moments:
+        return Moments(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
+
+    images = () if spec.plain else tuple(zeros(*image.shape) for image in spec.inputs.images)
+    return InputScale(np.zeros((), np.float32), zeros(spec.inputs.numbers), images)
+
+
+def new_value_scale() -> ValueScale:
+    zeros = {name: np.zeros((), np.float32) for name in ValueScale._fields}
+    return ValueScale(**zeros)._replace(std=np.ones((), np.float32))
+
+
+def scale_inputs(spec: NetworkSpec, scale: InputScale, observation: Observation) -> Observation:
+    """A batch as the first layer takes it: numbers standardised, and discrete values one-hot."""
+    inputs = spec.inputs
+    vector, indices = jnp.split(observation.vector, [inputs.numbers], axis=1)
+    if not spec.plain:
+        vector = _standardised(vector, scale.numbers)
+    if counts := inputs.counts:
+        if len(counts) > 1:
+            indices = indices[:, np.repeat(np.arange(len(counts)), counts)]
+        one_hot = indices == np.concatenate([np.arange(n, dtype=np.float32) for n in counts])
+        vector = jnp.concat([vector, one_hot.astype(jnp.float32)], axis=1)
+    images = (
+        _planes(image, x, None if spec.plain else scale.images[i], spec.frames)
+        for i, (image, x) in enumerate(zip(inputs.images, observation.images, strict=True))
+    )
+    return Observation(vector, tuple(images))
+
+
+def inverse_std(moments: Moments) -> Array:
+    # Below a millionth of its mean, a float32's variation is only rounding.
+    return (moments.variance + (1e-6 * moments.mean) ** 2 + 1e-30) ** -0.5
+
+
+def _standardised(x: Array, moments: Moments) -> jax.Array:
+    return jnp.clip((x - moments.mean) * inverse_std(moments), -FURTHEST, FURTHEST)
+
+
+def _planes(image: Image, stack: Array, moments: Moments | None, frames: int) -> jax.Array:
+    x = amounts = jnp.asarray(stack, jnp.float32)
+    if moments is not None:
+        # Taking each pixel's mean away leaves what moves. Left in, a bright, still background
+        # drowns a small ball, and the network learns a constant.
+        groups = image.channels if image.scales_channels else 1
+        variance = moments.variance.reshape(-1, groups).mean(axis=0)
+        repeats = x.shape[-1] // groups if groups > 1 else 1
+        amounts = _standardised(x, Moments(jnp.tile(moments.mean, frames), jnp.tile(variance, repeats)))
+    elif image.dtype == np.uint8:
+        amounts = x * (1 / 255)
+    if not image.codes:
+        return amounts
+    one_hot = x[..., None] == np.array(image.codes, np.float32)
+    planes = one_hot.reshape(*x.shape[:-1], -1).astype(jnp.float32)
+    return jnp.concat([planes, amounts], axis=-1) if image.has_amounts else planes
 
 
 def track_inputs(
-    shape: NetworkSpec, statistics: jax.Array, seen: Observation, ticks: jax.Array
-) -> jax.Array:
-    """The mean and variance so far of each number and each pixel."""
-    columns = [seen.vector[:, : shape.inputs.numbers]]
-    columns += [image.reshape(len(image), -1).astype(jnp.float32) for image in seen.images]
-    values = jnp.concat(columns, axis=1)
-    rate = 1 / jnp.minimum(ticks + 1, 1e5)
-    return _blend(statistics[0], statistics[1], values.mean(axis=0), values.var(axis=0), rate)
+    spec: NetworkSpec, scale: InputScale, observation: Observation, valid: Array
+) -> InputScale:
+    """Take in the `valid` rows of a block of single frames."""
+    count = valid.sum().astype(jnp.float32)
+    total = jnp.minimum(scale.observations + count, jnp.maximum(count, INPUT_WINDOW))
+    rate, shares = count / jnp.maximum(total, 1), valid / jnp.maximum(count, 1)
+
+    def tracked(moments: Moments, block: Array) -> Moments:
+        x = jnp.asarray(block, jnp.float32).reshape(len(block), moments.mean.size)
+        mean, variance = (moment.ravel() for moment in moments)
+        if block.dtype.itemsize > 1:
+            x = _winsorised(x, valid, Moments(mean, variance))
+        # Measured from one of its own rows, a constant has no variance, not even from rounding.
+        origin = x[valid.argmax()]
+        block_mean = origin + shares @ (x - origin)
+        gap = block_mean - mean
+        variance += rate * (shares @ jnp.square(x - block_mean) - variance + (1 - rate) * gap * gap)
+        return Moments(*(y.reshape(moments.mean.shape) for y in (mean + rate * gap, variance)))
+
+    numbers = tracked(scale.numbers, observation.vector[:, : spec.inputs.numbers])
+    return InputScale(total, numbers, tuple(map(tracked, scale.images, observation.images)))
 
 
-def track_targets(
-    moments: jax.Array, targets: jax.Array, errors: jax.Array, weights: jax.Array, updates: Any
-) -> jax.Array:
-    """The mean and variance of the targets of about the last thousand updates. The errors count
-    as variance too, or the network could only creep toward targets that are all alike."""
-    total = weights.sum()
-    shares = weights / jnp.maximum(total, 1e-30)
-    mean = (shares * targets).sum()
-    variance = (shares * (jnp.square(targets - mean) + jnp.square(errors))).sum()
-    rate = (total > 0) / jnp.minimum(updates + 1, 1000)
-    return jax.lax.stop_gradient(_blend(moments[0], moments[1], mean, variance, rate))
+def _winsorised(x: jax.Array, valid: Array, moments: Moments) -> jax.Array:
+    """Clipped as the network's inputs are, so that a wild reading can't swamp the scale. Numbers
+    that stay out there still widen it within a few blocks."""
+    x = jnp.clip(jnp.where(valid[:, None], x, x[valid.argmax()]), -_LARGEST, _LARGEST)
+    # Until a number has varied, there is only the block to go by. A median of three, and the
+    # geometric mean of the gaps between rows, are hardly moved by a wild one and need no sorting.
+    a, b, c = x[0], x[len(x) // 2], x[-1]
+    median = jnp.clip(a, jnp.minimum(b, c), jnp.maximum(b, c))
+    gaps = abs(x - jnp.roll(x, len(x) // 3 + 1, axis=0))
+    logs = jnp.log(jnp.where(gaps > 0, gaps, 1)).sum(axis=0)
+    usual_gap = jnp.exp(logs / jnp.maximum((gaps > 0).sum(axis=0), 1).astype(jnp.float32))
+    has_varied = moments.variance > 0
+    centre = jnp.where(has_varied, moments.mean, median)
+    reach = FURTHEST * jnp.where(has_varied, 1 / inverse_std(moments), usual_gap)
+    return jnp.clip(x, centre - reach, centre + reach)
 
 
-def output_scale(moments: jax.Array, before: jax.Array, largest_reward: jax.Array) -> jax.Array:
-    mean, variance = moments
-    scale = jnp.maximum(jnp.sqrt(variance), 0.01 * jnp.maximum(abs(mean), largest_reward))
-    return jnp.stack([mean, jnp.where(scale > 0, scale, before[1])])
+def track_values(
+    scale: ValueScale, targets: Array, valid: Array, rewards: Array, td_error: Array, updates: Array | int
+) -> ValueScale:
+    """Take in a round's targets. The last round's TD error counts as variance too, or the network
+    could only creep toward targets that are all alike."""
+    count = valid.sum().astype(jnp.float32)
+    new = jnp.where(count > 0, updates, 0).astype(jnp.float32)
+    total = jnp.minimum(scale.updates + new, jnp.maximum(new, VALUE_WINDOW))
+    rate = new / jnp.maximum(total, 1)
+    gaps = jnp.where(valid, targets - scale.mean, 0)
+    # Squares are taken in this unit, where they can't overflow.
+    unit = jnp.maximum(jnp.maximum(abs(gaps).max(), td_error), scale.target_std) + 1e-30
+    gap, square = ((y / jnp.maximum(count, 1)).sum() for y in (gaps / unit, (gaps / unit) ** 2))
+    variance = (1 - rate) * (scale.target_std / unit) ** 2
+    variance += rate * (square - rate * gap**2 + jnp.where(scale.updates > 0, td_error / unit, gap) ** 2)
+    mean, target_std = scale.mean + rate * gap * unit, unit * jnp.sqrt(jnp.maximum(variance, 0))
+    largest = jnp.maximum(scale.largest_reward, jnp.where(valid, abs(rewards), 0).max())
+    std = jnp.maximum(target_std, 0.01 * jnp.maximum(abs(mean), largest))
+    return ValueScale(mean, jnp.where(std > 0, std, scale.std), target_std, largest, total)
 
 
-def stretch(
-    shape: NetworkSpec, count: int, old: jax.Array, new: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """What to multiply and then add to `count` weights so that their values stay as they are when
-    the output scale changes (Pop-Art; van Hasselt et al., 2016)."""
-    head, shifting = network.head_size(shape)
-    place = jnp.arange(count)
-    factor = jnp.where(place >= count - head, old[1] / new[1], 1)
-    return factor, jnp.where(place >= count - shifting, (old[0] - new[0]) / new[1], 0)
-
-
-def _blend(
-    mean: jax.Array,
-    variance: jax.Array,
-    new_mean: jax.Array,
-    new_variance: jax.Array,
-    rate: jax.Array,
-) -> jax.Array:
-    gap = new_mean - mean
-    variance += rate * (new_variance - variance + (1 - rate) * gap * gap)
-    return jnp.stack([mean + rate * gap, variance])
+def pop_art(spec: NetworkSpec, weights: Weights, old: ValueScale, new: ValueScale) -> Weights:
+    """The weights that give the same values under a new scale (van Hasselt et al., 2016)."""
+    head = spec.head.rescaled(weights.head, old.std / new.std, (old.mean - new.mean) / new.std)
+    return weights._replace(head=head)

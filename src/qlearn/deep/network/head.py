@@ -1,0 +1,114 @@
+"""The head: what the last layer's numbers mean. It may be dueling, factored and quantile at once.
+
+Its outputs have the axes (..., quantiles, width). Plain actions are one dimension, and a plain
+value is one quantile. Whatever a policy needs takes NumPy's arrays as well as JAX's.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qlearn.deep.network.layers import Array, Dense
+
+
+@dataclass(frozen=True)
+class Head:
+    dimensions: tuple[int, ...]  # how many choices each has
+    dueling: bool = False
+    quantiles: int = 1
+
+    @cached_property
+    def width(self) -> int:
+        return sum(self.dimensions)
+
+    @cached_property
+    def factored(self) -> bool:
+        """Whether an action's value is the mean of its choices' values (Seyde et al., 2023)."""
+        return len(self.dimensions) > 1
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return (len(self.dimensions),) if self.factored else ()
+
+    @property
+    def size(self) -> int:
+        """Of the last layer."""
+        return self.quantiles * (self.width + self.dueling)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The probability that the return is below each quantile."""
+        return (np.arange(self.quantiles, dtype=np.float32) + 0.5) / self.quantiles
+
+    def outputs(self, numbers: Array) -> Array:
+        """From the last layer's numbers. This and `values` are linear."""
+        numbers = numbers.reshape(*numbers.shape[:-1], self.quantiles, self.width + self.dueling)
+        if not self.dueling:
+            return numbers
+        advantages, value = numbers[..., :-1], numbers[..., -1:]
+        if not self.factored:
+            return value + advantages - advantages.mean(axis=-1, keepdims=True)
+        members = np.float32(self._owners == np.arange(len(self.dimensions))[:, None])
+        return value + advantages - advantages @ (members.T / members.sum(axis=1)) @ members
+
+    def values(self, outputs: Array) -> Array:
+        """Q-values: (..., width)."""
+        return outputs[..., 0, :] if self.quantiles == 1 else outputs.mean(axis=-2)
+
+    def by_dimension(self, x: Array, fill: float) -> Array:
+        """From (..., width) to (..., dimensions, choices), with `fill` after a short one's end."""
+        sizes = np.array(self.dimensions)
+        if sizes.min() == sizes.max():
+            return x.reshape(*x.shape[:-1], len(sizes), sizes[0])
+        exists = np.arange(sizes.max()) < sizes[:, None]
+        places = exists.cumsum().reshape(exists.shape) - 1
+        return _library(x).where(exists, x[..., places], x.dtype.type(fill))
+
+    def greedy(self, q: Array, legal: Array | None = None) -> Array:
+        """The first best legal action."""
+        if legal is not None:
+            q = _library(q).where(legal, q, -np.inf)
+        return (self.by_dimension(q, -np.inf) if self.factored else q).argmax(axis=-1)
+
+    def one_hot(self, actions: Array) -> Array:
+        """(..., width), true at each choice made. An action of -1 makes none."""
+        if not self.factored:
+            return actions[..., None] == np.arange(self.width, dtype=np.int32)
+        choices = np.concatenate([np.arange(n, dtype=np.int32) for n in self.dimensions])
+        return actions[..., self._owners] == choices
+
+    def chosen(self, outputs: Array, actions: Array) -> Array:
+        """The actions' own outputs: (..., quantiles). No gradient reaches the others."""
+        taken = _library(outputs).where(self.one_hot(actions)[..., None, :], outputs, 0)
+        return taken.sum(axis=-1) / len(self.dimensions)
+
+    def loss(self, predicted: jax.Array, targets: jax.Array) -> jax.Array:
+        """For each transition. Both have a last axis of quantiles, in standard deviations.
+
+        The mean's TD error is squared and never clipped: clipping would learn the median, and so
+        ignore rare disasters. Quantile regression alone would ignore them too.
+        """
+        squared = jnp.square(targets.mean(axis=-1) - predicted.mean(axis=-1)) / 2
+        if self.quantiles == 1:
+            return squared
+        errors = targets[..., None, :] - predicted[..., :, None]
+        return squared + (errors * (self.levels[:, None] - (errors < 0))).mean(axis=(-2, -1))
+
+    def rescaled(self, layer: Dense, factor: Array, shift: Array) -> Dense:
+        """The last layer whose outputs are `factor` times this one's, plus `shift`."""
+        columns = np.arange(self.size) % (self.width + self.dueling)
+        adds_to_outputs = columns == self.width if self.dueling else columns >= 0
+        return Dense(factor * layer.weight, factor * layer.bias + shift * adds_to_outputs)
+
+    @cached_property
+    def _owners(self) -> np.ndarray:
+        """The dimension of each output."""
+        return np.repeat(np.arange(len(self.dimensions)), self.dimensions)
+
+
+def _library(x: Array) -> ModuleType:
+    return np if isinstance(x, np.ndarray) else jnp

@@ -1,0 +1,175 @@
+"""Which arrays are pictures, which are grids, and which are only tables of numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from qlearn.deep.network.layers import Array, fold
+from qlearn.errors import QlearnError
+from qlearn.tasks.observations import Leaf
+
+SMALLEST_SIDE = 5  # of anything that is convolved
+PICTURE_SIDE = 24
+LARGE_SIDE = 48
+MOST_CODES = 12  # that get a plane of their own, in each channel of a grid
+MOST_ONE_HOT = 2**14  # inputs that a grid's codes may make
+
+
+@dataclass(frozen=True)
+class Image:
+    """A leaf that goes through convolutions: a picture, or a grid such as a game's board."""
+
+    leaf: int
+    axes: tuple[int, ...]  # that put height and width first
+    height: int
+    width: int
+    channels: int
+    dtype: np.dtype  # in replay
+    is_grid: bool
+    block: int  # see `layers.fold`
+    codes: range  # a grid's values that are read one-hot
+    has_amounts: bool  # whether its values are also read as numbers
+    scales_channels: bool  # each by its own standard deviation, since their units may differ
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """As it is stored."""
+        block = self.block
+        return -(-self.height // block), -(-self.width // block), self.channels * block**2
+
+    @property
+    def planes(self) -> int:
+        """The channels that the network sees of one frame."""
+        return self.shape[2] * (len(self.codes) + self.has_amounts)
+
+    @property
+    def large(self) -> bool:
+        return min(self.height, self.width) >= LARGE_SIDE
+
+    @property
+    def default_frames(self) -> int:
+        """One grey or colour picture shows no motion. Other channels are planes of state."""
+        return 1 if self.is_grid else {1: 4, 3: 2}.get(self.channels, 1)
+
+    def encode(self, array: Array, xp: ModuleType) -> Array:
+        if xp is not np and array.dtype.kind == "f" and self.dtype.kind != "f":
+            # Compiled code can't look at the values, as `Leaf.checked` does.
+            raise QlearnError(
+                f"The task gives an image of {array.dtype}, and its space says {self.dtype}. "
+                "Make the two agree."
+            )
+        array = array.transpose(0, *(axis + 1 for axis in self.axes))
+        array = array.reshape(len(array), self.height, self.width, self.channels)
+        return fold(array.astype(self.dtype), self.block, xp)
+
+    def describe(self) -> str:
+        kind = "a picture" if not self.is_grid else "a grid of codes" if self.codes else "a grid"
+        channels = "1 channel" if self.channels == 1 else f"{self.channels} channels"
+        return f"{kind}, {self.height} high and {self.width} wide, with {channels}"
+
+
+class _Values(NamedTuple):
+    """What a leaf's space says of its entries."""
+
+    whole: bool
+    low: float
+    high: float
+    alike: bool  # all have the same bounds, as pixels and cells do and features seldom do
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+
+def find_images(
+    leaves: Sequence[Leaf],
+    read_as: str | None,
+    channels: str | None,
+    stacked: bool,
+    own_encoder: bool,
+) -> tuple[Image, ...]:
+    def find(read_as: str | None) -> tuple[Image, ...]:
+        found = (_image(i, leaf, read_as, channels, own_encoder) for i, leaf in enumerate(leaves))
+        return tuple(image for image in found if image)
+
+    if own_encoder and read_as != "numbers":
+        return find("image")  # what an encoder is given follows from shapes alone
+    # To ask for stacked frames is to say that there is an image.
+    return find(read_as) or find(read_as or ("image" if stacked else None))
+
+
+def _image(
+    index: int, leaf: Leaf, read_as: str | None, channels: str | None, own_encoder: bool
+) -> Image | None:
+    shape, rank = leaf.shape, len(leaf.shape)
+    if rank < 2 or not isinstance(leaf.space, spaces.Box | spaces.MultiBinary):
+        return None
+    top = rank - 2 - (rank > 2 and (channels or _channel_side(shape)) == "last")
+    height, width = shape[top : top + 2]
+    if min(height, width) < SMALLEST_SIDE:
+        return None
+    values, depth = _values(leaf), leaf.size // (height * width)
+    kind = read_as or _kind(values, height, width, depth, has_channels=bool(channels and rank > 2))
+    if kind == "numbers":
+        return None
+    is_grid = kind == "grid"
+    if not (is_grid or channels) and rank > 2 and shape[-3] == shape[-1] >= SMALLEST_SIDE:
+        raise QlearnError(
+            f"The channels of an image of shape {shape} could be first or last. "
+            "Say which, with channels='first' or channels='last'."
+        )
+    codes = _codes(values, leaf.size) if is_grid else range(0)
+    declared = np.dtype(leaf.space.dtype)
+    return Image(
+        leaf=index,
+        axes=(top, top + 1, *(axis for axis in range(rank) if axis not in (top, top + 1))),
+        height=height,
+        width=width,
+        channels=depth,
+        dtype=declared if values.whole and declared.itemsize <= 4 else np.dtype(np.float32),
+        is_grid=is_grid,
+        block=4 if min(height, width) >= LARGE_SIDE and not (own_encoder or is_grid) else 1,
+        codes=codes,
+        has_amounts=len(codes) <= values.span,
+        scales_channels=not values.whole and read_as != "image",
+    )
+
+
+def _channel_side(shape: tuple[int, ...]) -> str:
+    """A square is the image, and failing that, the channels are the shorter axis."""
+    first, middle, last = shape[-3:]
+    return "last" if first == middle or (last <= first and last != middle) else "first"
+
+
+def _values(leaf: Leaf) -> _Values:
+    if not isinstance(leaf.space, spaces.Box):
+        return _Values(whole=True, low=0, high=1, alike=True)
+    low, high = leaf.space.low, leaf.space.high
+    alike = bool(low.min() == low.max() and high.min() == high.max())
+    return _Values(low.dtype.kind != "f", float(low.min()), float(high.max()), alike)
+
+
+def _kind(values: _Values, height: int, width: int, depth: int, has_channels: bool) -> str:
+    if values.whole and values.span < 255:
+        return "grid"
+    bytes_or_fractions = values.alike and (values.low, values.high) in ((0, 255), (0, 1), (-1, 1))
+    looks_drawn = bytes_or_fractions or has_channels
+    if min(height, width) >= PICTURE_SIDE:
+        return "image" if looks_drawn or height == width or depth > 1 else "numbers"
+    if values.whole and values.span == 255:
+        return "grid"
+    # A small table of floats loses nothing by being flat, and its columns may be in any units.
+    return "grid" if looks_drawn and depth > 1 else "numbers"
+
+
+def _codes(values: _Values, size: int) -> range:
+    """Whole numbers may name kinds of thing, where 3 is no nearer to 4 than to 9."""
+    if not values.whole or values.span <= 1:
+        return range(0)
+    first = int(values.low) if values.low > -MOST_CODES else 0
+    codes = range(first, min(first + MOST_CODES, int(values.high) + 1))
+    return codes if size * len(codes) <= MOST_ONE_HOT else range(0)

@@ -1,0 +1,80 @@
+"""The network spec: all that acting depends on, apart from the parameters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, Self
+
+from qlearn.deep.network.encoders import OwnEncoder, convolutions
+from qlearn.deep.network.head import Head
+from qlearn.deep.network.inputs import Inputs, InputSettings
+from qlearn.errors import QlearnError
+from qlearn.tasks.task import Task
+
+__all__ = ["NetworkSpec", "OwnEncoder"]
+
+COSTLY_LAYER = 2**16  # weights
+
+
+class NetworkSettings(InputSettings, Protocol):
+    """With their defaults filled in. A recurrent network's also have a `memory_size`."""
+
+    @property
+    def hidden(self) -> tuple[int, ...] | None: ...
+    @property
+    def dueling(self) -> bool | None: ...
+    @property
+    def quantiles(self) -> int | None: ...
+    @property
+    def textbook(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    inputs: Inputs
+    head: Head
+    hidden: tuple[int, ...]
+    frames: int = 1
+    memory_size: int = 0  # 0 for no recurrent core
+    plain: bool = False  # no scaling and no LayerNorm
+    encoder: OwnEncoder | None = None
+    bfloat16: bool = False  # for the costly layers' products; only updates ask for it
+
+    @classmethod
+    def of(cls, task: Task, settings: NetworkSettings, encoder: OwnEncoder | None = None) -> Self:
+        if not settings.hidden:
+            raise QlearnError("hidden needs at least one layer, such as hidden=(64, 64).")
+        return cls(
+            inputs=Inputs.of(task.leaves, settings, own_encoder=encoder is not None),
+            head=Head(task.actions.dimensions, bool(settings.dueling), settings.quantiles or 1),
+            hidden=settings.hidden,
+            frames=settings.frames or 1,
+            memory_size=getattr(settings, "memory_size", 0),
+            plain=settings.textbook,
+            encoder=encoder,
+        )
+
+    @property
+    def has_memory(self) -> bool:
+        return self.memory_size > 0 or self.frames > 1
+
+    @cached_property
+    def dense_shapes(self) -> list[tuple[int, int]]:
+        """The inputs and outputs of each hidden layer, and then of the head."""
+        if self.encoder:
+            features = self.encoder.features(self.inputs, self.frames)
+        else:
+            features = self.inputs.features + sum(convolutions(i)[1] for i in self.inputs.images)
+        widths = [features, *self.hidden]
+        if self.memory_size:
+            widths[0] += self.head.width  # the previous action
+            widths[1] += self.memory_size  # the core runs beside the first layer's output
+        return list(zip(widths, [*self.hidden, self.head.size], strict=True))
+
+    @property
+    def dense_weights(self) -> int:
+        return sum(inputs * outputs for inputs, outputs in self.dense_shapes)
+
+    @property
+    def has_costly_layers(self) -> bool:
+        folded = any(image.block > 1 for image in self.inputs.images)
+        return folded or any(m * n >= COSTLY_LAYER for m, n in self.dense_shapes[:-1])

@@ -1,0 +1,51 @@
+"""What gradient descent changes: a tree of float32 arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qlearn.deep.network.encoders import convolutions
+from qlearn.deep.network.images import Image
+from qlearn.deep.network.layers import GRU, Array, Dense
+from qlearn.deep.network.spec import NetworkSpec
+from qlearn.errors import QlearnError, require_memory
+
+MOST_WEIGHTS = 500_000_000
+
+
+class Weights(NamedTuple):
+    encoder: dict[str, Array]  # of the user's own
+    convolutions: tuple[tuple[Dense, ...], ...]  # for each image
+    hidden: tuple[Dense, ...]
+    core: GRU | None
+    head: Dense
+
+
+def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
+    _require_room(spec.dense_weights)
+    images = () if spec.encoder else spec.inputs.images
+    stacks = tuple(_new_stack(image, spec.frames, rng) for image in images)
+    first_shape, *later_shapes, head_shape = spec.dense_shapes
+    first = Dense.new(*first_shape, rng)
+    core = GRU.new(spec.hidden[0], spec.memory_size, rng) if spec.memory_size else None
+    return Weights(
+        encoder=dict(spec.encoder.weights) if spec.encoder else {},
+        convolutions=stacks,
+        hidden=(first, *(Dense.new(*shape, rng) for shape in later_shapes)),
+        core=core,
+        # A zero head predicts nothing in any units, so the rewards' scale can't matter.
+        head=Dense.new(*head_shape, rng, gain=1 if spec.plain else 0),
+    )
+
+
+def _new_stack(image: Image, frames: int, rng: np.random.Generator) -> tuple[Dense, ...]:
+    layers, _ = convolutions(image)
+    channels = [image.planes * frames, *(layer.filters for layer in layers[:-1])]
+    return tuple(layer.new(n, rng) for layer, n in zip(layers, channels, strict=True))
+
+
+def _require_room(count: int) -> None:
+    what, fix = f"A network of {count:,} weights", "Make `hidden` or the observation smaller."
+    if count > MOST_WEIGHTS:
+        raise QlearnError(f"{what} is past the limit of {MOST_WEIGHTS:,}. {fix}")
+    require_memory(48.0 * count, what, fix)
