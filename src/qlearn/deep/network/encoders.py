@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from qlearn.deep import runtime
 from qlearn.deep.network import saving
 from qlearn.deep.network.images import Image
 from qlearn.deep.network.inputs import Inputs, Observation
@@ -64,7 +65,8 @@ class OwnEncoder:
         images = tuple(np.zeros((1, *stack), np.float32) for stack in stacks)
         example = Observation(np.zeros((1, inputs.features), np.float32), images)
         try:
-            return jax.eval_shape(self, self.weights, example).shape[1]
+            with runtime.scope():
+                return jax.eval_shape(self, self.weights, example).shape[1]
         except (TypeError, ValueError, RuntimeError) as error:
             shapes: list[tuple[int, ...]] = [(inputs.features,)] if inputs.features else []
             shapes += [(planes, height, width) for height, width, planes in stacks]

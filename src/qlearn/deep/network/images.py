@@ -13,7 +13,8 @@ from qlearn.errors import QlearnError
 from qlearn.tasks.observations import Leaf
 
 SMALLEST_SIDE = 5  # of anything that is convolved
-PICTURE_SIDE = 24
+PICTURE_SIDE = 16
+TABLE_SIDE = 24  # a table of floats is seldom so wide
 LARGE_SIDE = 48
 MOST_CODES = 12  # that get a plane of their own, in each channel of a grid
 MOST_ONE_HOT = 2**14  # inputs that a grid's codes may make
@@ -113,7 +114,7 @@ def _image(
     if min(height, width) < SMALLEST_SIDE:
         return None
     values, depth = _values(leaf), leaf.size // (height * width)
-    kind = read_as or _kind(values, height, width, depth, has_channels=bool(channels and rank > 2))
+    kind = read_as or _kind(values, height, width, depth, rank, channels)
     if kind == "numbers":
         return None
     is_grid = kind == "grid"
@@ -153,17 +154,20 @@ def _values(leaf: Leaf) -> _Values:
     return _Values(low.dtype.kind != "f", float(low.min()), float(high.max()), alike)
 
 
-def _kind(values: _Values, height: int, width: int, depth: int, has_channels: bool) -> str:
+def _kind(values: _Values, height: int, width: int, depth: int, rank: int, channels: str | None) -> str:
     if values.whole and values.span < 255:
         return "grid"
     bytes_or_fractions = values.alike and (values.low, values.high) in ((0, 255), (0, 1), (-1, 1))
-    looks_drawn = bytes_or_fractions or has_channels
-    if min(height, width) >= PICTURE_SIDE:
-        return "image" if looks_drawn or height == width or depth > 1 else "numbers"
-    if values.whole and values.span == 255:
+    looks_drawn = bytes_or_fractions or bool(channels and rank > 2)
+    is_bytes = values.whole and values.span == 255
+    if min(height, width) >= TABLE_SIDE and (looks_drawn or height == width or depth > 1):
+        return "image"
+    if min(height, width) >= PICTURE_SIDE and (is_bytes or (looks_drawn and rank > 2)):
+        return "image"
+    if is_bytes:
         return "grid"
     # A small table of floats loses nothing by being flat, and its columns may be in any units.
-    return "grid" if looks_drawn and depth > 1 else "numbers"
+    return "grid" if looks_drawn and rank > 2 else "numbers"
 
 
 def _codes(values: _Values, size: int) -> range:

@@ -111,7 +111,7 @@ class Inputs:
         """A sentence for the summary on each leaf that could have been read in another way."""
         notes = [f"The {leaves[i.leaf].name} was read as {i.describe()}." for i in self.images]
         for leaf in (leaves[i] for i in self.boxes):
-            if getattr(leaf, "text", False):
+            if leaf.text:
                 notes.append(f"The {leaf.name} is text, and was read as the words in it.")
             elif sum(side > 1 for side in leaf.shape) > 1:
                 shape = "x".join(map(str, leaf.shape))

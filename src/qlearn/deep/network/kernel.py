@@ -7,9 +7,9 @@ holds it to `network.forward`.
 
 from collections.abc import Callable
 
+import numba
 import numpy as np
 
-from qlearn.agent.compiling import compiled
 from qlearn.deep.network.layers import NORM_EPSILON, Array, Dense
 from qlearn.deep.network.network import Params
 from qlearn.deep.network.scaling import FURTHEST, inverse_std
@@ -96,6 +96,13 @@ def _norm_and_relu(y: np.ndarray, x: np.ndarray, size: int, plain: bool, epsilon
         gain = np.float32(1 / np.sqrt(squares / size + epsilon))
     for j in range(size):
         x[j] = max((y[j] - mean) * gain, np.float32(0))
+
+
+def compiled(function, **options):
+    try:
+        return numba.njit(cache=True, error_model="numpy", **options)(function)
+    except RuntimeError:  # a read-only install with no writable home
+        return numba.njit(error_model="numpy", **options)(function)
 
 
 _SUMS_IN_ANY_ORDER = {"reassoc", "contract"}

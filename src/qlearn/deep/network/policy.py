@@ -10,6 +10,7 @@ import numpy as np
 
 from qlearn.agent.arrays import Arrays
 from qlearn.agent.parts import Actor, Choice
+from qlearn.deep import runtime
 from qlearn.deep.network import memory as memories
 from qlearn.deep.network import network, saving
 from qlearn.deep.network.inputs import Observation
@@ -128,7 +129,7 @@ class NetworkPolicy:
 
     @cached_property
     def _jitted(self) -> Callable[[Memory, Observation], tuple[jax.Array, Memory]]:
-        return functools.partial(_compiled_step(self.spec), jax.device_put(self.params))
+        return functools.partial(_compiled_step(self.spec), jax.device_put(self.params, runtime.device()))
 
     @cached_property
     def _kernel(self) -> Callable[[Array], np.ndarray]:
@@ -139,4 +140,4 @@ class NetworkPolicy:
 
 @functools.lru_cache(maxsize=64)
 def _compiled_step(spec: NetworkSpec) -> Callable[..., tuple[jax.Array, Memory]]:
-    return jax.jit(functools.partial(memories.step, spec))
+    return runtime.jit(functools.partial(memories.step, spec), small=not spec.inputs.images)
