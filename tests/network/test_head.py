@@ -13,7 +13,10 @@ def q_values(head, *numbers):
 
 
 def test_the_dueling_mean_is_each_rows_own():
-    assert q_values(Head((2,), dueling=True), [1, 3, 0], [50, 70, 5]).tolist() == [[-1, 1], [-5, 15]]
+    assert q_values(Head((2,), dueling=True), [1, 3, 0], [50, 70, 5]).tolist() == [
+        [-1, 1],
+        [-5, 15],
+    ]
 
 
 def test_the_dueling_mean_is_each_dimensions_own():

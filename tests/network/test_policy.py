@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
-from networks import random_policy, spec_of
+from network.networks import random_policy, spec_of
 
 import qlearn
 from qlearn.deep.network import network

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
-from networks import spec_of
+from network.networks import spec_of
 
 from qlearn.deep.network import scaling
 from qlearn.deep.network.inputs import Observation

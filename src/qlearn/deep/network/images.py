@@ -154,7 +154,9 @@ def _values(leaf: Leaf) -> _Values:
     return _Values(low.dtype.kind != "f", float(low.min()), float(high.max()), alike)
 
 
-def _kind(values: _Values, height: int, width: int, depth: int, rank: int, channels: str | None) -> str:
+def _kind(
+    values: _Values, height: int, width: int, depth: int, rank: int, channels: str | None
+) -> str:
     if values.whole and values.span < 255:
         return "grid"
     bytes_or_fractions = values.alike and (values.low, values.high) in ((0, 255), (0, 1), (-1, 1))

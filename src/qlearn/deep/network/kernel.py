@@ -12,13 +12,14 @@ import numpy as np
 
 from qlearn.deep.network.layers import NORM_EPSILON, Array, Dense
 from qlearn.deep.network.network import Params
-from qlearn.deep.network.scaling import FURTHEST, inverse_std
+from qlearn.deep.network.scaling import FURTHEST, inverse_std, new_value_scale
 from qlearn.deep.network.spec import NetworkSpec
 
 
 def bind(spec: NetworkSpec, params: Params) -> Callable[[Array], np.ndarray]:
     """The function from a batch of stored vectors to their Q-values."""
-    head, scale, last = spec.head, params.values, params.weights.head
+    head, last = spec.head, params.weights.head
+    scale = new_value_scale() if spec.plain else params.values
     # The head and the value scale are linear, so they fold into the last layer.
     folded = scale.std * head.values(head.outputs(np.vstack(last)))
     layers = [*params.weights.hidden, Dense(folded[:-1], folded[-1] + scale.mean)]
@@ -69,7 +70,9 @@ def _forward(
     return q
 
 
-def _dense_layer(x: np.ndarray, inputs: int, weights: np.ndarray, y: np.ndarray, outputs: int) -> None:
+def _dense_layer(
+    x: np.ndarray, inputs: int, weights: np.ndarray, y: np.ndarray, outputs: int
+) -> None:
     """`weights` begins with the layer's matrix, and then its bias."""
     layer = weights[: (inputs + 1) * outputs].reshape(inputs + 1, outputs)
     for j in range(outputs):
@@ -79,7 +82,12 @@ def _dense_layer(x: np.ndarray, inputs: int, weights: np.ndarray, y: np.ndarray,
         a, b, c, d = x[i], x[i + 1], x[i + 2], x[i + 3]
         if a or b or c or d:
             for j in range(outputs):
-                y[j] += a * layer[i, j] + b * layer[i + 1, j] + c * layer[i + 2, j] + d * layer[i + 3, j]
+                y[j] += (
+                    a * layer[i, j]
+                    + b * layer[i + 1, j]
+                    + c * layer[i + 2, j]
+                    + d * layer[i + 3, j]
+                )
     for i in range(whole, inputs):
         for j in range(outputs):
             y[j] += x[i] * layer[i, j]

@@ -81,11 +81,15 @@ def _features(spec: NetworkSpec, params: Params, observation: Observation) -> ja
 def _hidden(spec: NetworkSpec, layers: tuple[Dense, ...], x: jax.Array) -> jax.Array:
     # The head and the core keep float32, since their rounding would not average out.
     for layer in layers:
-        x = (layer.in_bfloat16() if spec.bfloat16 and layer.weight.size >= COSTLY_LAYER else layer)(x)
+        x = (layer.in_bfloat16() if spec.bfloat16 and layer.weight.size >= COSTLY_LAYER else layer)(
+            x
+        )
         x = jax.nn.relu(x if spec.plain else layer_norm(x))
     return x
 
 
-def _outputs(spec: NetworkSpec, params: Params, x: jax.Array, leading: tuple[int, ...]) -> jax.Array:
+def _outputs(
+    spec: NetworkSpec, params: Params, x: jax.Array, leading: tuple[int, ...]
+) -> jax.Array:
     outputs = jnp.asarray(spec.head.outputs(params.weights.head(x).reshape(*leading, -1)))
     return outputs if spec.plain else params.values.mean + params.values.std * outputs

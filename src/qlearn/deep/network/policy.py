@@ -129,7 +129,9 @@ class NetworkPolicy:
 
     @cached_property
     def _jitted(self) -> Callable[[Memory, Observation], tuple[jax.Array, Memory]]:
-        return functools.partial(_compiled_step(self.spec), jax.device_put(self.params, runtime.device()))
+        return functools.partial(
+            _compiled_step(self.spec), jax.device_put(self.params, runtime.device())
+        )
 
     @cached_property
     def _kernel(self) -> Callable[[Array], np.ndarray]:

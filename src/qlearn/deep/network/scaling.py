@@ -87,7 +87,9 @@ def _planes(image: Image, stack: Array, moments: Moments | None, frames: int) ->
         groups = image.channels if image.scales_channels else 1
         variance = moments.variance.reshape(-1, groups).mean(axis=0)
         repeats = x.shape[-1] // groups if groups > 1 else 1
-        amounts = _standardised(x, Moments(jnp.tile(moments.mean, frames), jnp.tile(variance, repeats)))
+        amounts = _standardised(
+            x, Moments(jnp.tile(moments.mean, frames), jnp.tile(variance, repeats))
+        )
     elif image.dtype == np.uint8:
         amounts = x * (1 / 255)
     if not image.codes:
@@ -139,7 +141,12 @@ def _winsorised(x: jax.Array, valid: Array, moments: Moments) -> jax.Array:
 
 
 def track_values(
-    scale: ValueScale, targets: Array, valid: Array, rewards: Array, td_error: Array, updates: Array | int
+    scale: ValueScale,
+    targets: Array,
+    valid: Array,
+    rewards: Array,
+    td_error: Array,
+    updates: Array | int,
 ) -> ValueScale:
     """Take in a round's targets. The last round's TD error counts as variance too, or the network
     could only creep toward targets that are all alike."""
@@ -152,7 +159,9 @@ def track_values(
     unit = jnp.maximum(jnp.maximum(abs(gaps).max(), td_error), scale.target_std) + 1e-30
     gap, square = ((y / jnp.maximum(count, 1)).sum() for y in (gaps / unit, (gaps / unit) ** 2))
     variance = (1 - rate) * (scale.target_std / unit) ** 2
-    variance += rate * (square - rate * gap**2 + jnp.where(scale.updates > 0, td_error / unit, gap) ** 2)
+    variance += rate * (
+        square - rate * gap**2 + jnp.where(scale.updates > 0, td_error / unit, gap) ** 2
+    )
     mean, target_std = scale.mean + rate * gap * unit, unit * jnp.sqrt(jnp.maximum(variance, 0))
     largest = jnp.maximum(scale.largest_reward, jnp.where(valid, abs(rewards), 0).max())
     std = jnp.maximum(target_std, 0.01 * jnp.maximum(abs(mean), largest))
