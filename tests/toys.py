@@ -107,3 +107,23 @@ class Cue(gym.Env):
         over = self.age > self.wait
         seen = np.zeros(self.observation_space.shape, np.float32)
         return seen, float(over and action == self.cue), over, False, {}
+
+
+class InPlace(gym.Env):
+    """Counts in one array, and zeroes it on reset. Pays 1 for the step from 1 to 2."""
+
+    observation_space, action_space = spaces.MultiDiscrete([3]), spaces.Discrete(1)
+
+    def __init__(self):
+        self.count = np.zeros(1, int)
+
+    def reset(self, *, seed=None, options=None):
+        self.count[:] = 0
+        return self.count, {}
+
+    def step(self, action):
+        self.count += 1
+        return self.count, float(self.count[0] == 2), False, self.count[0] == 2, {}
+
+    def action_masks(self):
+        return [True]

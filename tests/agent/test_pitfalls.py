@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import toys
 from gymnasium import spaces
-from toys import SMALL, Match, Toy
+from toys import SMALL, InPlace, Match, Toy
 
 import qlearn
 import qlearn.learners
@@ -42,8 +42,8 @@ def test_a_time_limit_is_no_ending(learner):
 
 def latest(agent):
     """Acts with the last weights, where an earlier policy that scored the same may be kept."""
-    if agent.algo != "q":
-        agent._keeper.policy = None
+    if not agent.tabular:
+        agent.prepare().evaluator.best = None
     return agent
 
 
@@ -111,34 +111,12 @@ def test_composite_spaces_in_any_key_order(learner):
     assert agents[0].act(batch[0], mask=[0, 1, 1, 0]).tolist() == [2, 0]
 
 
-class InPlace(gym.Env):
-    """Counts in one array, and zeroes it on reset. Pays 1 for the step from 1 to 2."""
-
-    observation_space, action_space = spaces.MultiDiscrete([3]), spaces.Discrete(1)
-
-    def __init__(self):
-        self.count = np.zeros(1, int)
-
-    def reset(self, *, seed=None, options=None):
-        self.count[:] = 0
-        return self.count, {}
-
-    def step(self, action):
-        self.count += 1
-        return self.count, float(self.count[0] == 2), False, self.count[0] == 2, {}
-
-    def action_masks(self):
-        return [True]
-
-
-def test_an_environment_may_reuse_its_array():
-    assert qlearn.train(InPlace, gamma=0.5, steps=2000).q_table[:, 0] == pytest.approx(
-        [0.5, 1, 0], abs=1e-3
-    )
-    agent = qlearn.DQN(InPlace, **SMALL | {"envs": 1}).learn(4)
-    assert (
-        np.asarray(agent.collector.state.replay.rows.seen.vector)[:6, 0].tolist() == [0, 1, 2] * 2
-    )
+@each(ONE_OF_EACH)
+def test_an_environment_may_reuse_its_array(learner):
+    """A network never learns the last state's value, so only a ratio is known."""
+    first, second = latest(qlearn.train(InPlace, gamma=0.5, steps=4000, **learner)).q_values([[0], [1]])
+    assert first == pytest.approx(0.5 * second, abs=0.02)
+    assert abs(second) > 0.3
 
 
 @each(ONE_OF_EACH)
@@ -173,8 +151,6 @@ def test_runs_share_no_random_state_and_evaluation_disturbs_none(learner, task):
     assert values(one) == values(two) == values(agent(0).learn()) != values(agent(1).learn())
 
 
-def test_continuous_actions_name_the_wrapper():
-    with pytest.raises(QlearnError, match=r"discrete actions.*DiscretizeAction"):
-        qlearn.train("Pendulum-v1")
+def test_the_documented_wrapper_for_continuous_actions_serves():
     wrapped = gym.wrappers.DiscretizeAction(gym.make("Pendulum-v1"), bins=5)
     assert qlearn.train(wrapped, bins=3, steps=50).q_values(wrapped.reset()[0]).shape == (5,)

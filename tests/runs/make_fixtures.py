@@ -1,39 +1,50 @@
-"""Write a small half-finished run of each learner, and its answers, for later versions to open.
+"""Write a half-finished run of each kind, and its answers, for later versions to open.
 
     python tests/runs/make_fixtures.py
 
-They go in fixtures/format-N. Once a format is released, keep its folder as it is.
+Run it with the released version. They go in fixtures/format-N, where none is ever replaced.
 """
 
 import json
-import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from runs import common
+from runs.kinds import KINDS, STEPS, observations
 
 from qlearn.agent.run import FORMAT
 
 
+def plain(value):
+    if isinstance(value, dict):
+        return {key: plain(part) for key, part in value.items()}
+    return list(map(plain, value)) if isinstance(value, tuple) else np.asarray(value).tolist()
+
+
 def main():
     folder = Path(__file__).with_name("fixtures") / f"format-{FORMAT}"
-    shutil.rmtree(folder, ignore_errors=True)
-    for algo in common.SETTINGS:
-        agent = common.new(algo, "maze" if algo == "q" else None).learn(common.STEPS // 2)
-        agent.save(folder / algo)
-        (folder / algo / ".lock").unlink(missing_ok=True)
+    for name, kind in KINDS.items():
+        if (folder / name).exists():
+            continue
+        agent = kind.new().learn(STEPS // 2)
+        agent.save(folder / name)
+        (folder / name / ".lock").unlink(missing_ok=True)
+        shown = observations(agent)
+        if name == "q-sparse":  # a state drawn at random would have no row
+            shown = agent.table.digits[:6] if FORMAT == 1 else agent.state_of(np.arange(6))
         episode = [
             {
-                "observation": seen.tolist(),
-                "q_values": [str(value) for value in agent.q_values(seen)],  # -inf isn't JSON
-                "action": agent.act(seen),
+                "observation": plain(observation),
+                "q_values": [str(value) for value in agent.q_values(observation)],  # -inf is no JSON
+                "action": plain(agent.act(observation)),
             }
-            for seen in common.observations(agent)
+            for observation in shown
         ]
-        answers = {"steps": agent.steps, "planned": common.STEPS, "episode": episode}
-        (folder / f"{algo}.json").write_text(json.dumps(answers, indent=1) + "\n")
+        answers = {"steps": agent.steps, "planned": STEPS, "episode": episode}
+        (folder / f"{name}.json").write_text(json.dumps(answers) + "\n")
 
 
 if __name__ == "__main__":
