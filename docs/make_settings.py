@@ -5,36 +5,39 @@ import math
 from pathlib import Path
 
 from qlearn.agent.settings import Settings, describe_type
-from qlearn.learners import SETTINGS
+from qlearn.learners import ALGORITHMS
 
 INTRODUCTION = """# Settings
 
-Each is a keyword in Python and, with dashes, a flag. Defaults depend on the kind of task (table,
-vector, image, memory), never on its name. Large images are 48 pixels a side or more.
+Each is a keyword in Python and, with dashes, a flag. `help(qlearn.DQN)` lists one learner's.
+Defaults depend on what a task is and does, never on its name. Large images are 48 pixels a side or
+more.
 
 <!-- Written by make_settings.py. -->
 """
-SECTIONS = {
-    "Every learner": Settings,
-    "TabularQ": SETTINGS["q"],
-    "DQN and DRQN": SETTINGS["dqn"],
-    "DRQN only": SETTINGS["drqn"],
-}
 
 
 def row(field: dataclasses.Field) -> str:
     low, high, takes = field.metadata["low"], field.metadata["high"], describe_type(field.type)
     if math.isfinite(low):
-        takes += f", from {low:,}" + (f" to {high:,}" if high < 2**40 else "")
+        takes += f", from {low:,}" + (f" to {high:,.0f}" if high < 2**40 else "")
     return f"| `{field.name}` | {field.metadata['about']} | {field.metadata['usual']} | {takes} |\n"
+
+
+def title(kind: type[Settings]) -> str:
+    """The learners that have these settings."""
+    *others, last = (each.title for each in ALGORITHMS.values() if issubclass(each.settings, kind))
+    return "Every learner" if kind is Settings else " and ".join(filter(None, [", ".join(others), last]))
 
 
 def page() -> str:
     text = INTRODUCTION
-    for title, kind in SECTIONS.items():
+    lineages = (reversed(each.settings.__mro__[:-1]) for each in ALGORITHMS.values())
+    for kind in dict.fromkeys(kind for lineage in lineages for kind in lineage):
         own = [field for field in dataclasses.fields(kind) if field.name in kind.__annotations__]
-        text += f"\n## {title}\n\n| Setting | Meaning | Default | Takes |\n|---|---|---|---|\n"
-        text += "".join(map(row, own))
+        if own:
+            text += f"\n## {title(kind)}\n\n| Setting | Meaning | Default | Takes |\n|---|---|---|---|\n"
+            text += "".join(map(row, own))
     return text
 
 
