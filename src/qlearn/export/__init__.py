@@ -1,5 +1,5 @@
 """A trained agent as a file that needs no qlearn: an ONNX model, or a table as CSV."""
 
-from qlearn.export.files import write
+from qlearn.export.formats import write
 
 __all__ = ["write"]

@@ -1,49 +1,56 @@
 """The ONNX model that every learner shares: raw observations in, values and an action out."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper
 
-import qlearn
-from qlearn.agent.agent import Agent
+from qlearn.agent.agent import AnyAgent
 from qlearn.errors import QlearnError
-from qlearn.export.graph import Batch, Graph, describe
+from qlearn.export import actions as action_ops
+from qlearn.export.graph import Batch, Graph
+from qlearn.tasks.spaces import path_name
+from qlearn.tasks.task import Task
 
 _PRODUCER = "qlearn"
 
 
-def render(agent: Any) -> tuple[Iterable[bytes], dict[str, Any]]:
-    graph, actions = Graph(), agent.task.actions
-    parts = _observation(graph, agent)
-    mask = describe("mask", (actions.count,), bool)
-    graph.inputs.append(helper.make_value_info("mask", helper.make_optional_type_proto(mask.type)))
+def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
+    graph, task, policy = Graph(), agent.task, agent.policy
+    leaves = _observation(graph, task)
+    legal = _legal(graph, task, leaves, policy.needs_mask)
     remember = None
-    if agent.algo == "q":
+    if agent.tabular:  # neither kind of policy waits for the other's compiler to load
         from qlearn.export import table
+        from qlearn.tabular.policy import TablePolicy
 
-        q = table.values(graph, agent.table, parts)
+        q, preferences = table.values(graph, cast(TablePolicy, policy), leaves)
     else:
+        from qlearn.deep.network.policy import NetworkPolicy
         from qlearn.export import network
 
-        q, remember = network.values(graph, agent.design.shape, agent.policy, parts)
-    number = _greedy(graph, q)
-    action = graph.op("Gather", actions.values, number.name)
+        q, remember = network.values(graph, cast(NetworkPolicy, policy), leaves)
+        preferences = q
+    index = action_ops.greedy(graph, task.actions, preferences, legal)
     graph.output("q_values", q)
-    graph.output("action", Batch(action, actions.values.shape[1:], actions.values.dtype))
+    for name, value in action_ops.outputs(graph, task.actions, index).items():
+        graph.output(name, value)
     if remember:
-        graph.output("next_memory", remember(number))
+        graph.output("next_memory", remember(index))
 
-    model = graph.model("policy", producer_name=_PRODUCER, producer_version=qlearn.__version__)
-    about = {"task": agent.task.name, "algo": agent.algo, "steps": str(agent.steps)}
-    helper.set_model_props(model, about | {"action_names": json.dumps(agent.task.action_names)})
+    model = graph.model("policy")
+    model.producer_name, model.producer_version = _PRODUCER, VERSION
+    about = {"task": task.name, "algo": agent.algo, "steps": str(agent.steps)}
+    helper.set_model_props(model, about | {"action_names": json.dumps(task.action_names)})
     sides = {"inputs": graph.inputs, "outputs": graph.outputs}
-    contents = {side: dict(map(_signature, values)) for side, values in sides.items()}
+    contents = {
+        side: {value.name: _signature(value, value.name in graph.defaults) for value in values}
+        for side, values in sides.items()
+    }
     return [model.SerializeToString()], contents
 
 
@@ -54,38 +61,32 @@ def is_export(path: Path) -> bool:
         return False
 
 
-def _observation(graph: Graph, agent: Agent) -> list[Batch]:
-    parts = agent.task.leaves
-    names = [".".join(["obs", *map(str, part.path)]) for part in parts]
-    for name in {name for name in names if names.count(name) > 1}:
-        raise QlearnError(f"Two parts of the observation would both be named {name}. Rename one.")
-    return [graph.input(n, p.shape, p.space.dtype) for n, p in zip(names, parts, strict=True)]
+def _observation(graph: Graph, task: Task) -> list[Batch]:
+    names = [path_name("obs", leaf.path) for leaf in task.leaves]
+    for each in (names, [leaf.name for leaf in task.actions.leaves]):
+        for name in {name for name in each if each.count(name) > 1}:
+            raise QlearnError(f"Two of the model's arrays would both be named {name}. Rename one.")
+    return [
+        graph.input(name, leaf.shape, leaf.space.dtype)
+        for name, leaf in zip(names, task.leaves, strict=True)
+    ]
 
 
-def _greedy(graph: Graph, q: Batch) -> Batch:
-    """The number of the action that `evaluation.greedy` picks."""
-
-    def branch(name: str, kind: str, source: Any) -> onnx.GraphProto:
-        node = helper.make_node(kind, [graph.name(source)], [name])
-        result = helper.make_tensor_value_info(name, onnx.TensorProto.BOOL, [None, *q.shape])
-        return helper.make_graph([node], name, [], [result])
-
-    legal = graph.op(
-        "If",
-        graph.op("OptionalHasElement", "mask"),
-        then_branch=branch("given", "OptionalGetElement", "mask"),
-        else_branch=branch("everything", "Identity", np.ones((1, *q.shape), bool)),
-    )
-    finite = graph.op("Max", q.name, np.finfo(q.dtype).min)
-    allowed = graph.op("Where", legal, finite, q.dtype.type(-np.inf))
-    return Batch(graph.op("ArgMax", allowed, axis=1, keepdims=0), (), np.dtype(np.int64))
+def _legal(graph: Graph, task: Task, leaves: list[Batch], needs_mask: bool) -> str:
+    masks = [x for x, leaf in zip(leaves, task.leaves, strict=True) if leaf.is_mask]
+    masks = masks if task.actions.use_masks else []
+    # An input with a default, since ONNX's optional type is unknown to most runtimes.
+    default = None if needs_mask and not masks else True
+    given = graph.input("mask", (task.actions.width,), bool, default).name
+    if not masks:
+        return given
+    return graph.op("And", given, action_ops.mask_in_observation(graph, task.actions, masks))
 
 
-def _signature(value: onnx.ValueInfoProto) -> tuple[str, dict[str, Any]]:
-    optional = value.type.HasField("optional_type")
-    tensor = (value.type.optional_type.elem_type if optional else value.type).tensor_type
-    return value.name, {
+def _signature(value: onnx.ValueInfoProto, optional: bool) -> dict[str, object]:
+    tensor = value.type.tensor_type
+    return {
         "type": helper.tensor_dtype_to_np_dtype(tensor.elem_type).name,
-        "shape": [size.dim_param or size.dim_value for size in tensor.shape.dim],
+        "shape": ["batch", *(size.dim_value for size in tensor.shape.dim[1:])],
         "optional": optional,
     }

@@ -2,53 +2,52 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import DTypeLike
 
-from qlearn.deep.config import NetworkSpec
-from qlearn.deep.network import policy as policies
-from qlearn.deep.network.policy import Policy
+from qlearn.deep.network import memory as memories
+from qlearn.deep.network.layers import Array
+from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.export.graph import Batch, Graph
 from qlearn.export.tracing import translate
 
 
 def values(
-    graph: Graph, shape: NetworkSpec, policy: Policy, parts: list[Batch]
+    graph: Graph, policy: NetworkPolicy, leaves: list[Batch]
 ) -> tuple[Batch, Callable[[Batch], Batch] | None]:
     """The Q-values and, if there is memory, a function from the action to the next memory."""
-    blanks, tree = jax.tree.flatten(policies.no_memory(shape, 1))
+    spec = policy.spec
+    blanks, structure = jax.tree.flatten(memories.blank(spec, 1))
     sizes = [math.prod(blank.shape) for blank in blanks]
 
-    def look(*arrays: Any) -> list[Any]:
+    def step(*arrays: Array) -> list[Array]:
         pieces = jax.lax.split(arrays[-1], sizes, axis=1) if blanks else []
-        leaves = [x.reshape(b.shape).astype(b.dtype) for x, b in zip(pieces, blanks, strict=True)]
-        seen = shape.inputs.encode(list(arrays[: len(parts)]), jnp)
-        q, memory = policies.look(shape, policy, jax.tree.unflatten(tree, leaves), seen)
-        return [q, *jax.tree.leaves(memory)]
+        kept = [x.reshape(b.shape).astype(b.dtype) for x, b in zip(pieces, blanks, strict=True)]
+        observation = spec.inputs.encode(arrays[: len(leaves)], jnp)
+        memory = jax.tree.unflatten(structure, kept)
+        outputs, memory = memories.step(spec, policy.params, memory, observation)
+        return [spec.head.values(outputs), *jax.tree.leaves(memory)]
 
-    def remember(action: Any, *leaves: Any) -> list[Any]:
-        memory = policies.remember(jax.tree.unflatten(tree, leaves), action)
+    def remember(action: Array, *kept: Array) -> list[Array]:
+        memory = memories.remember(jax.tree.unflatten(structure, kept), action)
         pieces = [x.reshape(1, -1).astype(np.float32) for x in jax.tree.leaves(memory)]
         return [jnp.concat(pieces, axis=1)]
 
     # Whole numbers in a Box may be too large for 32 bits, and the network reads them as floats.
     inputs = [
-        _narrowed(graph, part, np.int32 if i in shape.inputs.discrete else np.float32)
-        for i, part in enumerate(parts)
+        _in_32_bits(graph, leaf, np.int32 if i in spec.inputs.discrete else np.float32)
+        for i, leaf in enumerate(leaves)
     ]
     if not blanks:
-        return translate(graph, look, inputs)[0], None
-    q, *kept = translate(graph, look, [*inputs, graph.input("memory", (sum(sizes),), np.float32)])
-    return q, lambda number: translate(
-        graph, remember, [_narrowed(graph, number, np.int32), *kept]
-    )[0]
+        return translate(graph, step, inputs)[0], None
+    q, *kept = translate(graph, step, [*inputs, graph.input("memory", (sum(sizes),), np.float32)])
+    return q, lambda i: translate(graph, remember, [_in_32_bits(graph, i, np.int32), *kept])[0]
 
 
-def _narrowed(graph: Graph, value: Batch, dtype: Any) -> Batch:
-    """JAX has no types wider than 32 bits."""
+def _in_32_bits(graph: Graph, value: Batch, dtype: DTypeLike) -> Batch:
     if value.dtype.itemsize <= 4:
         return value
     return Batch(graph.cast(value.name, dtype), value.shape, np.dtype(dtype))

@@ -2,27 +2,35 @@
 
 import itertools
 import string
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
+from jax.core import ShapedArray
+from jax.extend.core import JaxprEqn
 
-from qlearn.export.graph import Graph, ints, is_fixed
+from qlearn.export.graph import Graph, Value, ints, is_fixed
 
-Rule = Callable[..., Any]
+Ints = Sequence[int]
+Rule = Callable[..., Value | Sequence[Value]]
 
 
 class Unsupported(Exception):
     """Its text, if any, says which use of a primitive has no rule."""
 
 
-def _shapes(equation: Any) -> list[tuple[Any, ...]]:
+def types(equation: JaxprEqn) -> list[ShapedArray]:
     """Of the operands, and then of the results."""
-    return [variable.aval.shape for variable in (*equation.invars, *equation.outvars)]
+    return [cast(ShapedArray, each.aval) for each in (*equation.invars, *equation.outvars)]
 
 
-def _number(equation: Any, value: float) -> np.ndarray:
-    return np.array(value, equation.outvars[0].aval.dtype)
+def _shapes(equation: JaxprEqn) -> list[tuple[int, ...]]:
+    """The batch's size among them is a symbol."""
+    return [each.shape for each in types(equation)]
+
+
+def _number(equation: JaxprEqn, value: float) -> np.ndarray:
+    return np.array(value, types(equation)[-1].dtype)
 
 
 def _same(kind: str) -> Rule:
@@ -30,8 +38,8 @@ def _same(kind: str) -> Rule:
 
 
 def _logical(kind: str) -> Rule:
-    def rule(graph: Graph, equation: Any, *operands: Any) -> str:
-        if equation.outvars[0].aval.dtype != bool:
+    def rule(graph: Graph, equation: JaxprEqn, *operands: Value) -> str:
+        if types(equation)[-1].dtype != bool:
             raise Unsupported(" on whole numbers")
         return graph.op(kind, *operands)
 
@@ -39,67 +47,72 @@ def _logical(kind: str) -> Rule:
 
 
 def _reduce(kind: str) -> Rule:
-    def rule(graph: Graph, equation: Any, x: Any) -> str:
-        return graph.op(kind, x, ints(equation.params["axes"]), keepdims=0, noop_with_empty_axes=1)
+    def rule(graph: Graph, equation: JaxprEqn, x: Value) -> str:
+        axes = equation.params["axes"]
+        if not axes:
+            return graph.name(x)
+        if kind == "ReduceSum":
+            return graph.op(kind, x, ints(axes), keepdims=0)
+        return graph.op(kind, x, axes=axes, keepdims=0)
 
     return rule
 
 
-def _reshape(graph: Graph, equation: Any, x: Any) -> str:
+def _reshape(graph: Graph, equation: JaxprEqn, x: Value) -> str:
     if equation.primitive.name == "reshape" and equation.params["dimensions"] is not None:
         x = graph.op("Transpose", x, perm=equation.params["dimensions"])
     return graph.reshape(x, _shapes(equation)[-1])
 
 
-def _broadcast(graph: Graph, equation: Any, x: Any) -> str:
+def _broadcast(graph: Graph, equation: JaxprEqn, x: Value) -> str:
     before, after = _shapes(equation)
     places = dict(zip(equation.params["broadcast_dimensions"], before, strict=True))
-    spread = tuple(places.get(axis, 1) for axis in range(len(after)))
-    x = graph.reshape(x, spread)
-    return x if spread == after else graph.expand(x, after)
+    aligned = tuple(places.get(axis, 1) for axis in range(len(after)))
+    x = graph.reshape(x, aligned)
+    return x if aligned == after else graph.expand(x, after)
 
 
-def _concatenate(graph: Graph, equation: Any, *operands: Any) -> str:
+def _concatenate(graph: Graph, equation: JaxprEqn, *operands: Value) -> str:
     # ONNX can't reshape an empty array to a free batch size, so empty ones are never used.
     full = [x for x, shape in zip(operands, _shapes(equation), strict=False) if 0 not in shape]
     return graph.op("Concat", *full, axis=equation.params["dimension"])
 
 
-def _stack(graph: Graph, equation: Any, *operands: Any) -> str:
+def _stack(graph: Graph, equation: JaxprEqn, *operands: Value) -> str:
     axis = equation.params["axis"]
     return graph.op(
         "Concat", *(graph.op("Unsqueeze", x, ints([axis])) for x in operands), axis=axis
     )
 
 
-def _cut(graph: Graph, x: Any, starts: Any, ends: Any, axes: Any, strides: Any = None) -> str:
+def _sliced(graph: Graph, x: Value, starts: Ints, ends: Ints, axes: Ints, strides: Ints = ()) -> str:
     ends = [end if is_fixed(end) else np.iinfo(np.int64).max for end in ends]
     return graph.op("Slice", x, *map(ints, (starts, ends, axes, strides or [1] * len(ends))))
 
 
-def _slice(graph: Graph, equation: Any, x: Any) -> str:
+def _slice(graph: Graph, equation: JaxprEqn, x: Value) -> str:
     starts, ends = equation.params["start_indices"], equation.params["limit_indices"]
-    return _cut(graph, x, starts, ends, range(len(ends)), equation.params["strides"])
+    return _sliced(graph, x, starts, ends, range(len(ends)), equation.params["strides"])
 
 
-def _split(graph: Graph, equation: Any, x: Any) -> list[str]:
+def _split(graph: Graph, equation: JaxprEqn, x: Value) -> list[str]:
     bounds = itertools.pairwise([0, *itertools.accumulate(equation.params["sizes"])])
-    return [_cut(graph, x, [start], [end], [equation.params["axis"]]) for start, end in bounds]
+    return [_sliced(graph, x, [start], [end], [equation.params["axis"]]) for start, end in bounds]
 
 
-def _unstack(graph: Graph, equation: Any, x: Any) -> list[str]:
+def _unstack(graph: Graph, equation: JaxprEqn, x: Value) -> list[str]:
     axis = equation.params["axis"]
     return [graph.op("Gather", x, ints(i), axis=axis) for i in range(len(equation.outvars))]
 
 
-def _pad(graph: Graph, equation: Any, x: Any, value: Any) -> str:
+def _pad(graph: Graph, equation: JaxprEqn, x: Value, value: Value) -> str:
     low, high, between = zip(*equation.params["padding_config"], strict=True)
     if any(between):
         raise Unsupported(" between elements")
     return graph.op("Pad", x, ints(low + high), value)
 
 
-def _gather(graph: Graph, equation: Any, x: Any, indices: Any) -> str:
+def _gather(graph: Graph, equation: JaxprEqn, x: Value, indices: Value) -> str:
     """With fixed indices, it picks the same places from every row: JAX is asked which."""
     before, _, after = _shapes(equation)
     if isinstance(indices, str) or is_fixed(before[0]) or is_fixed(after[0]):
@@ -113,19 +126,19 @@ def _gather(graph: Graph, equation: Any, x: Any, indices: Any) -> str:
     return graph.op("Gather", graph.reshape(x, [-1, places.size]), picked, axis=1)
 
 
-def _select(graph: Graph, equation: Any, which: Any, *cases: Any) -> str:
-    if equation.invars[0].aval.dtype != bool:
+def _select(graph: Graph, equation: JaxprEqn, which: Value, *cases: Value) -> str:
+    if types(equation)[0].dtype != bool:
         raise Unsupported(" among more than two")
     return graph.op("Where", which, cases[1], cases[0])
 
 
-def _dot(graph: Graph, equation: Any, x: Any, y: Any) -> str:
+def _dot(graph: Graph, equation: JaxprEqn, x: Value, y: Value) -> str:
     (x_summed, y_summed), (x_shared, y_shared) = equation.params["dimension_numbers"]
     x_rank, y_rank, _ = map(len, _shapes(equation))
-    dtype = equation.outvars[0].aval.dtype
+    dtype = types(equation)[-1].dtype
     x, y = (
-        value if variable.aval.dtype == dtype else graph.cast(value, dtype)
-        for value, variable in zip((x, y), equation.invars, strict=True)
+        value if own.dtype == dtype else graph.cast(value, dtype)
+        for value, own in zip((x, y), types(equation), strict=False)
     )
     if (tuple(x_summed), tuple(y_summed), len(x_shared), y_rank) == ((x_rank - 1,), (0,), 0, 2):
         return graph.op("MatMul", x, y)
@@ -140,7 +153,7 @@ def _dot(graph: Graph, equation: Any, x: Any, y: Any) -> str:
     )
 
 
-def _convolve(graph: Graph, equation: Any, x: Any, kernel: Any) -> str:
+def _convolve(graph: Graph, equation: JaxprEqn, x: Value, kernel: Value) -> str:
     params = equation.params
     if max(*params["lhs_dilation"], params["batch_group_count"]) > 1:
         raise Unsupported(" as a transposed convolution")
@@ -158,14 +171,14 @@ def _convolve(graph: Graph, equation: Any, x: Any, kernel: Any) -> str:
     return graph.op("Transpose", result, perm=np.argsort(result_axes).tolist())
 
 
-def _pool(graph: Graph, equation: Any, x: Any) -> str:
+def _pool(graph: Graph, equation: JaxprEqn, x: Value) -> str:
     params, (before, after) = equation.params, _shapes(equation)
     window, strides, pads = params["window_dimensions"], params["window_strides"], params["padding"]
     if max(*params["base_dilation"], *params["window_dilation"]) > 1:
         raise Unsupported(" with dilation")
     pooled = [i for i in range(len(before)) if window[i] > 1 or before[i] != after[i]]
     if not pooled:
-        return x
+        return graph.name(x)
     order = [i for i in range(len(before)) if i not in pooled] + pooled
     x = graph.op("Transpose", x, perm=order)
     x = graph.reshape(x, [-1, 1, *(before[i] for i in pooled)])
@@ -177,7 +190,7 @@ def _pool(graph: Graph, equation: Any, x: Any) -> str:
     if equation.primitive.name == "reduce_window_max":
         x = graph.op("MaxPool", x, **options)
     else:
-        ones = np.ones((1, 1, *options["kernel_shape"]), equation.outvars[0].aval.dtype)
+        ones = np.ones((1, 1, *options["kernel_shape"]), types(equation)[-1].dtype)
         x = graph.op("Conv", x, ones, **options)
     x = graph.reshape(x, [after[i] for i in order])
     return graph.op("Transpose", x, perm=np.argsort(order).tolist())

@@ -23,7 +23,7 @@ from qlearn.tasks.observations import Leaf, read_many
 from qlearn.tasks.transition import Mask
 
 KERNEL_WEIGHTS = 2**18  # JAX is the quicker for a network with more
-KERNEL_PRODUCTS = 2**22  # or for a batch that takes more multiplications
+KERNEL_PRODUCTS = 2**21  # or for a batch that takes more multiplications
 _ENCODER = "weights/encoder/"
 
 
