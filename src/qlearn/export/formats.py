@@ -28,7 +28,9 @@ def write(agent: AnyAgent, path: str | os.PathLike[str]) -> dict[str, object]:
             target.is_file() and (not target.stat().st_size or form.is_export(target))
         )
     except OSError as error:
-        raise QlearnError(f"Can't write {target}: {error.strerror}. Choose another place.") from None
+        raise QlearnError(
+            f"Can't write {target}: {error.strerror}. Choose another place."
+        ) from None
     if is_in_the_way:
         raise QlearnError(f"{target} exists and is not an earlier export. Choose another name.")
     pieces, contents = form.render(agent)

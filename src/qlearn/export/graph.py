@@ -95,7 +95,9 @@ class Graph:
 _FIXED = (int, np.integer)
 
 
-def _describe(name: str, shape: tuple[int, ...], dtype: DTypeLike, axis: str) -> onnx.ValueInfoProto:
+def _describe(
+    name: str, shape: tuple[int, ...], dtype: DTypeLike, axis: str
+) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(dtype), [axis, *shape])
 
 

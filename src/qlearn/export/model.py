@@ -9,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper
 
+import qlearn
 from qlearn.agent.agent import AnyAgent
 from qlearn.errors import QlearnError
 from qlearn.export import actions as action_ops
@@ -43,7 +44,7 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
         graph.output("next_memory", remember(index))
 
     model = graph.model("policy")
-    model.producer_name, model.producer_version = _PRODUCER, VERSION
+    model.producer_name, model.producer_version = _PRODUCER, qlearn.__version__
     about = {"task": task.name, "algo": agent.algo, "steps": str(agent.steps)}
     helper.set_model_props(model, about | {"action_names": json.dumps(task.action_names)})
     sides = {"inputs": graph.inputs, "outputs": graph.outputs}

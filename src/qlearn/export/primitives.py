@@ -85,7 +85,9 @@ def _stack(graph: Graph, equation: JaxprEqn, *operands: Value) -> str:
     )
 
 
-def _sliced(graph: Graph, x: Value, starts: Ints, ends: Ints, axes: Ints, strides: Ints = ()) -> str:
+def _sliced(
+    graph: Graph, x: Value, starts: Ints, ends: Ints, axes: Ints, strides: Ints = ()
+) -> str:
     ends = [end if is_fixed(end) else np.iinfo(np.int64).max for end in ends]
     return graph.op("Slice", x, *map(ints, (starts, ends, axes, strides or [1] * len(ends))))
 

@@ -18,7 +18,9 @@ from qlearn.export.primitives import RULES, Unsupported, types
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 
 
-def translate(graph: Graph, function: Callable[..., list[Array]], inputs: list[Batch]) -> list[Batch]:
+def translate(
+    graph: Graph, function: Callable[..., list[Array]], inputs: list[Batch]
+) -> list[Batch]:
     """Add `function` to the graph. It is traced on a batch of one and then mapped over a batch of
     any size, so it is free to use `len` and plain arithmetic on shapes."""
 
@@ -43,7 +45,11 @@ def _walk(graph: Graph, traced: Jaxpr | ClosedJaxpr, arguments: Sequence[Value])
 
     def read(variable: Var | Literal) -> Value:
         value = variable.val if isinstance(variable, Literal) else known[variable]
-        return value if isinstance(value, str) else np.asarray(value, cast(ShapedArray, variable.aval).dtype)
+        return (
+            value
+            if isinstance(value, str)
+            else np.asarray(value, cast(ShapedArray, variable.aval).dtype)
+        )
 
     for equation in jaxpr.eqns:
         results = _apply(graph, equation, [read(variable) for variable in equation.invars])
