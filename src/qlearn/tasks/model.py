@@ -1,14 +1,15 @@
 """A task's known dynamics, as a sparse list of outcomes, and an environment that follows them."""
 
+import hashlib
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from qlearn.errors import QlearnError
+from qlearn.tasks.grid import Grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Model:
     probabilities: np.ndarray
     rewards: np.ndarray
     ends: np.ndarray
-    starts: np.ndarray  # the chance of beginning in each state
+    starts: np.ndarray  # the probability of beginning in each state
 
     @classmethod
     def from_outcomes(
@@ -40,7 +41,7 @@ class Model:
         order = order[np.argsort(pairs[order], kind="stable")]
         pairs, probabilities = pairs[order], probabilities[order].astype(float)
         if not (np.abs(rewards[order]) < 1e100).all():  # so that no value can overflow
-            raise QlearnError("The rewards hold NaN, infinity or numbers past 1e100. Mend them.")
+            raise QlearnError("The rewards hold NaN, infinity or numbers past 1e100. Fix them.")
         counts = np.bincount(pairs, minlength=len(starts) * actions)
         return cls(
             offsets=np.concatenate([[0], np.cumsum(counts)]),
@@ -70,10 +71,33 @@ class Model:
         return bool((self.probabilities == 1).all())
 
     @cached_property
-    def fingerprint(self) -> int:
+    def checksum(self) -> int:
         """Tells two models apart, whatever machine rounded their probabilities."""
         arrays = (self.offsets, self.next_states, self.ends, self.probabilities, self.rewards)
         return zlib.crc32(b"".join(array.astype("<f4").tobytes() for array in arrays))
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells two models apart exactly, their starts included."""
+        digest = hashlib.sha256()
+        for array in (*self.outcomes, self.starts):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def with_illegal_actions(self, reward: float) -> "Model":
+        """The model in which an illegal action may be taken, and leaves the state as it is."""
+        actions = self.legal.shape[1]
+        added = np.flatnonzero(~self.legal & self.legal.any(axis=1, keepdims=True))
+        pairs = np.repeat(np.arange(self.legal.size), np.diff(self.offsets))
+        return Model.from_outcomes(
+            actions,
+            self.starts,
+            pairs=np.append(pairs, added),
+            next_states=np.append(self.next_states, added // actions),
+            probabilities=np.append(self.probabilities, np.ones(len(added))),
+            rewards=np.append(self.rewards, np.full(len(added), reward)),
+            ends=np.append(self.ends, np.zeros(len(added), bool)),
+        )
 
 
 class ModelEnv(gym.Env):
@@ -91,13 +115,13 @@ class ModelEnv(gym.Env):
         self._age = 0
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[int, dict[str, object]]:
         super().reset(seed=seed)
         self.state, self._age = self._draw(self._start_sums), 0
         return self.state, self._info()
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, object]]:
         model = self.model
         if not 0 <= action < model.legal.shape[1]:
             raise ValueError(f"{action} is not in {self.action_space}")
@@ -110,11 +134,15 @@ class ModelEnv(gym.Env):
             self.state = int(model.next_states[first])
             reward, ended = float(model.rewards[first]), bool(model.ends[first])
         self._age += 1
-        cut_off = self.max_steps is not None and self._age >= self.max_steps
-        return self.state, reward, ended, cut_off, self._info()
+        truncated = self.max_steps is not None and self._age >= self.max_steps
+        return self.state, reward, ended, truncated, self._info()
+
+    def layout(self) -> Grid | None:
+        """How its states lie on a map, if they do."""
+        return None
 
     def _draw(self, sums: np.ndarray) -> int:
         return int(sums.searchsorted(self.np_random.random() * sums[-1], side="right"))
 
-    def _info(self) -> dict[str, Any]:
+    def _info(self) -> dict[str, object]:
         return {"action_mask": self.model.legal[self.state].astype(np.int8)}

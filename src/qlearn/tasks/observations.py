@@ -1,28 +1,36 @@
 """An observation of any supported space, taken apart into checked arrays."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from qlearn.errors import QlearnError
+from qlearn.tasks import text
+from qlearn.tasks.spaces import Path, is_text, path_name
+
+MASK_KEY = "action_mask"
 
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
     """One array inside an observation."""
 
-    path: tuple[Any, ...]
-    space: Any
-    starts: Any = None  # an array with the least value of each entry; None for a Box
-    counts: Any = None
+    path: Path
+    space: spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    starts: np.ndarray | None = None  # the least value of each entry; None for a Box
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # of each entry's values
     lengths: tuple[int | None, ...] = ()  # of each Tuple on the path; None for a Dict
+    text: bool = False  # whether it is a string, which is read as the numbers of `text.encode`
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
-        return self.space.shape
+        return self.space.shape or ()
 
     @property
     def size(self) -> int:
@@ -30,18 +38,26 @@ class Leaf:
 
     @property
     def name(self) -> str:
-        return ".".join(["observation", *map(str, self.path)])
+        return path_name("observation", self.path)
+
+    @cached_property
+    def is_mask(self) -> bool:
+        return self.path[:1] == (MASK_KEY,)
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        return np.dtype(self.space.dtype).kind != "f"
 
     def pick(self, observation: Any) -> Any:
         for key, length in zip(self.path, self.lengths, strict=True):
             if length is not None and len(observation) != length:
                 raise IndexError
             observation = observation[key]
-        return observation
+        return text.as_numbers(observation) if self.text else observation
 
-    def read(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
-        """This part's values, or an error that says what is wrong with them."""
-        return self.checked(self._array(observation), batch)
+    def read(self, observation: object, batch: tuple[int, ...] = ()) -> np.ndarray:
+        """This leaf's values, or an error that says what is wrong with them."""
+        return self.checked(self.array(observation), batch)
 
     def require_shape(self, shape: tuple[int, ...]) -> None:
         if shape != self.shape:
@@ -51,28 +67,43 @@ class Leaf:
             )
 
     def checked(self, values: np.ndarray, batch: tuple[int, ...]) -> np.ndarray:
-        self.require_shape(values.shape[len(batch) :])
-        if values.shape[: len(batch)] != batch:
+        if values.shape != batch + self.shape:
+            self.require_shape(values.shape[len(batch) :])
             raise QlearnError("The parts of a batch of observations must have one length.")
         if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
             raise QlearnError(f"The {self.name} holds NaN or infinity. Give finite numbers.")
         if self.starts is not None:
-            digits = values.reshape(*batch, self.size) - self.starts
-            if ((digits < 0) | (digits >= self.counts) | (digits % 1 != 0)).any():
+            indices = values.reshape(*batch, self.size) - self.starts
+            if ((indices < 0) | (indices >= self.counts) | (indices % 1 != 0)).any():
                 raise QlearnError(
                     f"The {self.name} {np.array2string(values, threshold=8)} is outside its "
                     f"space, {self.space}. Make the two agree."
                 )
+        elif self._is_whole and values.dtype != self.space.dtype:
+            self._require_whole(values)
         return values
 
-    def _array(self, observation: Any) -> np.ndarray:
+    def _require_whole(self, values: np.ndarray) -> None:
+        """Learners may store these in the declared type, which must then lose nothing."""
+        with np.errstate(invalid="ignore"):
+            changed = values[values.astype(self.space.dtype) != values]
+        if changed.size:
+            raise QlearnError(
+                f"The {self.name} holds {changed[0]:g}, which its space's type, "
+                f"{self.space.dtype}, can't hold. Declare the Box with dtype=np.float32."
+            )
+
+    def array(self, observation: object) -> np.ndarray:
         try:
-            values = np.asarray(self.pick(observation))
+            values = np.asarray(self.pick(observation) if self.path or self.text else observation)
         except (KeyError, IndexError, TypeError, ValueError):
             values = np.asarray(None)
+        if values.dtype.kind == "O" and all(isinstance(v, Real | np.bool_) for v in values.flat):
+            values = np.array(values.tolist())
         if values.dtype.kind not in "biuf":
             raise QlearnError(
-                f"Can't read {self.name} as numbers from {observation!r:.80}. "
+                f"Can't read {self.name} as {'text' if self.text else 'numbers'} from "
+                f"{observation!r:.80}. "
                 "Give an observation with just the parts that the task's space has."
             )
         return values
@@ -83,11 +114,11 @@ def leaves_of(space: spaces.Space) -> list[Leaf]:
     match space:
         case spaces.Tuple() | spaces.Dict():
             length = len(space) if isinstance(space, spaces.Tuple) else None
-            keys: Any = sorted(space, key=str) if length is None else range(length)
+            keys = sorted(space, key=str) if length is None else range(length)
             return [
-                replace(part, path=(key, *part.path), lengths=(length, *part.lengths))
+                replace(leaf, path=(key, *leaf.path), lengths=(length, *leaf.lengths))
                 for key in keys
-                for part in leaves_of(space[key])
+                for leaf in leaves_of(space[key])  # type: ignore[index]
             ]
         case spaces.Discrete():
             return [Leaf((), space, np.array([space.start], int), np.array([space.n], int))]
@@ -98,40 +129,46 @@ def leaves_of(space: spaces.Space) -> list[Leaf]:
         case spaces.MultiBinary():
             size = math.prod(space.shape)
             return [Leaf((), space, np.zeros(size, int), np.full(size, 2))]
-    return [Leaf((), space)]
+        case spaces.Box():
+            return [Leaf((), space)]
+    assert is_text(space), "a description holds no other space"
+    return [Leaf((), spaces.Box(0, 1, (text.WIDTH,), np.float32), text=True)]
 
 
-def read_batch(parts: list[Leaf], observation: Any) -> tuple[list[np.ndarray], bool]:
+def read_batch(leaves: list[Leaf], observation: object) -> tuple[list[np.ndarray], bool]:
     """Read one observation or a batch, and say which it was. Each array gets a batch axis.
 
     A batch is a list of observations, or one observation whose arrays have a leading axis.
     """
-    first = parts[0]
-    if first.path and isinstance(observation, list | np.ndarray) and _is_list(observation, parts):
-        return read_many(parts, list(observation)), True
-    shape = first._array(observation).shape
-    if len(shape) == len(first.shape) + 1 and shape[1:] == first.shape:
-        return [part.read(observation, shape[:1]) for part in parts], True
-    return [part.read(observation)[None] for part in parts], False
+    first = leaves[0]
+    if first.path and isinstance(observation, list | np.ndarray) and _is_list(observation, leaves):
+        return read_many(leaves, list(observation)), True
+    values = first.array(observation)
+    batched = values.ndim == len(first.shape) + 1 and values.shape[1:] == first.shape
+    batch = values.shape[:1] if batched else ()
+    arrays = [first.checked(values, batch)]
+    for leaf in leaves[1:]:
+        arrays.append(leaf.read(observation, batch))
+    return (arrays, True) if batched else ([array[None] for array in arrays], False)
 
 
-def read_many(parts: list[Leaf], observations: list[Any]) -> list[np.ndarray]:
-    """One new array for each part, with a row for each observation."""
+def read_many(leaves: list[Leaf], observations: Sequence[object]) -> list[np.ndarray]:
+    """One new array for each leaf, with a row for each observation."""
     try:
-        arrays = [np.array([part.pick(each) for each in observations]) for part in parts]
+        arrays = [np.array([leaf.pick(each) for each in observations]) for leaf in leaves]
         if all(array.dtype.kind in "biuf" for array in arrays):
             batch = (len(observations),)
-            return [part.checked(array, batch) for part, array in zip(parts, arrays, strict=True)]
+            return [leaf.checked(array, batch) for leaf, array in zip(leaves, arrays, strict=True)]
     except (LookupError, TypeError, ValueError):
         pass  # one by one, the error names its cause
-    return [np.stack([part.read(each) for each in observations]) for part in parts]
+    return [np.stack([leaf.read(each) for each in observations]) for leaf in leaves]
 
 
-def _is_list(candidate: Any, parts: list[Leaf]) -> bool:
-    """Whether the first item is a whole observation, and not just a Tuple's first part."""
+def _is_list(candidate: list[object] | np.ndarray, leaves: list[Leaf]) -> bool:
+    """Whether the first item is a whole observation, and not just a Tuple's first leaf."""
     try:
-        for part in parts:
-            part.read(candidate[0])
+        for leaf in leaves:
+            leaf.read(candidate[0])
     except (QlearnError, IndexError):
         return False
     return True

@@ -1,20 +1,60 @@
-"""Gymnasium spaces as JSON, so that a saved run acts with no environment at hand."""
+"""Gymnasium spaces: their parts, and their JSON, so that a run acts with no environment."""
 
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from qlearn.errors import QlearnError
+from qlearn.tasks import values
+
+Path = tuple[Hashable, ...]  # the keys and indices that lead to a part of a Dict or Tuple
 
 
-def to_json(space: spaces.Space) -> dict[str, Any]:
+def flatten(space: spaces.Space) -> list[tuple[Path, spaces.Space]]:
+    """The parts of a space. Keys are sorted, so a Dict's order never matters."""
+    if isinstance(space, spaces.Dict):
+        parts = [(key, space[key]) for key in sorted(space, key=str)]
+    elif isinstance(space, spaces.Tuple):
+        parts = list(enumerate(space))  # type: ignore[arg-type]
+    else:
+        return [((), space)]
+    return [((key, *path), leaf) for key, part in parts for path, leaf in flatten(part)]
+
+
+def assemble(space: spaces.Space, parts: Mapping[Path, object], path: Path = ()) -> object:
+    """The member of a space that has these values at the paths of `flatten`."""
+    if isinstance(space, spaces.Dict):
+        return {key: assemble(part, parts, (*path, key)) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(assemble(part, parts, (*path, i)) for i, part in enumerate(space))
+    return parts[path]
+
+
+def pick(member: Any, path: Path) -> object:
+    for key in path:
+        member = member[key]
+    return member
+
+
+def path_name(whole: str, path: Path) -> str:
+    return ".".join([whole, *map(str, path)])
+
+
+def is_text(space: spaces.Space) -> bool:
+    """Gymnasium's Text, or another space of strings, such as MiniGrid's missions."""
+    return space.dtype is not None and space.dtype.kind == "U"
+
+
+def to_json(space: spaces.Space, name: str = "observation") -> values.JsonObject:
     match space:
         case spaces.Discrete():
-            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+            data: values.JsonObject = {"n": int(space.n), "start": int(space.start)}
+            return {"type": "Discrete"} | data | _unusual_dtype(space)
         case spaces.MultiDiscrete():
-            sizes, starts = space.nvec.tolist(), space.start.tolist()
-            return {"type": "MultiDiscrete", "nvec": sizes, "start": starts}
+            data = {"nvec": space.nvec.tolist(), "start": space.start.tolist()}
+            return {"type": "MultiDiscrete"} | data | _unusual_dtype(space)
         case spaces.MultiBinary():
             return {"type": "MultiBinary", "shape": list(space.shape)}
         case spaces.Box():
@@ -26,22 +66,28 @@ def to_json(space: spaces.Space) -> dict[str, Any]:
                 "high": _bound(space.high),
             }
         case spaces.Tuple():
-            return {"type": "Tuple", "spaces": [to_json(part) for part in space]}
+            parts = [to_json(part, f"{name}.{i}") for i, part in enumerate(space)]
+            return {"type": "Tuple", "spaces": parts}
         case spaces.Dict():
             keys = sorted(space.keys(), key=str)
-            return {"type": "Dict", "spaces": [[key, to_json(space[key])] for key in keys]}
-    raise QlearnError(
-        f"qlearn can't read a {type(space).__name__} space. Use Box, Discrete, MultiDiscrete or "
-        "MultiBinary, or a Tuple or Dict of those."
-    )
+            pairs = [[_key(key), to_json(space[key], f"{name}.{key}")] for key in keys]
+            return {"type": "Dict", "spaces": pairs}
+    if is_text(space):
+        return {"type": "Text"}
+    fix = "Turn it into a Box of fixed size with gymnasium.wrappers.TransformObservation"
+    if isinstance(space, spaces.OneOf):
+        fix = "Turn it into a Box with gymnasium.wrappers.FlattenObservation"
+    if name != "observation":
+        fix += ", or drop it with FilterObservation"
+    raise QlearnError(f"The {name} is a {type(space).__name__} space, which can't be read. {fix}.")
 
 
-def from_json(data: dict[str, Any]) -> spaces.Space:
+def from_json(data: values.JsonObject) -> spaces.Space:
     match data["type"]:
         case "Discrete":
-            return spaces.Discrete(data["n"], start=data["start"])
+            return spaces.Discrete(data["n"], start=data["start"], **_dtype_keyword(data))
         case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["nvec"], start=data["start"])
+            return spaces.MultiDiscrete(data["nvec"], start=data["start"], **_dtype_keyword(data))
         case "MultiBinary":
             return spaces.MultiBinary(data["shape"])
         case "Box":
@@ -52,20 +98,48 @@ def from_json(data: dict[str, Any]) -> spaces.Space:
                 np.broadcast_to(np.array(data[side], dtype), shape) for side in ("low", "high")
             )
             return spaces.Box(low, high, dtype=dtype.type)
+        case "Text":
+            return spaces.Text(2**31, min_length=0)
         case "Tuple":
             return spaces.Tuple([from_json(part) for part in data["spaces"]])
         case "Dict":
-            return spaces.Dict([(key, from_json(part)) for key, part in data["spaces"]])
+            # A key that is a list can only have been a tuple.
+            pairs = [(values.decode(key), from_json(part)) for key, part in data["spaces"]]
+            return spaces.Dict([(tuple(k) if isinstance(k, list) else k, v) for k, v in pairs])  # type: ignore[misc]
     raise ValueError(f"unknown space {data['type']!r}")
 
 
-def _bound(values: np.ndarray) -> Any:
+def layout(space: spaces.Space) -> list[object]:
+    """What must agree for one policy to serve two spaces: all but bounds and dtypes."""
+    ignored = ("low", "high", "dtype")
+    return [
+        (path, {key: value for key, value in to_json(part).items() if key not in ignored})
+        for path, part in flatten(space)
+    ]
+
+
+def _key(key: object) -> values.Json:
+    try:
+        return values.encode(key)
+    except values.UnsavableError:
+        raise QlearnError(f"A Dict space has the key {key!r:.60}. Use text or numbers.") from None
+
+
+def _unusual_dtype(space: spaces.Space) -> values.JsonObject:
+    return {} if space.dtype == np.int64 else {"dtype": np.dtype(space.dtype).name}
+
+
+def _dtype_keyword(data: values.JsonObject) -> values.JsonObject:
+    return {"dtype": np.dtype(data["dtype"]).type} if "dtype" in data else {}
+
+
+def _bound(bounds: np.ndarray) -> values.Json:
     """One number where all are equal. JSON has no infinity, so that one is written as text."""
-    if values.size and (values == values.flat[0]).all():
-        values = np.asarray(values.flat[0])
-    plain = values.astype(object)
-    plain[np.isposinf(values)] = "inf"
-    plain[np.isneginf(values)] = "-inf"
+    if bounds.size and (bounds == bounds.flat[0]).all():
+        bounds = np.asarray(bounds.flat[0])
+    plain = bounds.astype(object)
+    plain[np.isposinf(bounds)] = "inf"
+    plain[np.isneginf(bounds)] = "-inf"
     return plain.tolist()
 
 

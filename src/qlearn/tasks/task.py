@@ -1,98 +1,211 @@
 """A task as learners see it: its spaces, its environments, and what else is known of it."""
 
-import json
+import copy
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from qlearn.errors import QlearnError
-from qlearn.tasks import naming, spaces, trust
-from qlearn.tasks.actions import Actions
-from qlearn.tasks.classic import JAX_PORTS
+from qlearn.tasks import naming, registry, spaces, stepping, trust
+from qlearn.tasks.actions import MOST_ACTIONS, Actions
+from qlearn.tasks.adapters.games import GameEnv
+from qlearn.tasks.adapters.vector import FirstOfVector
 from qlearn.tasks.compiled import CompiledEnv, CompiledTask
-from qlearn.tasks.description import TaskDescription
+from qlearn.tasks.description import TaskDescription, shown_name, split_arguments
+from qlearn.tasks.fingerprint import fingerprint
+from qlearn.tasks.grid import Grid, moves_named
 from qlearn.tasks.maze import Maze
-from qlearn.tasks.model import Model
-from qlearn.tasks.observations import leaves_of
+from qlearn.tasks.model import Model, ModelEnv
+from qlearn.tasks.naming import Origin
+from qlearn.tasks.naming.finding import changed_arguments
+from qlearn.tasks.naming.origin import Maker, core
+from qlearn.tasks.observations import MASK_KEY, leaves_of
+
+Arguments = Mapping[str, object]
+# What is read from the environment, and must be read again when that changes.
+_READ = (
+    "model",
+    "maze",
+    "grid",
+    "functional",
+    "compiled",
+    "time_limit",
+    "threshold",
+    "fingerprint",
+)
 
 
 class Task:
     """`description` is what a run keeps. A task built from it alone has its spaces at once,
     and makes an environment only when one is needed."""
 
-    def __init__(self, description: TaskDescription) -> None:
-        self.description = description
-        self.name: str = str(description.name)
-        self.observation_space = spaces.from_json(description.observation_space)
-        self.leaves = leaves_of(self.observation_space)
-        self.actions = Actions(spaces.from_json(description.action_space))
-        self.action_names = [str(name) for name in description.action_names or self.actions.values]
-        self.clips_rewards = description.kind == "atari"
-        self.is_own = description.kind == "own"
-        marks = all(
-            isinstance(getattr(description, key), str | int | None) for key in ("id", "model")
-        )
-        drawn = isinstance(description.maze, str) or description.kind != "maze"
-        if not (marks and drawn and isinstance(description.arguments, dict)):
-            raise ValueError("its task is misdescribed")
-        if not self.leaves or len(self.action_names) != self.actions.count:
-            raise QlearnError(f"{self.name} has an empty observation, or misnamed actions.")
+    def __init__(self, description: TaskDescription, origin: Origin | None = None) -> None:
+        self._origin = origin
+        self._state: object = None  # of the user's object, when it was last read
+        self._adopt(description)
 
     @classmethod
-    def open(cls, task: Any, arguments: dict[str, Any] | None = None) -> "Task":
+    def open(cls, task: object, arguments: Arguments | None = None) -> "Task":
         if isinstance(task, Task):
             return task
-        source = naming.find(task, dict(arguments or {}))
-        env = source.make()
-        model = trust.known_model(env)
-        opened = cls(_describe(source, env, model))
-        opened.source, opened.env, opened.model = source, env, model
-        return opened
+        if _is_pair_of_spaces(task) and not arguments:
+            return cls.of_spaces(*task)  # type: ignore[misc]
+        return cls._from_origin(naming.find(task, dict(arguments or {})))
+
+    @classmethod
+    def of_spaces(
+        cls,
+        observation_space: gym.Space,
+        action_space: gym.Space,
+        name: str = "spaces",
+        action_names: Sequence[str] | None = None,
+        masked: bool = False,
+    ) -> "Task":
+        """A task with no environment."""
+        actions = Actions(action_space)
+        description = TaskDescription(
+            name=shown_name(name),
+            kind="spaces",
+            observation_space=spaces.from_json(spaces.to_json(observation_space)),
+            action_space=spaces.from_json(spaces.to_json(action_space)),
+            action_names=None if action_names is None else tuple(action_names),
+            action_bins=actions.bins,
+            factored=actions.factored,
+            masked=masked or stepping.has_mask_key(observation_space),
+        )
+        return cls(description)
+
+    @classmethod
+    def reopen(
+        cls, saved: TaskDescription, task: object = None, arguments: Arguments | None = None
+    ) -> "Task":
+        """A run's task. What the run couldn't keep is asked for when an environment is needed."""
+        if task is None and not arguments:
+            return cls(saved)
+        if task is None:
+            if saved.kind == "own" or not {*(arguments or ())} <= {*saved.withheld}:
+                raise QlearnError(
+                    "Task arguments need the task too. Name it with --task (or task=)."
+                )
+            again = cls._from_origin(naming.find_again(saved, arguments or {}))
+        elif isinstance(task, Task) or _is_pair_of_spaces(task):
+            again = cls.open(task)
+        else:
+            again = cls._from_origin(naming.find(task, dict(arguments or {}), saved))
+        saved.require_same(again.description)
+        return again._acting_as(saved, masked=saved.masked or again.description.masked)
+
+    def open_beside(self, task: object, arguments: Arguments | None = None) -> "Task":
+        """Another task on which this one's policy can be played."""
+        other = Task.open(task, arguments)
+        self.description.require_same_spaces(other.description)
+        return other._acting_as(self.description)
+
+    def with_actions(self, bins: int | None = None, factored: bool | None = None) -> "Task":
+        """This task with its actions numbered another way. None keeps the choice as it is."""
+        if bins is not None and self.actions.bins is None:
+            raise QlearnError(f"action_bins is for continuous actions, and {self.name} has none.")
+        if factored is None and bins in (None, self.actions.bins):
+            return self
+        actions = Actions(self.actions.space, bins or self.actions.bins, factored)
+        return self._acting_as(
+            replace(self.description, action_bins=actions.bins, factored=actions.factored)
+        )
+
+    def unmasked(self) -> "Task":
+        """This task with its masks ignored, so that illegal actions reach the environment."""
+        return self._acting_as(replace(self.description, use_masks=False))
+
+    @property
+    def description(self) -> TaskDescription:
+        if self.actions.has_met_mask and not self._description.masked:
+            self._description = replace(self._description, masked=True)
+        return self._description
+
+    @property
+    def typed_name(self) -> str:
+        """The name for a command on this machine. Unlike `name`, it may be an absolute path."""
+        return self.origin.name if "_maker" in vars(self) else self.name
 
     @cached_property
-    def source(self) -> naming.Source:
-        if self.is_own:
-            raise QlearnError(
-                f"This needs the run's task, {self.name}, and a run never loads code. "
-                "Name it again with --task (or task= in Python)."
-            )
-        arguments = self.description.arguments
-        if self.description.kind == "maze":
-            return naming.maze(self.name, self.description.maze or "", arguments)
-        return naming.registered(self.name, arguments)
+    def action_names(self) -> list[str]:
+        """One for each action value."""
+        names = self.description.action_names
+        return list(names) if names and len(names) == self.actions.width else self.actions.names()
 
-    @cached_property
+    def mask_in(self, observation: object) -> object:
+        """The mask inside an observation or a batch, as it was given; None if there is none."""
+        has_mask = self.actions.use_masks and stepping.has_mask_key(self.observation_space)
+        return stepping.mask_in(observation) if has_mask else None
+
+    @property
+    def origin(self) -> Origin:
+        return self._maker.origin
+
+    @property
     def env(self) -> gym.Env:
         """The first environment, which training uses."""
-        env = self.source.make()
-        self.require_same(_describe(self.source, env, trust.known_model(env)))
-        return env
+        maker = self._maker
+        if not maker.has_first:
+            try:
+                self.description.require_same(_describe(maker))
+            except BaseException:
+                del self._maker  # so that asking again is refused again
+                raise
+        return maker.first
 
-    @cached_property
+    @property
     def single(self) -> bool:
-        """Whether there is only one environment, also where a function hands out the same one."""
-        source = self.source
-        if source.single or source.kind != "own" or isinstance(source.create, type):
-            return source.single
-        second = source.make()
-        if second.unwrapped is self.env.unwrapped:
-            return True
-        second.close()
-        return False
+        """Whether there is only one environment."""
+        return self._maker.single
+
+    @property
+    def fixed_envs(self) -> int | None:
+        """How many environments must be stepped at once, where the task decides that."""
+        if isinstance(self.env, FirstOfVector):
+            return self.env.vector.count
+        return 1 if self.single else None
 
     def make(self) -> gym.Env:
         """Another environment, or the only one."""
-        return self.env if self.single else self.source.make()
+        self.env  # noqa: B018 (the first is checked against the description)
+        return self._maker.make()
+
+    def release(self, env: gym.Env) -> None:
+        """Close an environment from `make` that is no longer needed."""
+        self._maker.release(env)
+
+    def close(self) -> None:
+        """Close every environment that qlearn made. More are made if they are needed."""
+        if "_maker" in vars(self):
+            self._maker.close()
 
     @cached_property
     def model(self) -> Model | None:
-        return None if self.description.model is None else trust.known_model(self.env)
+        if self.description.model is None:
+            return None
+        return trust.known_model(self.env, self.actions.use_masks)
 
     @cached_property
     def maze(self) -> Maze | None:
         inner = self.env.unwrapped if self.model else None
         return inner if isinstance(inner, Maze) else None
+
+    @cached_property
+    def grid(self) -> Grid | None:
+        if self.model is None:
+            return None
+        inner, known = self.env.unwrapped, registry.stock(self.env)
+        if isinstance(inner, ModelEnv):
+            return inner.layout()
+        if not (known and known[1].grid):
+            return None
+        moves = moves_named(tuple(self.action_names))
+        return known[1].grid(inner, moves, int(self.model.starts.argmax()))
 
     @property
     def usual_gamma(self) -> float:
@@ -101,105 +214,199 @@ class Task:
     @cached_property
     def functional(self) -> CompiledTask | None:
         """The task itself as pure functions, if it is written so."""
-        inner: Any = self.env.unwrapped
-        unchanged = trust.behaves_as(self.env, CompiledEnv) and self.time_limit == inner.max_steps
-        return inner.functional if unchanged else None
+        inner = self.env.unwrapped if self.has_environment else None
+        if not (isinstance(inner, CompiledEnv) and trust.behaves_as(self.env, CompiledEnv)):
+            return None
+        return inner.functional if self.time_limit == inner.functional.max_steps else None
 
     @cached_property
     def compiled(self) -> CompiledTask | None:
         """What the compiled loop may step in this task's place."""
-        if self.source.single:
+        if not self.has_environment or self.origin.single:
             return None
-        plain = self.source.kind == "registered" and not self.source.arguments
+        plain = self.origin.kind == "registered" and not self.origin.arguments
         if plain and type(self.env.unwrapped).__module__.startswith("gymnasium."):
-            return JAX_PORTS.get(self.name)
+            return registry.JAX_PORTS.get(self.description.id or "")
         return self.functional
 
     @cached_property
     def time_limit(self) -> int | None:
-        return trust.time_limit(self.env)
+        return trust.time_limit(self.env) if self.has_environment else None
 
     @cached_property
     def threshold(self) -> float | None:
         """The mean return at which the task declares itself solved."""
         if self.functional:
             return self.functional.reward_threshold
-        # Arguments and wrappers can change what the registered figure means.
-        spec = self.env.unwrapped.spec
-        if spec is None or spec.id not in gym.registry:
+        spec = self.env.unwrapped.spec if self.has_environment else None
+        if spec is None or spec.reward_threshold is None or spec.id not in gym.registry:
             return None
-        plain = gym.registry[spec.id]
-        same = spec.kwargs == plain.kwargs and self.time_limit == plain.max_episode_steps
+        # Arguments and wrappers can change what the registered figure means.
+        changed = changed_arguments(replace(spec, max_episode_steps=self.time_limit))
         unwrapped = trust.behaves_as(self.env, type(self.env.unwrapped))
-        return spec.reward_threshold if same and unwrapped else None
+        return spec.reward_threshold if unwrapped and not changed else None
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        """Equal for tasks that are certainly the same; None where that can't be shown."""
+        described = self.description.to_json() | {"name": None, "masked": None}
+        if not self.has_environment:
+            return None
+        if self.model:
+            return fingerprint((described, self.model.digest, self.time_limit))
+        origin = self.origin
+        built = self._built_state() if origin.kind == "own" and not self.single else None
+        code = origin.create, type(core(self.env)), self.functional
+        digest = fingerprint((described, code, dict(origin.arguments), self.time_limit, built))
+        if digest and self.description.withheld:  # slow, so that a weak password can't be guessed
+            return hashlib.pbkdf2_hmac("sha256", digest.encode(), b"qlearn", 200_000).hex()
+        return digest
+
+    def refresh(self) -> bool:
+        """Read the user's model, maze or compiled task again. True if it may have changed."""
+        if self._state is None:
+            return False
+        state = self._present_state()
+        if state == self._state and None not in state:
+            return False
+        self.close()
+        if type(self.origin.given) is Maze:
+            self._maker = Maker(replace(naming.find(self.origin.given, {}), name=self.origin.name))
+        for name in _READ:
+            vars(self).pop(name, None)
+        present = _describe(self._maker)
+        self.description.require_same_spaces(present)
+        self._description = replace(
+            self.description, model=present.model, maze=present.maze, arguments=present.arguments
+        )
+        self._state = state
+        return True
 
     def require_same_spaces(self, other: TaskDescription) -> None:
-        for key in ("observation_space", "action_space"):
-            if _without_bounds(getattr(self.description, key)) != _without_bounds(
-                getattr(other, key)
-            ):
-                ours, theirs = (
-                    spaces.brief(spaces.from_json(getattr(r, key)))
-                    for r in (self.description, other)
-                )
-                raise QlearnError(
-                    f"The run learned {self.name}, whose {key} is {ours}; {other.name} has "
-                    f"{theirs}. Give the task that it learned."
-                )
+        self.description.require_same_spaces(other)
 
     def require_same(self, other: TaskDescription) -> None:
-        """Refuse the record of a task that a run on this one can't be used with."""
-        self.require_same_spaces(other)
-        models = {self.description.model, other.model}
-        ids = {self.description.id, other.id}
-        if any(len(both) > 1 and None not in both for both in (models, ids)):
-            raise QlearnError(
-                f"The run learned {self.name}, and this {other.name} has other rules. "
-                "Give the task that it learned, with the same arguments."
-            )
+        self.description.require_same(other)
+
+    @property
+    def source(self) -> Origin:
+        return self.origin
+
+    @classmethod
+    def _from_origin(cls, origin: Origin) -> "Task":
+        split_arguments(origin.arguments)  # so that a constructor's error can be redacted
+        maker = Maker(origin)
+        env = maker.first
+        model = trust.known_model(env)
+        opened = cls(_describe(maker, model))
+        opened._origin, opened._maker, opened.model = origin, maker, model
+        if opened.actions.factored and opened._masks_combinations():
+            opened._adopt(replace(opened.description, factored=False))
+        is_pure = model is not None or isinstance(env.unwrapped, CompiledEnv)
+        if is_pure and (origin.kind == "own" or origin.given is not None):
+            opened._state = opened._present_state(model)
+        return opened
+
+    def _adopt(self, description: TaskDescription) -> None:
+        self._description = description
+        self.name = description.name
+        self.observation_space = description.observation_space
+        self.leaves = leaves_of(self.observation_space)
+        self.actions = Actions(
+            description.action_space,
+            description.action_bins,
+            description.factored,
+            description.use_masks,
+        )
+        self.is_own = description.kind == "own"
+        self.has_environment = description.kind not in ("spaces", "log")
+        self.game = bool(description.players)
+        self.clips_rewards = description.kind == "atari"
+        vars(self).pop("action_names", None)
+        if not self.leaves:
+            raise QlearnError(f"{self.name}'s observation is empty. Give its space a part.")
+
+    def _acting_as(self, other: TaskDescription, masked: bool | None = None) -> "Task":
+        """This task, with the other's way of numbering and masking actions."""
+        ours = self.description
+        wanted = {
+            "action_bins": other.action_bins,
+            "factored": other.factored,
+            "use_masks": other.use_masks,
+            "masked": other.use_masks and (ours.masked if masked is None else masked),
+        }
+        if all(getattr(ours, name) == value for name, value in wanted.items()):
+            return self
+        changed = copy.copy(self)
+        changed._adopt(replace(ours, **wanted))  # type: ignore[arg-type]
+        for name in _READ:
+            vars(changed).pop(name, None)
+        return changed
+
+    @cached_property
+    def _maker(self) -> Maker:
+        return Maker(self._origin or naming.find_again(self.description, {}))
+
+    def _masks_combinations(self) -> bool:
+        """Whether the first mask has an entry for each combination, which factors can't express."""
+        if self.actions.count > MOST_ACTIONS or self.actions.bins or self.single:
+            return False
+        stepper = stepping.Stepper(self.env, Actions(self.actions.space, factored=False))
+        observation = stepper.reset(0)
+        method = stepping.mask_method(self.env)
+        masks = stepper.info.get(MASK_KEY), self.mask_in(observation), method and method()
+        flat = [m for m in masks if isinstance(m, np.ndarray | list | tuple)]
+        return any(len(mask) == self.actions.count for mask in flat)
+
+    def _present_state(self, model: Model | None = None) -> tuple[object, ...]:
+        """What `refresh` compares. None stands for a part that can't be shown to be the same."""
+        if type(self.origin.given) is Maze:
+            return (self.origin.given.options,)
+        env = self._maker.first
+        inner, limit = env.unwrapped, trust.time_limit(env) or 0
+        if isinstance(inner, CompiledEnv):
+            return fingerprint(inner.functional), limit
+        model = model or trust.known_model(env)
+        return model.digest if model else "", limit
+
+    def _built_state(self) -> dict[str, str]:
+        """Digests of what a new environment holds, such as data that it read from a file. What
+        differs from one new environment to the next is its randomness, and is left out."""
+        digests = []
+        for _ in range(2):
+            env = self.make()
+            digests.append({key: fingerprint(value) for key, value in vars(core(env)).items()})
+            self.release(env)
+        return {
+            key: each for key, each in digests[0].items() if each and each == digests[1].get(key)
+        }
 
 
-def _describe(source: naming.Source, env: gym.Env, model: Model | None) -> TaskDescription:
-    actions = Actions(env.action_space)
-    inner: Any = env.unwrapped
-    kind, arguments = source.kind, source.arguments
-    try:
-        arguments = json.loads(json.dumps(arguments, allow_nan=False))
-    except (TypeError, ValueError):
-        kind, arguments = "own", {}  # they can't be saved, so the user gives them again
-    names = getattr(inner, "action_names", None)
-    if source.kind == "atari":
-        names = inner.get_action_meanings()
-    elif type(inner).__name__ in _ACTION_NAMES and type(inner).__module__.startswith("gymnasium."):
-        names = _ACTION_NAMES[type(inner).__name__].split(", ")
-    named = isinstance(names, list | tuple) and len(names) == actions.count
-    return TaskDescription(
-        name=source.name,
-        kind=kind,
+def _is_pair_of_spaces(task: object) -> bool:
+    is_pair = isinstance(task, tuple | list) and len(task) == 2
+    return is_pair and all(isinstance(each, gym.Space) for each in task)  # type: ignore[attr-defined]
+
+
+def _describe(maker: Maker, model: Model | None = None) -> TaskDescription:
+    origin, env = maker.origin, maker.first
+    inner, model = env.unwrapped, model or trust.known_model(env)
+    plain = Task.of_spaces(env.observation_space, env.action_space, origin.name)
+    arguments, withheld = split_arguments(origin.arguments)
+    names = registry.action_names(env)
+    masked = plain.description.masked or stepping.mask_method(env) is not None
+    if model:
+        masked |= not model.legal[model.legal.any(axis=1)].all()
+    elif isinstance(inner, CompiledEnv):
+        masked |= type(inner.functional).mask is not CompiledTask.mask
+    return replace(
+        plain.description,
+        kind=origin.kind,
         arguments=arguments,
+        withheld=withheld,
         id=inner.spec.id if inner.spec else None,
-        maze=inner.text if kind == "maze" else None,
-        model=model.fingerprint if model else None,
-        observation_space=spaces.to_json(env.observation_space),
-        action_space=spaces.to_json(env.action_space),
-        action_names=[str(name) for name in names] if named and names else None,
+        maze=inner.text if isinstance(inner, Maze) and origin.kind == "maze" else None,
+        model=model.checksum if model else None,
+        action_names=names if names and len(names) == plain.actions.count else None,
+        masked=masked,
+        players=tuple(map(str, env.players)) if isinstance(env, GameEnv) else (),
     )
-
-
-def _without_bounds(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {k: _without_bounds(v) for k, v in data.items() if k not in ("low", "high")}
-    return [_without_bounds(item) for item in data] if isinstance(data, list) else data
-
-
-# For display only: Gymnasium names these in its documentation and not in its code.
-_ACTION_NAMES = {
-    "AcrobotEnv": "torque -1, no torque, torque +1",
-    "BlackjackEnv": "stick, hit",
-    "CartPoleEnv": "left, right",
-    "CliffWalkingEnv": "up, right, down, left",
-    "FrozenLakeEnv": "left, down, right, up",
-    "LunarLander": "nothing, left engine, main engine, right engine",
-    "MountainCarEnv": "left, coast, right",
-    "TaxiEnv": "south, north, east, west, pick up, drop off",
-}

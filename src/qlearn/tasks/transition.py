@@ -9,6 +9,8 @@ import numpy as np
 Action = int | tuple[int, ...]
 # One boolean for each action value, true where legal. None means that all are.
 Mask = np.ndarray | None
+Info = Mapping[str, object]
+Start = tuple[object, Mask]  # an episode's first observation, and its mask
 
 
 class Transition(NamedTuple):
@@ -20,4 +22,4 @@ class Transition(NamedTuple):
     truncated: bool
     next_observation: object  # as the environment gave it, which may later reuse the array
     next_mask: Mask
-    info: Mapping[str, object]
+    info: Info

@@ -1,17 +1,16 @@
 """When an environment's declared dynamics may stand in for stepping it."""
 
-import sys
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 
+from qlearn.tasks import registry
 from qlearn.tasks.compiled import CompiledEnv
 from qlearn.tasks.model import Model, ModelEnv
 
 _HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
-_TOY_TEXT = {"frozen_lake": "FrozenLakeEnv", "cliffwalking": "CliffWalkingEnv", "taxi": "TaxiEnv"}
 
 
 def behaves_as(env: gym.Env, kind: type) -> bool:
@@ -34,30 +33,30 @@ def time_limit(env: gym.Env) -> int | None:
     limits = []
     while isinstance(env, gym.Wrapper):
         if isinstance(env, wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
+            limits.append(env._max_episode_steps)  # private to Gymnasium, and read only here
         env = env.env
     if isinstance(env, ModelEnv | CompiledEnv) and env.max_steps:
         limits.append(env.max_steps)
     return min(limits, default=None)
 
 
-def known_model(env: gym.Env) -> Model | None:
-    inner: Any = env.unwrapped
-    if behaves_as(env, ModelEnv):
-        return inner.model
-    for name, kind in _TOY_TEXT.items():
-        module = sys.modules.get(f"gymnasium.envs.toy_text.{name}")
-        if module and behaves_as(env, getattr(module, kind)):
-            # The fickle passenger changes destination in `step`, behind the back of `P`.
-            return None if getattr(inner, "fickle_passenger", False) else _read_p(inner)
+def known_model(env: gym.Env, use_masks: bool = True) -> Model | None:
+    inner = env.unwrapped
+    if isinstance(inner, ModelEnv) and behaves_as(env, ModelEnv):
+        return inner.model if use_masks else inner.model.with_illegal_actions(inner.illegal_reward)
+    if known := registry.stock(env):
+        kind, stock = known
+        if behaves_as(env, kind) and stock.has_model(inner):
+            return _read_p(inner, use_masks)
     return None
 
 
-def _read_p(env: Any) -> Model:
+def _read_p(env: Any, use_masks: bool) -> Model:
     actions = int(env.action_space.n)
+    masked = use_masks and hasattr(env, "action_mask")
     rows = []
     for state, by_action in env.P.items():
-        legal = env.action_mask(state) if hasattr(env, "action_mask") else [True] * actions
+        legal = env.action_mask(state) if masked else [True] * actions
         rows += [
             (state * actions + action, *outcome)
             for action, outcomes in by_action.items()

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qlearn.errors import QlearnError
-from qlearn.tasks import maze_text
-from qlearn.tasks.maze_walks import ENDINGS, MOVES, cheapest, neighbours, random_grid
+from qlearn.tasks.grid import Grid
+from qlearn.tasks.maze.text import MOST_TILES, parse, read_text
+from qlearn.tasks.maze.walks import ENDINGS, MOVES, cheapest, neighbours, random_grid
 from qlearn.tasks.model import Model, ModelEnv
 
 CLASSIC = "A..F.\n.H..L\n.F.H.\nL..F.\n..H.G\n"
@@ -68,8 +69,8 @@ class Maze(ModelEnv):
             raise QlearnError(f"The maze's slip is a chance from 0 to 1, not {slip}.")
         # A run's own copy of a maze ends in a newline, and so is never taken for a path.
         if isinstance(text, Path) or ("\n" not in text and os.path.isfile(text)):
-            text = maze_text.read_text(Path(text))
-        self.grid = maze_text.parse(text)
+            text = read_text(Path(text))
+        self.grid = parse(text)
         self.render_mode = render_mode
         self.illegal_reward = float(step)
         self.start = int(np.argmax(self.grid == "A"))
@@ -100,9 +101,13 @@ class Maze(ModelEnv):
     @classmethod
     def random(cls, rows: int, columns: int, *, seed: int = 0, **options: Any) -> "Maze":
         """A random maze that has a safe route. The same seed gives the same maze."""
-        if min(rows, columns) < 1 or not 2 <= rows * columns <= maze_text.MOST_TILES:
-            raise QlearnError(f"A maze has from 2 to {maze_text.MOST_TILES:,} tiles.")
+        if min(rows, columns) < 1 or not 2 <= rows * columns <= MOST_TILES:
+            raise QlearnError(f"A maze has from 2 to {MOST_TILES:,} tiles.")
         return cls(_as_text(random_grid(rows, columns, seed)), **options)
+
+    def layout(self) -> Grid:
+        key = {"A": "start", "G": "gold", "F": "food", "H": "hurdle", "L": "lost", "#": "wall"}
+        return Grid.of(self.grid, key, tuple(MOVES.values()), self.start)
 
     @property
     def text(self) -> str:

@@ -4,37 +4,37 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from qlearn.tasks.classic import JAX_PORTS
-from qlearn.tasks.pong import BlindPong, PixelPong, Pong
+from qlearn.tasks.builtin.pong import BlindPong, PixelPong, Pong
+from qlearn.tasks.registry import JAX_PORTS
 from qlearn.tasks.task import Task
 
 
 @pytest.mark.parametrize("name", JAX_PORTS)
-def test_twins_follow_gymnasium_step_by_step(name):
-    twin, env, rng = JAX_PORTS[name], gym.make(name), np.random.default_rng(0)
-    step, endings = jax.jit(twin.step), 0
-    assert twin.max_steps == env.spec.max_episode_steps
-    seen, _ = env.reset(seed=0)
+def test_jax_ports_follow_gymnasium_step_by_step(name):
+    port, env, rng = JAX_PORTS[name], gym.make(name), np.random.default_rng(0)
+    step, endings = jax.jit(port.step), 0
+    assert port.max_steps == env.spec.max_episode_steps
+    observation, _ = env.reset(seed=0)
     for _ in range(1500):
         # Pushing along the motion pumps energy in, and so reaches walls and goals.
         top = env.action_space.n - 1
-        action = int(rng.integers(top + 1) if rng.random() < 0.1 else top * (seen[-1] > 0))
+        action = int(rng.integers(top + 1) if rng.random() < 0.1 else top * (observation[-1] > 0))
         state, reward, ended = step(np.float32(env.unwrapped.state), action, np.zeros(4, "f4"))
-        seen, true_reward, terminated, truncated, _ = env.step(action)
-        np.testing.assert_allclose(twin.observe(np.asarray(state)), seen, atol=2e-4)
+        observation, true_reward, terminated, truncated, _ = env.step(action)
+        np.testing.assert_allclose(port.observe(np.asarray(state)), observation, atol=2e-4)
         assert (reward, ended) == (true_reward, terminated)
         endings += terminated
         if terminated or truncated:
-            seen, _ = env.reset()
+            observation, _ = env.reset()
     assert endings
 
     true_starts = [(env.reset(), env.unwrapped.state)[1] for _ in range(500)]
     for noise, extreme in (0, np.min), (1, np.max):
-        start = twin.reset(np.full(twin.draws, noise, "f4"))
+        start = port.reset(np.full(port.draws, noise, "f4"))
         np.testing.assert_allclose(start, extreme(true_starts, axis=0), atol=0.004)
 
 
-def test_a_twin_stands_in_only_for_the_plain_id():
+def test_a_jax_port_stands_in_only_for_the_plain_id():
     assert Task.open("CartPole-v1").compiled is JAX_PORTS["CartPole-v1"]
     assert Task.open("CartPole-v1", {"sutton_barto_reward": True}).compiled is None
     assert Task.open("CartPole-v1", {"max_episode_steps": 9}).compiled is None
@@ -61,12 +61,12 @@ def aim_ahead(state, rng):
     ],
 )
 def test_pong_takes_anticipation(player, low, high):
-    rng, rules, games = np.random.default_rng(0), Pong(), 2000
-    step = jax.jit(jax.vmap(rules.step))
-    state = jax.vmap(rules.reset)(rng.random((games, 2), "f4"))
+    rng, pong, games = np.random.default_rng(0), Pong(), 2000
+    step = jax.jit(jax.vmap(pong.step))
+    state = jax.vmap(pong.reset)(rng.random((games, 2), "f4"))
     returns, over = np.zeros(games), np.zeros(games, bool)
     hits = 0
-    for _ in range(rules.max_steps):
+    for _ in range(pong.max_steps):
         state, rewards, ended = step(
             state, player(np.asarray(state), rng), rng.random((games, 2), "f4")
         )
@@ -74,7 +74,7 @@ def test_pong_takes_anticipation(player, low, high):
         returns += np.asarray(rewards) * ~over
         over |= np.asarray(ended)
     assert low <= hits / (hits + over.sum()) <= high
-    assert rules.figures(returns, over)["hit_rate"] == pytest.approx(hits / (hits + over.sum()))
+    assert pong.figures(returns, over)["hit_rate"] == pytest.approx(hits / (hits + over.sum()))
 
 
 @pytest.mark.parametrize("xp", [np, jax.numpy])
@@ -110,8 +110,8 @@ def test_pongs_are_gymnasium_environments(name):
 
 def test_atari_needs_no_wrapper():
     task = Task.open("ALE/Pong-v5")
-    seen, _ = task.env.reset(seed=0)
-    assert (seen.shape, seen.dtype) == ((84, 84), np.uint8)
+    observation, _ = task.env.reset(seed=0)
+    assert (observation.shape, observation.dtype) == ((84, 84), np.uint8)
     ale = task.env.unwrapped.ale
     before = ale.getEpisodeFrameNumber()
     task.env.step(0)

@@ -1,0 +1,1 @@
+"""Other libraries' environments, each presented as one that qlearn can step."""

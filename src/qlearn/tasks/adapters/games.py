@@ -1,0 +1,91 @@
+"""A turn-based, zero-sum PettingZoo game as one environment, in which the agent plays both sides.
+
+Each observation is that of the player who is to move, and each reward is that of the one who moved.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Protocol
+
+import gymnasium as gym
+
+from qlearn.errors import QlearnError
+from qlearn.tasks import spaces
+
+_WANTED = "qlearn learns by self-play only turn-based, zero-sum games for two."
+
+
+class TurnBased(Protocol):
+    """What qlearn uses of PettingZoo's AECEnv."""
+
+    possible_agents: Sequence[Hashable]
+    agent_selection: Hashable
+    metadata: dict[str, object]
+    rewards: Mapping[Hashable, float]
+    terminations: Mapping[Hashable, bool]
+    truncations: Mapping[Hashable, bool]
+    infos: Mapping[Hashable, dict[str, object]]
+
+    def observation_space(self, agent: Hashable) -> gym.Space: ...
+    def action_space(self, agent: Hashable) -> gym.Space: ...
+    def observe(self, agent: Hashable) -> object: ...
+    def reset(self, seed: int | None = None) -> None: ...
+    def step(self, action: object) -> None: ...
+    def render(self) -> object: ...
+    def close(self) -> None: ...
+
+
+def is_game(made: object) -> bool:
+    return any(kind.__module__.startswith("pettingzoo.") for kind in type(made).__mro__)
+
+
+class GameEnv(gym.Env):
+    def __init__(self, game: TurnBased) -> None:
+        self.game, self.players = game, list(game.possible_agents)
+        self.metadata = dict(getattr(game, "metadata", {}))
+        self.render_mode = getattr(game, "render_mode", None)
+        name = self.metadata.get("name", "This game")
+        if len(self.players) != 2:
+            raise QlearnError(f"{name} has {len(self.players)} players. {_WANTED}")
+        if not hasattr(game, "agent_iter") or self.metadata.get("is_parallelizable"):
+            raise QlearnError(f"In {name}, the players move at the same time. {_WANTED}")
+        first, second = self.players
+        self.observation_space = game.observation_space(first)
+        self.action_space = game.action_space(first)
+        for space_of in (game.observation_space, game.action_space):
+            if spaces.layout(space_of(first)) != spaces.layout(space_of(second)):
+                raise QlearnError(
+                    f"In {name}, the players have different spaces, so one policy can't play both. "
+                    "Pad them to one shape, as SuperSuit's wrappers do."
+                )
+        self.seat = 0  # of the player who is to move
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[object, dict[str, object]]:
+        self.game.reset(seed=seed)
+        return self._observe()
+
+    def step(self, action: object) -> tuple[object, float, bool, bool, dict[str, object]]:
+        game, mover, other = self.game, self.players[self.seat], self.players[1 - self.seat]
+        game.step(action)
+        rewards = game.rewards
+        gain, loss = float(rewards.get(mover, 0)), -float(rewards.get(other, 0))
+        if abs(gain - loss) > 1e-6 * max(abs(gain), abs(loss)):
+            raise QlearnError(
+                f"A move paid {mover} {gain:g} and {other} {0 - loss:g}, which don't sum to zero. "
+                + _WANTED
+            )
+        observation, info = self._observe()
+        terminated, truncated = any(game.terminations.values()), any(game.truncations.values())
+        return observation, gain, terminated, truncated, info
+
+    def render(self) -> object:  # type: ignore[override]
+        return self.game.render()
+
+    def close(self) -> None:
+        self.game.close()
+
+    def _observe(self) -> tuple[object, dict[str, object]]:
+        player = self.game.agent_selection
+        self.seat = self.players.index(player)
+        return self.game.observe(player), self.game.infos.get(player, {})

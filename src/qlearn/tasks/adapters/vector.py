@@ -1,0 +1,207 @@
+"""A vector environment: Gymnasium's, ale-py's or EnvPool's, in any autoreset mode."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from qlearn.errors import QlearnError
+from qlearn.tasks.observations import MASK_KEY
+from qlearn.tasks.stepping import has_mask_key
+
+Info = dict[str, object]
+
+
+class Step(NamedTuple):
+    observation: object
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: Info
+
+
+def is_vector(made: object) -> bool:
+    return isinstance(made, VectorEnv) or _is_envpool(made)
+
+
+class Vector:
+    """Steps the batch, and gives each environment's answer as a plain environment would have."""
+
+    def __init__(self, envs: VectorEnv) -> None:
+        self.envs = envs
+        self._is_pool = _is_envpool(envs)
+        if self._is_pool:
+            config = envs.config  # type: ignore[attr-defined]
+            self.count, batch = config["num_envs"], config["batch_size"]
+            self.observation_space, self.action_space = envs.observation_space, envs.action_space
+        else:
+            self.count, batch = envs.num_envs, getattr(envs.unwrapped, "batch_size", None)
+            self.observation_space = envs.single_observation_space
+            self.action_space = envs.single_action_space
+        if batch not in (None, 0, self.count):
+            raise QlearnError(
+                f"This vector environment answers for {batch} of its {self.count} environments at "
+                "a time. Make it without batch_size."
+            )
+        # Environments of one class may share their metadata, so the attribute is asked first.
+        declared = getattr(envs, "metadata", {}).get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
+        self._takes_seed_list = isinstance(envs.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        self._asks_masks = self._takes_seed_list and all(
+            envs.unwrapped.call("has_wrapper_attr", "action_masks")  # type: ignore[attr-defined]
+        )
+        self.declares_masks = self._asks_masks or has_mask_key(self.observation_space)
+        self._resetting: set[int] = set()  # those whose next step only resets them
+        self._starts: dict[int, tuple[object, Info]] = {}
+
+    def reset(self, seeds: Sequence[int] | None) -> list[tuple[object, Info]]:
+        self._resetting, self._starts = set(), {}
+        if seeds is None or self._is_pool:  # a pool is seeded when it is made
+            answer = self.envs.reset()
+        else:
+            seed: Any = list(seeds) if self._takes_seed_list else seeds[0] % 2**30
+            answer = self.envs.reset(seed=seed)
+        return self._split(*answer)
+
+    def step(self, actions: Sequence[object]) -> list[Step | None]:
+        """None for an environment that only reset, and so took no action."""
+        space = self.action_space
+        batch = concatenate(space, actions, create_empty_array(space, self.count))
+        observations, rewards, terminated, truncated, infos = self.envs.step(batch)
+        rows = self._rows(infos)
+        rewards, terminated, truncated = (
+            np.asarray(array)[rows].tolist() for array in (rewards, terminated, truncated)
+        )
+        steps: list[Step | None] = []
+        for env, (observation, info) in enumerate(self._split(observations, infos)):
+            if env in self._resetting:
+                self._resetting.remove(env)
+                self._starts[env] = observation, info
+                steps.append(None)
+                continue
+            if terminated[env] or truncated[env]:
+                observation, info = self._end(env, observation, info)
+            ending = bool(terminated[env]), bool(truncated[env])
+            steps.append(Step(observation, rewards[env], *ending, info))
+        return steps
+
+    def start(self, env: int) -> tuple[object, Info] | None:
+        """How the episode after one that has ended begins; None until the next step has told."""
+        if self._mode is AutoresetMode.DISABLED:
+            chosen = np.arange(self.count) == env
+            return self._split(*self.envs.reset(options={"reset_mask": chosen}))[env]
+        return self._starts.pop(env, None)
+
+    def _end(self, env: int, observation: object, info: Info) -> tuple[object, Info]:
+        """An ended episode's true last observation and info."""
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._resetting.add(env)
+        elif self._mode is AutoresetMode.SAME_STEP:
+            if "final_obs" not in info:
+                raise QlearnError(
+                    "The vector environment resets in the same step, and gave no "
+                    "info['final_obs']. Give that, or use another autoreset mode."
+                )
+            last, last_info = info.pop("final_obs"), info.pop("final_info", {})
+            self._starts[env] = observation, info
+            return last, last_info if isinstance(last_info, dict) else {}
+        return observation, info
+
+    def _rows(self, infos: Mapping[str, object]) -> list[int]:
+        """Each environment's row in an answer: threads may finish in any order."""
+        if "env_id" in infos and not self._takes_seed_list:
+            return np.argsort(np.asarray(infos["env_id"])).tolist()
+        return list(range(self.count))
+
+    def _split(self, observations: object, infos: Info) -> list[tuple[object, Info]]:
+        if not isinstance(infos, Mapping):
+            raise QlearnError(
+                "The vector environment's info is not a dict of arrays. Drop DictInfoToList."
+            )
+        pairs = [
+            (_row(self.observation_space, observations, row), self._info(infos, row))
+            for row in self._rows(infos)
+        ]
+        if self._asks_masks:
+            masks = self.envs.unwrapped.call("action_masks")  # type: ignore[attr-defined]
+            for (_, info), mask in zip(pairs, masks, strict=True):
+                info.setdefault(MASK_KEY, mask)
+        return pairs
+
+    def _info(self, infos: Mapping[str, Any], row: int) -> Info:
+        """Gymnasium marks under "_key" which environments gave "key"."""
+        info: Info = {}
+        for key, batch in infos.items():
+            if str(key).startswith("_") or (f"_{key}" in infos and not infos[f"_{key}"][row]):
+                continue
+            if key == "final_obs" and getattr(batch, "dtype", None) != np.dtype(object):
+                info[key] = _row(self.observation_space, batch, row)
+            elif isinstance(batch, Mapping):
+                info[key] = self._info(batch, row)
+            elif getattr(batch, "shape", ())[:1] == (self.count,):
+                info[key] = batch[row]
+        return info
+
+
+class FirstOfVector(gym.Env):
+    """The first of a vector's environments, for whatever plays single episodes. The others are
+    stepped along with it."""
+
+    def __init__(self, envs: VectorEnv) -> None:
+        self.vector = Vector(envs)
+        self.observation_space = self.vector.observation_space
+        self.action_space = self.vector.action_space
+        self.metadata = dict(getattr(envs, "metadata", {}))
+        self.render_mode = getattr(envs, "render_mode", None)
+        self._others: list[tuple[object, Info]] = []
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
+        seeds = None if seed is None else range(seed, seed + self.vector.count)
+        first, *self._others = self.vector.reset(seeds)
+        return first
+
+    def step(self, action: object) -> Step:
+        others = [self._legal(action, *other) for other in self._others]
+        first, *rest = self.vector.step([action, *others])
+        for env, step in enumerate(rest, 1):
+            if step and not (step.terminated or step.truncated):
+                self._others[env - 1] = step.observation, step.info
+            else:
+                self._others[env - 1] = self.vector.start(env) or (None, {})
+        assert first is not None, "an episode that has ended is reset before the next step"
+        return first
+
+    def render(self) -> object:  # type: ignore[override]
+        frames = self.vector.envs.render()
+        return None if frames is None else frames[0]
+
+    def close(self) -> None:
+        self.vector.envs.close()
+
+    def _legal(self, action: object, observation: object, info: Info) -> object:
+        """The same action, unless this environment's mask may forbid it."""
+        space = self.action_space
+        mask = info.get(MASK_KEY)
+        if mask is None and isinstance(observation, Mapping):
+            mask = observation.get(MASK_KEY)
+        if mask is not None and isinstance(space, gym.spaces.Discrete):
+            return space.start + np.asarray(mask).argmax()
+        if mask is not None and isinstance(space, gym.spaces.MultiDiscrete):
+            parts = np.split(np.hstack(mask), np.cumsum(space.nvec)[:-1])  # type: ignore[call-overload]
+            return space.start + np.reshape([part.argmax() for part in parts], space.shape)
+        return action
+
+
+def _is_envpool(made: object) -> bool:
+    return any(kind.__module__.startswith("envpool.") for kind in type(made).__mro__)
+
+
+def _row(space: gym.Space, batch: Any, row: int) -> object:
+    if isinstance(space, gym.spaces.Dict):
+        return {key: _row(part, batch[key], row) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(_row(part, batch[i], row) for i, part in enumerate(space))
+    return batch[row]

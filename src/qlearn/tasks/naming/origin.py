@@ -1,0 +1,114 @@
+"""Where a task's environments come from."""
+
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+
+from qlearn.errors import QlearnError
+from qlearn.tasks.adapters import games, vector
+from qlearn.tasks.compiled import CompiledEnv, CompiledTask
+from qlearn.tasks.description import Kind
+from qlearn.tasks.stepping import OLD_STYLE
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str  # as the user typed it
+    kind: Kind
+    create: Callable[..., object]
+    arguments: Mapping[str, object] = field(default_factory=dict, repr=False)
+    given: object = None  # the user's object, if the task is one; it may change later
+    single: bool = False  # whether that object is the one environment, made with the arguments
+    is_named: bool = False  # by an id or a file, so that any process may make environments
+    file: str | None = None  # that defines it
+
+    def make(self, **extra: object) -> gym.Env:
+        made: Any = self.create(**({} if self.single else dict(self.arguments)) | extra)
+        if isinstance(made, CompiledTask):
+            made = CompiledEnv(made)
+        elif vector.is_vector(made):
+            made = vector.FirstOfVector(made)
+        elif games.is_game(made):
+            made = games.GameEnv(made)
+        elif hasattr(made, "step_async"):
+            raise QlearnError(
+                f"{self.name} is a Stable-Baselines3 VecEnv. Give a function that makes one "
+                "environment, or a vector environment from gymnasium.make_vec."
+            )
+        elif not isinstance(made, gym.Env):
+            if hasattr(made, "step") and hasattr(made, "reset"):
+                raise QlearnError(OLD_STYLE)
+            raise QlearnError(f"{self.name} gave {made!r:.60}; it must give a gymnasium.Env.")
+        for space in ("observation_space", "action_space"):
+            if not isinstance(getattr(made, space, None), gym.Space):
+                raise QlearnError(f"{self.name} has no {space}. Set one from gymnasium.spaces.")
+        return made
+
+
+def core(env: gym.Env) -> object:
+    """The object that was made, beneath every wrapper and adapter."""
+    if isinstance(env, vector.FirstOfVector):
+        return env.vector.envs.unwrapped
+    if isinstance(env, games.GameEnv):
+        return getattr(env.game, "unwrapped", env.game)
+    return env.unwrapped
+
+
+class Maker:
+    """Makes a task's environments, and closes them: when asked, or when nothing refers to it.
+    The user's own object is never closed."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        self._first: gym.Env | None = None
+        self._open: list[gym.Env] = []
+        may_repeat = origin.kind == "own" and not isinstance(origin.create, type)
+        self._single = True if origin.single else None if may_repeat else False
+        weakref.finalize(self, _close_all, self._open)
+
+    @property
+    def has_first(self) -> bool:
+        return self._first is not None
+
+    @property
+    def first(self) -> gym.Env:
+        if self._first is None:
+            self._first = self.origin.make()
+            if self._single is False:
+                self._open.append(self._first)
+        return self._first
+
+    @property
+    def single(self) -> bool:
+        """Whether there is only one environment, also where a function hands out the same one."""
+        if self._single is None:
+            first, second = self.first, self.origin.make()
+            self._single = core(second) is core(first)
+            if not self._single:
+                self._open.append(first)
+                second.close()
+        return self._single
+
+    def make(self) -> gym.Env:
+        if self.single:
+            return self.first
+        self._open.append(self.origin.make())
+        return self._open[-1]
+
+    def release(self, env: gym.Env) -> None:
+        if env is not self._first and any(env is each for each in self._open):
+            self._open[:] = [each for each in self._open if each is not env]
+            env.close()
+
+    def close(self) -> None:
+        if self._first is not None and not self.single:
+            self._first = None
+        _close_all(self._open)
+
+
+def _close_all(envs: list[gym.Env]) -> None:
+    while envs:
+        envs.pop().close()
