@@ -1,0 +1,158 @@
+"""Some episodes of a log, made ready to value any policy by."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from qlearn.logs.dataset import Dataset
+from qlearn.logs.judging import features as featuring
+from qlearn.logs.judging import fqe
+from qlearn.logs.reading.columns import Column
+from qlearn.logs.reading.episodes import NO_NEXT
+
+MOST_UNSUPPORTED = 0.15  # the share of a policy's decisions, beyond which the log can't tell
+_FITS = 3  # with other random features each; how far they disagree counts as error
+_MOST_FEATURES = 200
+
+
+class Value(NamedTuple):
+    """A policy's mean return, as one set of episodes shows it."""
+
+    mean: float
+    variance: float
+    unsupported: float  # the share of its decisions that the log has no like of
+    slack: float  # how far those could move the mean
+    correction: float  # what the doubly robust estimate adds to the mean
+    correction_variance: float
+
+
+class Evidence:
+    def __init__(self, data: Dataset, rows: np.ndarray, seed: int) -> None:
+        episodes = data.episodes
+        self._data, self._rows, self._seed = data, rows, seed
+        following, step = episodes.next[rows], episodes.step[rows]
+        goes_on = following != NO_NEXT
+        starts = rows[step == 0]
+        if len(starts) < 10:  # these may be pieces of a few long episodes
+            starts = np.flatnonzero(episodes.step == 0)[:100]
+        after = np.where(goes_on, following, rows)
+        #: The observations on which a policy must be asked for its actions.
+        self.observations, places = np.unique(np.r_[rows, after, starts], return_inverse=True)
+        here, after, starts = np.split(places, [len(rows), 2 * len(rows)])
+        self.sample = fqe.Sample(
+            here=here,
+            after=after,
+            goes_on=goes_on,
+            known=goes_on | episodes.terminated[rows],
+            reward=data.reward[rows],
+            step=step,
+            episode=np.unique(episodes.number[rows], return_inverse=True)[1],
+            starts=starts,
+            horizon=episodes.horizon,
+        )
+        self._actions = data.action[rows]
+        self._values, self._columns = data.values[self.observations], list(data.columns)
+        if episodes.timed:
+            steps = np.zeros(len(self.observations), np.float32)
+            steps[after], steps[here] = step + 1, step
+            self._values = np.column_stack([self._values, steps, steps == len(episodes.horizon) - 1])
+            self._columns += [Column("step", "number"), Column("last step", "flag")]
+
+    def value(self, policy: np.ndarray) -> Value:
+        """`policy` has a row for each of `observations`, with the probability of each of the log's
+        actions. What a row lacks of 1 goes to actions that the log never took."""
+        novelty = featuring.novelty(self._states[self.sample.here])
+        # One column of whole numbers may be codes, between which nothing can be interpolated.
+        codes = len(self._data.columns) == 1 and not (self._values[:, 0] % 1 > 0).any()
+        codes = codes and novelty < 0.5 and len(self.sample.horizon) > 1
+        counted = self._counted(policy) if novelty < 0.2 or codes else None
+        if counted and (codes or counted.unsupported < MOST_UNSUPPORTED / 3):
+            return counted
+        fitted = self._fitted(policy)
+        return counted if counted and counted.unsupported <= fitted.unsupported else fitted
+
+    @cached_property
+    def _states(self) -> np.ndarray:
+        return featuring.state_numbers(self._values)
+
+    def _counted(self, policy: np.ndarray) -> Value:
+        sample, states, actions = self.sample, self._states, self._actions
+        count, state = states.max() + 1, states[sample.here]
+        logged = self._data.propensity
+        weights = np.ones(len(state)) if logged is None else 1 / logged[self._rows]
+        pair = np.unique(state * policy.shape[1] + actions, return_inverse=True)[1]
+        rows_in_state = np.bincount(state, minlength=count)
+        wanted = np.bincount(pair, policy[sample.here, actions]) / np.bincount(pair)
+        wanted *= np.bincount(pair, sample.known) > 0
+        share = wanted[pair] * weights / np.bincount(pair, weights)[pair]
+        # Where the log never does as the policy would, the fit does as the log did.
+        lacking = 1 - np.bincount(state, share, count)[state]
+        lacking[lacking < 1e-5] = 0
+        ratios = share * rows_in_state[state] + lacking
+        # A state of which nothing is known stands in for the commonest.
+        blank = np.bincount(state, sample.known, count) == 0
+        merged = np.where(blank[states], rows_in_state.argmax(), states)
+        ratios[blank[state]] = 0
+        features = sparse.csr_array(
+            (np.ones(len(states)), merged, np.arange(len(states) + 1)), shape=(len(states), count)
+        )
+        lacking = lacking * ~blank[state] + blank[states[sample.after]] * sample.goes_on
+        return self._pooled([(features, fqe.evaluate(features, ratios, sample))], lacking)
+
+    @cached_property
+    def _inputs(self) -> np.ndarray:
+        return featuring.inputs(self._values, self._columns, np.random.default_rng(self._seed))
+
+    @cached_property
+    def _behaviour(self) -> np.ndarray:
+        """For each row, the fitted probability with which the log takes each action."""
+        data, rows = self._data, self._rows
+        count = min(_MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)))
+        rng = np.random.default_rng(self._seed)
+        features = featuring.random_features(self._inputs[self.sample.here], count, rng)
+        legal = None if data.legal is None else data.legal[rows]
+        return featuring.fitted_propensities(features, self._actions, len(data.actions), legal)
+
+    def _fitted(self, policy: np.ndarray) -> Value:
+        sample, logged, every = self.sample, self._data.propensity, np.arange(len(self._rows))
+        wanted = policy[sample.here]
+        if logged is None:
+            wanted = wanted * (self._behaviour >= min(0.01, 0.1 / policy.shape[1]))
+        propensity = self._behaviour[every, self._actions] if logged is None else logged[self._rows]
+        lacking = 1 - wanted.sum(axis=1, dtype=float)
+        lacking[lacking < 1e-5] = 0
+        ratios = wanted[every, self._actions] / np.maximum(propensity, 1e-12) + lacking
+        # The ratios average 1 where the log takes all of the policy's actions at times.
+        missed = max(0.0, 1 - ratios.mean() - 2 * ratios.std() / len(ratios) ** 0.5)
+        varying = policy[:, policy.std(axis=0) > 0.1]
+        inputs = np.column_stack([self._inputs, varying - varying.mean(axis=0)])
+        effective = ratios.sum() ** 2 / max(np.square(ratios).sum(), 1e-12)
+        if inputs.shape[1] > effective / 3:  # too few rows for these, so keep the first
+            inputs = inputs[:, : int(effective / 3)]
+        count, rng = min(_MOST_FEATURES, int(effective / 10)), np.random.default_rng(self._seed)
+        drawn = (featuring.random_features(inputs, count, rng) for _ in range(_FITS))
+        fits = [(features, fqe.evaluate(features, ratios, sample)) for features in drawn]
+        return self._pooled(fits, lacking + missed)
+
+    def _pooled(self, tried: list[tuple[fqe.Features, fqe.Fit | None]], lacking: np.ndarray) -> Value:
+        """`lacking` is each row's probability that the policy does there what the log never does."""
+        sound = [(features, fit) for features, fit in tried if fit]
+        if 2 * len(sound) <= len(tried):
+            return Value(float(self._data.returns.mean()), 0.0, 1.0, np.inf, 0.0, np.inf)
+        fits, (features, first) = [fit for _, fit in sound], sound[0]
+        met = 0.0
+        if lacking.any():
+            regression = fqe.Regression(features[self.sample.here], np.ones(len(lacking)))
+            met = max(0.0, float(first.visits @ regression.fit(lacking)))
+        means = np.array([fit.mean for fit in fits])
+        disagreement = means.var(ddof=1) if len(fits) > 1 else 0
+        return Value(
+            mean=float(means.mean()),
+            variance=float(np.mean([fit.variance for fit in fits]) + disagreement),
+            unsupported=min(1.0, met / first.length),
+            slack=met * first.td_error,
+            correction=float(np.mean([fit.correction for fit in fits])),
+            correction_variance=float(np.mean([fit.correction_variance for fit in fits])),
+        )

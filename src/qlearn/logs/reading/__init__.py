@@ -1,0 +1,1 @@
+"""From a file or a data frame to checked columns."""

@@ -1,0 +1,183 @@
+"""Putting a log's rows in order, and finding what follows each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qlearn.logs.reading import screening
+from qlearn.logs.reading.cells import Cells, clean
+from qlearn.logs.reading.roles import Roles
+from qlearn.logs.reading.tables import Table
+
+NO_NEXT = -1
+_SHORTEST_TIME_LIMIT = 10  # a few decisions of one length are the stages of a problem
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """An entry for each row, in the order of the episodes."""
+
+    number: np.ndarray
+    next: np.ndarray  # the observation that follows, or NO_NEXT after an ending or if unknown
+    terminated: np.ndarray
+    timed: bool  # they end at a fixed length, so a row's place in its episode matters
+    notes: list[str]
+
+    @property
+    def count(self) -> int:
+        return int(self.number[-1]) + 1
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.bincount(self.number)
+
+    @cached_property
+    def last(self) -> np.ndarray:
+        """Each episode's last row."""
+        return self.lengths.cumsum() - 1
+
+    @cached_property
+    def step(self) -> np.ndarray:
+        """Each row's place in its episode, from 0."""
+        first = (self.last + 1 - self.lengths).astype(np.int32)
+        return np.arange(len(self.number), dtype=np.int32) - first[self.number]
+
+    @cached_property
+    def horizon(self) -> np.ndarray:
+        """For each step, the probability that the log would record an episode that got so far.
+
+        Records may stop at different lengths, and an episode that ends hides where its record
+        would have stopped, so this is Kaplan and Meier's estimate.
+        """
+        stops = np.bincount(self.lengths, ~self.terminated[self.last])[1:]
+        going_on = self.count - np.bincount(self.lengths).cumsum()[1:]
+        return np.cumprod([1.0, *(going_on / np.maximum(going_on + stops, 1))[:-1]])
+
+
+def sort(table: Table, roles: Roles) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the rows, and in that order a number for each row's `episode` columns."""
+    groups = [_identities(table[name]) for name in roles.episode]
+    times = [_times(table[name]) for name in roles.time]
+    order = np.lexsort([*times[::-1], *groups[::-1]]) if groups or times else np.arange(table.rows)
+    changes = np.zeros(table.rows, bool)
+    for group in groups:
+        changes[1:] |= np.diff(group[order]) != 0
+    if groups and not times:
+        table.notes.append("With no time column, each episode's rows keep their order in the log.")
+    elif groups:
+        ties = ~changes[1:] & np.all([np.diff(time[order]) == 0 for time in times], axis=0)
+        if ties.any():
+            table.notes.append(
+                f"{ties.sum():,} rows have the time of the row before in their episode, and keep "
+                "their order in the log."
+            )
+    return order, changes.cumsum(dtype=np.int32)
+
+
+def link(
+    table: Table,
+    roles: Roles,
+    order: np.ndarray,
+    group: np.ndarray,
+    values: np.ndarray,
+    after: np.ndarray | None,
+    reward: np.ndarray,
+) -> Episodes:
+    """`values` and `after` are the observations and any named next ones, in order. A next
+    observation that is not the following row's gets an index past the rows."""
+    count, notes = len(order), []
+    terminated, truncated = (
+        _flags(table[names[0]])[order] if names else np.zeros(count, bool)
+        for names in (roles.terminated, roles.truncated)
+    )
+    flagged = bool(roles.terminated or roles.truncated)
+    follows = np.append(np.diff(group) == 0, False)
+    if roles.episode and (early := follows & (terminated | truncated)).any():
+        notes.append(f"{early.sum():,} rows end an episode whose rows go on; a new one begins there.")
+    same = np.ones(count, bool)
+    if after is not None:
+        equal = (after[:-1] == values[1:]) | (np.isnan(after[:-1]) & np.isnan(values[1:]))
+        same = np.append(equal.all(axis=1), False)
+    if not roles.episode:
+        follows &= same & (flagged or after is not None)
+    last = ~follows | terminated | truncated
+    number = (last.cumsum() - last).astype(np.int32)
+    lengths = np.bincount(number)
+    longest = np.zeros(count, bool)
+    longest[last] = lengths == lengths.max()
+    at_limit = longest.sum() >= max(2, (lengths == lengths.max() - 1).sum() * 2 + 1)
+
+    if not roles.terminated:
+        if roles.truncated:
+            terminated = last & ~truncated
+        elif after is not None:
+            terminated = last & np.isnan(after).all(axis=1)
+        else:
+            is_limit = (at_limit or len(lengths) == 1) and lengths.max() >= _SHORTEST_TIME_LIMIT
+            terminated = last & ~(longest & is_limit)
+    cut_off = np.flatnonzero(longest & ~terminated & (lengths.max() > 1))
+    final = after is None and _differ(cut_off, values, reward)
+    if final:
+        terminated[cut_off] = True
+    unknown = last & ~terminated
+
+    if len(lengths) == count and after is None:
+        terminated, unknown = last, ~last
+        notes.append("Each row stands alone, as one decision and its reward.")
+    elif not flagged or final:
+        notes.append(
+            f"{'The last rows of a fixed length are unlike the others' if flagged else 'With no end flag'}: "
+            f"{terminated.sum():,} last rows were read as real endings, and {unknown.sum():,} as "
+            "cut off by a time limit." + " To say which, give --terminated." * (not flagged)
+        )
+    if unknown.any() and after is None:
+        notes.append(
+            f"{unknown.sum():,} last rows were cut off with no next observation. Their rewards count "
+            "in returns and estimates, and a learner uses only their observations."
+        )
+    following = np.where(last, NO_NEXT, np.arange(1, count + 1, dtype=np.int32))
+    if after is not None:
+        apart = ~terminated & (last | ~same)
+        following[apart] = count + np.arange(apart.sum())
+    timed = (at_limit or final) and bool(terminated[longest].all()) and lengths.max() > 1
+    return Episodes(number, following, terminated, bool(timed), notes)
+
+
+def _differ(last: np.ndarray, values: np.ndarray, reward: np.ndarray) -> bool:
+    """Whether these last rows pay otherwise than the rows before them, as a final outcome does,
+    or a column announces them. Either way, the length is part of the problem."""
+    last = last[:50_000]
+    if len(last) < 10:
+        return False
+    for paid in (reward[last] - reward[last - 1], abs(reward[last]) - abs(reward[last - 1])):
+        large = abs(paid.mean()) > 0.25 * abs(reward[last]).mean()
+        if large and abs(paid.mean()) * len(last) ** 0.5 > 4 * paid.std():
+            return True
+    is_last = np.repeat([1.0, 0.0], len(last))
+    both = values[np.concatenate([last, last - 1])]
+    return any(screening.gives_away(x, is_last, np.zeros(len(x), int)) for x in both.T)
+
+
+def _flags(cells: Cells) -> np.ndarray:
+    return cells.flags() == 1  # people leave a flag's cell empty where it is false
+
+
+def _identities(cells: Cells) -> np.ndarray:
+    """A number for each row's episode. Unlike categories, a7 and A7 are two."""
+    if cells.words is None:
+        if cells.values.dtype.kind in "fM":
+            cells.complete(np.where(np.isnan(cells.values), np.nan, 0), "an episode")
+        return np.unique(cells.values, return_inverse=True)[1]
+    words = [clean(word) for word in cells.words]
+    # The shorter come first, so that whole numbers come in the order that they have as numbers.
+    place = {word: i for i, word in enumerate(sorted(set(words), key=lambda w: (len(w), w)))}
+    found = np.array([place[word] if word else np.nan for word in words])[cells.values]
+    return cells.complete(found, "an episode")
+
+
+def _times(cells: Cells) -> np.ndarray:
+    if cells.words is None and cells.values.dtype.kind in "iu":
+        return cells.values
+    found = cells.numbers() if cells.kind == "number" else cells.days(order_only=True)
+    return cells.complete(found, "a time")
