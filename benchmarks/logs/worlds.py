@@ -111,10 +111,10 @@ class Finite(World):
         return self._best[states]
 
     def flawed(self, states):
-        """The best action, but for an arbitrary habit in a quarter of the states."""
+        """The best action, but for a wrong habit in a quarter of the states."""
         rng = np.random.default_rng(7)
-        habits = rng.integers(self.actions, size=self.states)
-        return np.where(rng.random(self.states) < 0.25, habits, self._best)[states]
+        habits = (self._best + rng.integers(1, self.actions, self.states)) % self.actions
+        return np.where(rng.permutation(self.states) % 4 == 0, habits, self._best)[states]
 
     def truth(self, policy, horizon=None):
         """Exact."""

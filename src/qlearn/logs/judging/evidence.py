@@ -99,7 +99,8 @@ class Evidence:
             (np.ones(len(states)), merged, np.arange(len(states) + 1)), shape=(len(states), count)
         )
         lacking = lacking * ~blank[state] + blank[states[sample.after]] * sample.goes_on
-        return self._pooled([(features, fqe.evaluate(features, ratios, sample))], lacking)
+        fit = fqe.evaluate(features, ratios, sample)
+        return self._pooled([(features, fit)] if fit else [], lacking)
 
     @cached_property
     def _inputs(self) -> np.ndarray:
@@ -132,14 +133,18 @@ class Evidence:
         if inputs.shape[1] > effective / 3:  # too few rows for these, so keep the first
             inputs = inputs[:, : int(effective / 3)]
         count, rng = min(_MOST_FEATURES, int(effective / 10)), np.random.default_rng(self._seed)
-        drawn = (featuring.random_features(inputs, count, rng) for _ in range(_FITS))
-        fits = [(features, fqe.evaluate(features, ratios, sample)) for features in drawn]
-        return self._pooled(fits, lacking + missed)
+        fits: list[tuple[fqe.Features, fqe.Fit]] = []
+        for attempt in range(3 * _FITS):  # fewer features are less apt to diverge
+            features = featuring.random_features(inputs, count >> (attempt - len(fits)) // 2, rng)
+            if fit := fqe.evaluate(features, ratios, sample):
+                fits.append((features, fit))
+            if len(fits) == _FITS:
+                break
+        return self._pooled(fits if len(fits) > 1 else [], lacking + missed)
 
-    def _pooled(self, tried: list[tuple[fqe.Features, fqe.Fit | None]], lacking: np.ndarray) -> Value:
+    def _pooled(self, sound: list[tuple[fqe.Features, fqe.Fit]], lacking: np.ndarray) -> Value:
         """`lacking` is each row's probability that the policy does there what the log never does."""
-        sound = [(features, fit) for features, fit in tried if fit]
-        if 2 * len(sound) <= len(tried):
+        if not sound:
             return Value(float(self._data.returns.mean()), 0.0, 1.0, np.inf, 0.0, np.inf)
         fits, (features, first) = [fit for _, fit in sound], sound[0]
         met = 0.0

@@ -108,9 +108,10 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
     variance = max(np.square(influence).sum(), np.square(by_episode).sum() * (len(by_episode) >= 20))
     # A row that is alone in its state is fitted exactly, so it gets the others' noise.
     variance += leverage @ np.square(noise) + at_starts.var() / len(at_starts)
-    # The next row might hold a reward so rare that these have none.
+    # One more row might show what is so rare that these have none: a large reward, or an ending.
     typical = np.square(of_rewards.shares(visits)).sum() / length
-    variance += (typical * np.ptp(sample.reward)) ** 2 / length
+    surprise = max(np.ptp(sample.reward), abs(at_starts.mean()) / 2 * (len(horizon) > 1))
+    variance += (typical * surprise) ** 2
 
     now, later = (features @ values[min(step, len(horizon))] for step in (0, 1))
     errors = sample.reward + sample.goes_on * later[sample.after] - now[sample.here]

@@ -104,6 +104,6 @@ def _possible_returns(data: Dataset) -> tuple[float, float]:
     """With the rewards that the log has shown, in its horizon."""
     ended, steps = data.episodes.terminated, data.episodes.horizon.sum()
     last, before = data.reward[ended], data.reward[~ended]
-    least = steps * before.min(initial=0) + last.min(initial=0)
-    most = steps * before.max(initial=0) + last.max(initial=0)
+    least = (steps - 1) * before.min(initial=0) + min(before.min(initial=0), last.min(initial=0))
+    most = (steps - 1) * before.max(initial=0) + max(before.max(initial=0), last.max(initial=0))
     return min(least, data.returns.min()), max(most, data.returns.max())
