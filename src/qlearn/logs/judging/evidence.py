@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from qlearn.logs.dataset import Dataset
+from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.judging import features as featuring
 from qlearn.logs.judging import fqe
 from qlearn.logs.reading.columns import Column
@@ -27,11 +27,15 @@ class Value(NamedTuple):
     correction: float  # what the doubly robust estimate adds to the mean
     correction_variance: float
 
+    @classmethod
+    def unknown(cls, data: Decisions) -> "Value":
+        return cls(float(data.returns.mean()), 0.0, 1.0, np.inf, 0.0, np.inf)
+
 
 class Evidence:
-    def __init__(self, data: Dataset, rows: np.ndarray, seed: int) -> None:
+    def __init__(self, data: Decisions, rows: np.ndarray, seed: int) -> None:
         episodes = data.episodes
-        self._data, self._rows, self._seed = data, rows, seed
+        self.data, self._rows, self._seed = data, rows, seed
         following, step = episodes.next[rows], episodes.step[rows]
         goes_on = following != NO_NEXT
         starts = rows[step == 0]
@@ -65,7 +69,7 @@ class Evidence:
         actions. What a row lacks of 1 goes to actions that the log never took."""
         novelty = featuring.novelty(self._states[self.sample.here])
         # One column of whole numbers may be codes, between which nothing can be interpolated.
-        codes = len(self._data.columns) == 1 and not (self._values[:, 0] % 1 > 0).any()
+        codes = len(self.data.columns) == 1 and not (self._values[:, 0] % 1 > 0).any()
         codes = codes and novelty < 0.5 and len(self.sample.horizon) > 1
         counted = self._counted(policy) if novelty < 0.2 or codes else None
         if counted and (codes or counted.unsupported < MOST_UNSUPPORTED / 3):
@@ -80,7 +84,7 @@ class Evidence:
     def _counted(self, policy: np.ndarray) -> Value:
         sample, states, actions = self.sample, self._states, self._actions
         count, state = states.max() + 1, states[sample.here]
-        logged = self._data.propensity
+        logged = self.data.propensity
         weights = np.ones(len(state)) if logged is None else 1 / logged[self._rows]
         pair = np.unique(state * policy.shape[1] + actions, return_inverse=True)[1]
         rows_in_state = np.bincount(state, minlength=count)
@@ -109,7 +113,7 @@ class Evidence:
     @cached_property
     def _behaviour(self) -> np.ndarray:
         """For each row, the fitted probability with which the log takes each action."""
-        data, rows = self._data, self._rows
+        data, rows = self.data, self._rows
         count = min(_MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)))
         rng = np.random.default_rng(self._seed)
         features = featuring.random_features(self._inputs[self.sample.here], count, rng)
@@ -117,7 +121,7 @@ class Evidence:
         return featuring.fitted_propensities(features, self._actions, len(data.actions), legal)
 
     def _fitted(self, policy: np.ndarray) -> Value:
-        sample, logged, every = self.sample, self._data.propensity, np.arange(len(self._rows))
+        sample, logged, every = self.sample, self.data.propensity, np.arange(len(self._rows))
         wanted = policy[sample.here]
         if logged is None:
             wanted = wanted * (self._behaviour >= min(0.01, 0.1 / policy.shape[1]))
@@ -145,7 +149,7 @@ class Evidence:
     def _pooled(self, sound: list[tuple[fqe.Features, fqe.Fit]], lacking: np.ndarray) -> Value:
         """`lacking` is each row's probability that the policy does there what the log never does."""
         if not sound:
-            return Value(float(self._data.returns.mean()), 0.0, 1.0, np.inf, 0.0, np.inf)
+            return Value.unknown(self.data)
         fits, (features, first) = [fit for _, fit in sound], sound[0]
         met = 0.0
         if lacking.any():

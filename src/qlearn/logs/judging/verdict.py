@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from qlearn.logs.dataset import Dataset
+from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.judging.evidence import MOST_UNSUPPORTED, Value
 
 Verdict = Literal[
@@ -32,6 +32,16 @@ class Estimate:
     episodes: int  # that it rests on
     cross_fitted: bool = False
 
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        """From the fields, as a run keeps them."""
+        return cls(**data | {"interval": tuple(data["interval"])})
+
+    def as_json(self) -> dict[str, object]:
+        """With the keys that the commands print."""
+        found = asdict(self) | {"interval": list(self.interval)}
+        return {"mean_return": found.pop("mean"), "logged_return": found.pop("logged")} | found
+
     @property
     def explanation(self) -> str:
         if self.verdict == "the log can't tell":
@@ -50,8 +60,9 @@ class Estimate:
         )
 
 
-def conclude(values: Sequence[Value], data: Dataset, rows: np.ndarray, cross_fitted: bool) -> Estimate:
+def conclude(values: Sequence[Value], data: Decisions, rows: np.ndarray, cross_fitted: bool) -> Estimate:
     """Pool the values that the folds of `rows` gave."""
+    values = values or [Value.unknown(data)]
     means, variances, shares, slacks, corrections, check_variances = np.array(values).T
     fitted, correction, count = means.mean(), corrections.mean(), len(values)
     variance = variances.mean() / count
@@ -91,7 +102,7 @@ def conclude(values: Sequence[Value], data: Dataset, rows: np.ndarray, cross_fit
     )
 
 
-def _standard_error(data: Dataset) -> float:
+def _standard_error(data: Decisions) -> float:
     """Of the logged return. A few long episodes show it by their pieces."""
     count = data.episodes.count
     if count >= 20:
@@ -100,7 +111,7 @@ def _standard_error(data: Dataset) -> float:
     return float(np.std(pieces) * math.sqrt(20) / count)
 
 
-def _possible_returns(data: Dataset) -> tuple[float, float]:
+def _possible_returns(data: Decisions) -> tuple[float, float]:
     """With the rewards that the log has shown, in its horizon."""
     ended, steps = data.episodes.terminated, data.episodes.horizon.sum()
     last, before = data.reward[ended], data.reward[~ended]

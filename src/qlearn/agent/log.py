@@ -1,0 +1,57 @@
+"""How an agent meets a log of past decisions. `qlearn.logs` fills these in."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qlearn.agent.parts import Evaluator, Learner, Source
+from qlearn.agent.position import Plan
+from qlearn.agent.settings import Settings
+from qlearn.tasks.task import Task
+
+# An agent is typed as Any here, since its module imports this one.
+
+
+class Transitions(NamedTuple):
+    """Observations in the order of their episodes. Each that `is_step` has an action and a reward,
+    and is followed by the next observation unless it `terminated`."""
+
+    leaves: list[np.ndarray]
+    legal: np.ndarray | None
+    action: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    is_step: np.ndarray
+
+
+class LogTask(Task, abc.ABC):
+    """A task whose experience is a log. Its steps are updates."""
+
+    labels: np.ndarray  # the actions as the log spells them
+    plan: Plan
+    notes: list[str]
+
+    @abc.abstractmethod
+    def read(self, observation: object) -> tuple[list[np.ndarray], bool]:
+        """The leaves of a row or a data frame, and whether it was a batch."""
+
+    @abc.abstractmethod
+    def make_parts(self, agent: Any, learner: Learner) -> tuple[Source, Evaluator]: ...
+
+    @abc.abstractmethod
+    def before_saving(self, agent: Any) -> None:
+        """Work out what the report shows, since a run keeps no rows to work it out from."""
+
+
+class Log(abc.ABC):
+    @abc.abstractmethod
+    def prepare(
+        self, kind: Any, settings: Settings, rules: Mapping[str, object]
+    ) -> tuple[LogTask, Settings]:
+        """The task for that kind of agent, and the settings with a log's own defaults."""
+
+    @abc.abstractmethod
+    def conclude(self, agent: Any) -> None:
+        """Judge an agent that has learned from this log, and note that in its task."""

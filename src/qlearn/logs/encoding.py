@@ -1,0 +1,127 @@
+"""How a log's columns reach a learner: as a table's states, or as a network's inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium import spaces
+
+from qlearn.logs.judging import features
+from qlearn.logs.reading.columns import UNKNOWN, Column
+from qlearn.logs.reading.decisions import Decisions
+
+_SAMPLE = 200_000
+_WIDEST_RANGE = 100_000  # of whole numbers that are states as they are
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Of one column. A table gives a missing or unknown value the code after the last."""
+
+    usual: float  # what a network reads in place of a missing or unknown value
+    may_be_missing: bool  # whether the network is also told that a number is missing
+    whole: Sequence[int] | None = None  # the least and greatest, where each number is a state
+    edges: Sequence[float] = ()  # between a table's bins, otherwise
+
+    def count(self, column: Column) -> int:
+        if column.kind == "category":
+            return len(column.categories)
+        return self.whole[1] - self.whole[0] + 1 if self.whole else len(self.edges) + 1
+
+
+@dataclass(frozen=True)
+class Encoding:
+    columns: Sequence[Column]
+    codings: Sequence[Coding]
+    tabular: bool
+
+    @classmethod
+    def fit(cls, data: Decisions, tabular: bool, bins: int | None = None) -> "Encoding":
+        sample = _sample(data)
+        exact = bins is None and state_novelty(data) < 0.5
+        numbers = max(1, sum(column.kind != "category" for column in data.columns))
+        bins = bins or int(np.clip((len(data) / (30 * len(data.actions))) ** (1 / numbers), 2, 30))
+        codings = []
+        for i, column in enumerate(data.columns):
+            present = sample[~np.isnan(sample[:, i]), i]
+            levels, counts = np.unique(present if len(present) else 0, return_counts=True)
+            every = data.values[:, i]
+            low, high = float(np.nanmin(every, initial=levels[0])), float(np.nanmax(every, initial=levels[0]))
+            missing = bool(np.isnan(every).any())
+            if column.kind == "category":
+                blank = column.categories[0] == ""
+                codings.append(Coding(0 if blank else float(levels[counts.argmax()]), False))
+                continue
+            usual = float(np.median(present)) if len(present) else 0.0
+            if not tabular:
+                codings.append(Coding(usual, missing))
+            elif exact and not (levels % 1).any() and high - low < _WIDEST_RANGE:
+                codings.append(Coding(usual, missing, whole=(int(low), int(high))))
+            else:
+                edges = (levels[1:].astype(float) + levels[:-1]) / 2
+                if not exact and len(levels) > bins:
+                    wanted = np.arange(1, bins) / bins * len(present)
+                    edges = np.unique(edges[counts.cumsum()[:-2].searchsorted(wanted)])
+                codings.append(Coding(usual, missing, edges=tuple(edges.tolist())))
+        return cls(tuple(data.columns), tuple(codings), tabular)
+
+    @property
+    def numbers(self) -> list[int]:
+        """The columns that a network reads as numbers."""
+        return [i for i, column in enumerate(self.columns) if column.kind != "category"]
+
+    @property
+    def categories(self) -> list[int]:
+        return [i for i, column in enumerate(self.columns) if column.kind == "category"]
+
+    @property
+    def flagged(self) -> list[int]:
+        return [i for i, coding in enumerate(self.codings) if coding.may_be_missing]
+
+    @property
+    def space(self) -> spaces.Space:
+        counts = [coding.count(column) for column, coding in zip(self.columns, self.codings, strict=True)]
+        if self.tabular or not self.columns:
+            return spaces.MultiDiscrete([count + 1 for count in counts] or [1])
+        parts: list[spaces.Space] = []
+        if self.numbers:
+            parts.append(spaces.Box(-np.inf, np.inf, (len(self.numbers) + len(self.flagged),)))
+        if self.categories:
+            parts.append(spaces.MultiDiscrete([counts[i] for i in self.categories]))
+        return spaces.Tuple(parts) if len(parts) > 1 else parts[0]
+
+    def leaves(self, values: np.ndarray) -> list[np.ndarray]:
+        if not self.columns:
+            return [np.zeros((len(values), 1), np.int32)]
+        if self.tabular:
+            return [np.stack([self._states(i, cells) for i, cells in enumerate(values.T)], axis=1)]
+        usual, found = np.array([coding.usual for coding in self.codings], np.float32), []
+        if self.numbers:
+            numbers = values.take(self.numbers + self.flagged, axis=1)
+            filled, flags = numbers[:, : len(self.numbers)], numbers[:, len(self.numbers) :]
+            np.copyto(filled, usual[self.numbers], where=np.isnan(filled))
+            flags[:] = np.isnan(flags)
+            found.append(numbers)
+        if self.categories:
+            codes = values[:, self.categories]
+            found.append(np.where(codes == UNKNOWN, usual[self.categories], codes).astype(np.int32))
+        return found
+
+    def _states(self, i: int, cells: np.ndarray) -> np.ndarray:
+        column, coding = self.columns[i], self.codings[i]
+        if column.kind == "category":
+            codes = np.where(cells == UNKNOWN, np.nan, cells)
+        elif coding.whole:
+            codes = np.rint(cells).clip(*coding.whole) - coding.whole[0]
+        else:
+            codes = np.where(np.isnan(cells), np.nan, np.searchsorted(coding.edges, cells, "right"))
+        return np.nan_to_num(codes, nan=coding.count(column)).astype(np.int32)
+
+
+def state_novelty(data: Decisions) -> float:
+    """How often a row's observation is one that the log has nowhere else."""
+    return features.novelty(features.state_numbers(_sample(data)))
+
+
+def _sample(data: Decisions) -> np.ndarray:
+    return data.values[: len(data) : -(-len(data) // _SAMPLE)]

@@ -1,0 +1,130 @@
+"""Choosing the learner and its conservatism, by what each earns on held-out episodes."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from qlearn.agent import progress
+from qlearn.agent.agent import AnyAgent
+from qlearn.agent.settings import Settings
+from qlearn.errors import QlearnError
+from qlearn.logs.encoding import Encoding, state_novelty
+from qlearn.logs.evaluator import Score
+from qlearn.logs.judging import features, folds
+from qlearn.logs.judging.evidence import Evidence
+from qlearn.logs.reading.decisions import Decisions
+from qlearn.logs.task import Logged
+
+# The first of each stands unless another is clearly better.
+TABLE_CONSERVATISM = (30.0, 3.0, 300.0)
+NETWORK_CONSERVATISM = (0.1, 0.01, 1.0)
+MOST_REFIT_ROWS = 1_000_000  # that a trial or a fold's policy learns from
+_FEWEST_ROWS = 100  # with fewer, held-out episodes say nothing
+_NEEDS_ENVIRONMENT = ("episodes", "target_score", "action_bins", "limits", "tilings", "trace_decay")
+
+
+class Trial(NamedTuple):
+    conservatism: float
+    score: Score
+
+
+def prepare(
+    data: Decisions, kind: type[AnyAgent], settings: Settings, rules: Mapping[str, object]
+) -> tuple[Logged, Settings]:
+    task, settings = task_for(data, kind, settings)
+    if getattr(settings, "conservatism", None) is None:
+        best = best_trial(task, kind, settings, rules)
+        settings = settings.changed(conservatism=best.conservatism)
+    return task, settings
+
+
+def task_for(
+    data: Decisions, kind: type[AnyAgent], settings: Settings, like: Logged | None = None
+) -> tuple[Logged, Settings]:
+    """The task, and the settings with all of a log's defaults but conservatism."""
+    if kind.algo not in ("q", "dqn"):
+        raise QlearnError(f"{kind.__name__} can't learn from a log. Use algo='q' or algo='dqn'.")
+    bins = getattr(settings, "bins", None)
+    for name in _NEEDS_ENVIRONMENT:
+        if getattr(settings, name, None) not in (None, 0):
+            raise QlearnError(f"{name} has no meaning for a log, whose steps are updates. Drop it.")
+    if isinstance(bins, tuple):
+        raise QlearnError("For a log, bins is one count for all its columns of numbers.")
+    if like:
+        task = Logged.of(data, like.record.encoding, like.record.actions)
+    else:
+        task = Logged.of(data, Encoding.fit(data, kind.tabular, bins))
+    # Values need look no further ahead than the log does.
+    episodes = data.episodes
+    cut_off = len(episodes.horizon) > 1 and episodes.terminated[episodes.last].mean() < 0.5
+    gamma = float(np.clip(1 - 1 / len(episodes.horizon), 0.9, 0.99)) if cut_off else 0.99
+    if kind.tabular:
+        return task, settings.filled(gamma=gamma).changed(bins=None)
+    # Only a one-step target is free of the logged behaviour.
+    return task, settings.filled(gamma=gamma, n_step=1, envs=1)
+
+
+def best_trial(
+    task: Logged, kind: type[AnyAgent], settings: Settings, rules: Mapping[str, object]
+) -> Trial:
+    data, given = task.require_data(), getattr(settings, "conservatism", None)
+    weights = TABLE_CONSERVATISM if kind.tabular else NETWORK_CONSERVATISM
+    weights = weights if given is None else (given,)
+    if len(data) < _FEWEST_ROWS:
+        return Trial(weights[0], Score())
+    places = folds.deal(data)
+    rows = folds.outside(places, 0, MOST_REFIT_ROWS)
+    evidence = task.evidence or Evidence(data, folds.inside(places, 0), seed=0)
+    steps = None if kind.tabular else min(settings.steps or task.plan.cap, task.plan.cap)
+    best = None
+    with progress.bar(f"Trying {kind.__name__} on held-out episodes", len(weights), "trials") as show:
+        for done, weight in enumerate(weights):
+            show(done, f"conservatism {weight:g}")
+            tried = settings.changed(conservatism=weight, steps=steps)
+            agent = refit(kind, task.on(data, rows), tried, rules)
+            trial = Trial(weight, Score.of(task.value(agent.policy, evidence)))
+            best = trial if best is None or trial.score.beats(best.score) else best
+    assert best
+    return best
+
+
+def refit(
+    kind: type[AnyAgent],
+    task: Logged,
+    settings: Settings,
+    rules: Mapping[str, object],
+    steps: int | None = None,
+) -> AnyAgent:
+    """An agent that has learned from a task's rows, as another did from its own."""
+    keywords = {name: getattr(settings, name) for name in settings.names()} | {"seconds": None}
+    keywords = {name: value for name, value in keywords.items() if value is not None}
+    return kind(task, task_args=None, **keywords, **rules).learn(steps, quiet=True)
+
+
+def choose(data: Decisions, keywords: Mapping[str, object]) -> tuple[str, str, dict[str, object]]:
+    """The learner for a log, why, and any conservatism that was chosen on the way."""
+    if state_novelty(data) >= 0.5:
+        return "dqn", "its observations seldom repeat", {}
+    if len(data.columns) <= 1:
+        return "q", "one column of repeating values gives a network little to generalise from", {}
+    some = slice(0, len(data), -(-len(data) // MOST_REFIT_ROWS))
+    pairs = features.state_numbers(np.column_stack([data.values[some], data.action[some]]).astype("f4"))
+    if len(data) < _FEWEST_ROWS or (np.bincount(pairs)[pairs] < 10).mean() < 0.05:
+        return "q", "its states repeat often enough to be counted", {}
+    from qlearn.deep.agent import DQN
+    from qlearn.tabular.agent import TabularQ
+
+    trials = []
+    for kind in (TabularQ, DQN):
+        names = keywords.keys() & kind.settings_type.names()
+        settings = kind.settings_type.of(kind.__name__, {name: keywords[name] for name in names})
+        rules = {name: keywords[name] for name in keywords.keys() & kind.rule_names() - names}
+        task, settings = task_for(data, kind, settings)
+        trials.append(best_trial(task, kind, settings, rules))
+    table, network = trials
+    # Among states of a few rows each, a network's guess is the better one until shown otherwise.
+    sparse = np.median(np.bincount(pairs)[pairs]) < 5
+    wins = not table.score.beats(network.score) if sparse else network.score.beats(table.score)
+    algo, best = ("dqn", network) if wins else ("q", table)
+    return algo, "it did best on held-out episodes", {"conservatism": best.conservatism}
