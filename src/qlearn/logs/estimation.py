@@ -77,7 +77,7 @@ def _probabilities(policy: object, data: Decisions, observations: np.ndarray) ->
     count = len(data.actions)
     found = np.zeros((len(observations), count + 1), np.float32)  # the last is NOT_LOGGED's
     if isinstance(policy, Agent):
-        chosen = indices(*environments.labelled(policy, data))[environments.choices(policy, data, observations)]
+        chosen = environments.choices(policy, data, observations)
         found[np.arange(len(found)), chosen] = 1
     elif callable(policy):
         _ask(policy, data, observations, found)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,8 +35,11 @@ class Column:
         return cells.days() if self.kind == "date" else cells.numbers()
 
     def codes_of(self, words: Sequence[str]) -> np.ndarray:
-        known = {folded(word): code for code, word in enumerate(self.categories)}
-        return np.array([known.get(folded(word), UNKNOWN) for word in words], np.float32)
+        return np.array([self._codes.get(folded(word), UNKNOWN) for word in words], np.float32)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {folded(word): code for code, word in enumerate(self.categories)}
 
     def shown(self, values: np.ndarray) -> list[Label | None]:
         """The values as a user would write them, with None for a missing one."""

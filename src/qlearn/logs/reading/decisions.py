@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -114,6 +115,7 @@ class Decisions:
     def _mask(self, table: Table, names: Sequence[str], action: np.ndarray) -> np.ndarray:
         if len(names) > len(self.actions) and set(self.actions) <= set(range(len(names))):
             names = [names[int(label)] for label in self.actions]  # some were never taken
+            self.roles = replace(self.roles, mask=tuple(names))
         if len(names) != len(self.actions):
             raise QlearnError(
                 f"mask names {len(names)} columns, and the log has {len(self.actions)} actions: "

@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from qlearn.errors import QlearnError
-
-if TYPE_CHECKING:
-    from qlearn.logs.reading.tables import Table
+from qlearn.logs.reading.tables import Table
 
 Names = str | Sequence[str] | None
 
@@ -44,7 +42,7 @@ class Roles:
     def columns(self) -> list[str]:
         return [name for role in fields(self) for name in getattr(self, role.name)]
 
-    def found_in(self, table: "Table") -> Self:
+    def found_in(self, table: Table) -> Self:
         """With each name as the table spells it."""
         if not (self.action and self.reward):
             raise QlearnError(

@@ -11,6 +11,8 @@ _CAMEL_IDENTIFIER = re.compile(r"[a-z]I[dD]$")
 _ROLES = {
     "episode": "episode",
     "episode_id": "episode",
+    "step": "time",
+    "time": "time",
     "timestamp": "time",
     "terminated": "terminated",
     "terminal": "terminated",

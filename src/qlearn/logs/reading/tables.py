@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from qlearn.logs.reading.cells import Cells, DecimalMark, clean, decimal_mark, f
 MOST_COLUMNS = 2000
 MOST_CELLS = 1_000_000_000
 _HEAD = 1000  # lines of a text file that show its layout
+_HEADER = re.compile(r"[^\W\d_]{3}.*[,;\t|].*[^\W\d_]{3}(?s:.*)\n.*\d")
 
 
 @dataclass
@@ -38,12 +39,17 @@ class Table:
 
     def lookup(self, name: str) -> list[str]:
         """The column with that name in any letter case, or those of an array with that name."""
-        known = {column: [column] for column in self.fetchers} | self.arrays
-        close = [known[each] for each in known if folded(each) == folded(name)]
-        return known.get(name, close[0] if len(close) == 1 else [])
+        if name in self.fetchers:
+            return [name]
+        close = [each for each in self.fetchers if folded(each) == folded(name)]
+        entry = re.compile(re.escape(folded(name)) + r"_\d+")
+        entries = [each for each in self.fetchers if entry.fullmatch(folded(each))]
+        return close if len(close) == 1 else self.arrays.get(name, entries)
 
     def find(self, name: str, purpose: str) -> list[str]:
-        if not (found := self.lookup(name)):
+        if not (found := self.lookup(name)) and "," in name:
+            return [each for part in name.split(",") for each in self.find(part.strip(), purpose)]
+        if not found:
             raise QlearnError(
                 f"{self.name} has no column {name!r} for {purpose}.{nearest(name, self.fetchers)} "
                 f"Its columns: {self.listing()}."
@@ -102,6 +108,17 @@ def opened(source: object, expected: Sequence[str] = (), exact: Sequence[str] = 
             raise QlearnError(
                 f"Can't read {path.name} ({cause:.200}). Save it as CSV in UTF-8, or as Parquet."
             ) from None
+
+
+def looks_like_log(name: str) -> bool:
+    """Whether a file is Parquet, or has a header of words, which no maze has."""
+    path = Path(name).expanduser()
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".parquet") or not path.is_file():
+        return False
+    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+        head = file.read(4000)
+        return head.startswith("PAR1") or bool(_HEADER.search(head))
+    return False
 
 
 def from_memory(source: Any) -> Table:  # a frame of any library, known by what it can do
@@ -251,7 +268,7 @@ def _csv(database: Any, path: Path, expected: Sequence[str], exact: Sequence[str
 def _layout(lines: list[str], expected: Iterable[str]) -> tuple[str, int]:
     """The separator, and the lines above the header: the first with the most expected names, and
     then with the most words. DuckDB's own guess takes a padded title for the header."""
-    wanted = {folded(name) for name in expected}
+    wanted = {folded(name) for names in expected for name in names.split(",")}
 
     def likeness(layout: tuple[str, int]) -> tuple[int, int]:
         names = set(map(folded, next(csv.reader([lines[layout[1]]], delimiter=layout[0]), [])))

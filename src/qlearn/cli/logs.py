@@ -1,0 +1,145 @@
+"""Logs on the command line: the flags that name their columns, and estimate, act and record."""
+
+import argparse
+import dataclasses
+import math
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qlearn import learners
+from qlearn.agent.agent import AnyAgent
+from qlearn.agent.settings import Settings, from_text, whole_number
+from qlearn.cli import parsing, rules
+from qlearn.cli.output import Output
+from qlearn.errors import QlearnError
+from qlearn.logs.reading.roles import Roles
+from qlearn.logs.reading.tables import looks_like_log
+from qlearn.pages.commands import join
+
+if TYPE_CHECKING:
+    from qlearn.logs.dataset import Dataset
+
+_ROLES = dataclasses.fields(Roles)
+
+
+def add_commands(commands: parsing.Commands) -> None:
+    estimating, acting = (parsing.command(commands, *each) for each in (("estimate", estimate), ("act", act)))
+    for parser in (estimating, acting):
+        parser.add_argument("run", help="A run folder.")
+        parser.add_argument("file", help="A CSV or Parquet file.")
+        rules.add_flags(parser, leave_out=set())
+    add_roles(estimating, "By default, as in the log that the run learned from.")
+    acting.add_argument("--out", metavar="FILE", help="A new CSV or Parquet file (default: print).")
+
+    recording = parsing.command(commands, "record", record)
+    parsing.add_run(recording)
+    recording.add_argument("file", help="A new CSV or Parquet file.")
+    recording.add_argument("--episodes", type=from_text, default=100, metavar="N")
+    recording.add_argument(
+        "--epsilon", type=float, default=0, metavar="P", help="The share of random actions."
+    )
+    recording.add_argument("--seed", type=from_text, metavar="S", help="Picks the episodes.")
+
+
+def add_roles(parser: argparse.ArgumentParser, about: str = "If the task is a log.") -> None:
+    group = parser.add_argument_group("the columns of a log", about)
+    for role in _ROLES:
+        group.add_argument(
+            _flag(role.name),
+            action="append",
+            metavar="A,B" if role.metadata["several"] else "COLUMN",
+            help=role.metadata["about"].capitalize() + ".",
+        )
+
+
+def open_task(given: argparse.Namespace) -> "Dataset | str":
+    """The task argument, read as a log if it is one."""
+    if not (_roles(given) or looks_like_log(given.task)):
+        return given.task
+    if given.task_arg:
+        raise QlearnError("A log takes no --task-arg. Name its columns with --action and so on.")
+    return _dataset(given.task, _roles(given))
+
+
+def role_words(given: argparse.Namespace) -> list[str]:
+    named = [(role.name, each) for role in _ROLES for each in getattr(given, role.name, None) or ()]
+    return [word for role, each in named for word in (_flag(role), each)]
+
+
+def estimate(given: argparse.Namespace, output: Output) -> None:
+    """Estimate from a log what a run's policy would earn."""
+    from qlearn.logs import estimation
+    from qlearn.logs.task import Logged
+    from qlearn.views.report import log
+
+    agent = _open(given)
+    kept = agent.task.record.roles if isinstance(agent.task, Logged) else {}
+    data = _dataset(given.file, {role: names for role, names in kept.items() if names} | _roles(given))
+    found, notes = estimation.estimate(agent, data), [*data.warnings, *data.notes]
+    about = {"run": given.run, "logged_episodes": data.episodes.count, "logged_steps": len(data)}
+    lines = [*log.estimate_lines(found), *(("Note", note) for note in notes)]
+    output.result(about | found.as_json() | {"notes": notes}, lines)
+
+
+def act(given: argparse.Namespace, output: Output) -> None:
+    """Give each row of a file its action, and each action's value."""
+    from qlearn.logs import recommending, writing
+
+    out = given.out and Path(given.out).expanduser()
+    if out:
+        writing.require_new(out)
+    agent = _open(given)
+    keys, actions, values, notes = recommending.recommend(agent, given.file)
+    for note in notes:
+        print(note, file=sys.stderr)
+    names = agent.task.action_names
+    columns = {"action": actions} | {f"q_{name}": q for name, q in zip(names, values.T, strict=True)}
+    columns = {name: cells for name, cells in keys.items() if name not in columns} | columns
+    if out:
+        writing.write(out, columns)
+        output.result({"file": str(out), "rows": len(actions)}, [("Wrote", f"{len(actions):,} rows to {out}")])
+    elif output.as_json:
+        finite = [[x if math.isfinite(x) else None for x in row] for row in values.tolist()]
+        output.json({"action_names": names, "actions": actions.tolist(), "q_values": finite})
+    else:
+        output.file.writelines(writing.as_csv(columns))
+
+
+def record(given: argparse.Namespace, output: Output) -> None:
+    """Write a run's play in its environment as a log."""
+    from qlearn.logs import environments, writing
+
+    path, episodes = Path(given.file).expanduser(), whole_number("episodes", given.episodes, 10**7)
+    if not 0 <= given.epsilon <= 1:
+        raise QlearnError(f"epsilon must be from 0 to 1, not {given.epsilon:g}.")
+    writing.require_new(path)
+    with parsing.open_run(given) as agent:
+        seed = agent.settings.seed if given.seed is None else Settings(seed=given.seed).seed
+        columns = environments.record(agent, episodes, given.epsilon, seed)
+    writing.write(path, columns)
+    roles = {role.name: role.name for role in _ROLES if role.name in columns} | {"time": "step"}
+    command = join(["qlearn", "train", given.file, *(w for r, c in roles.items() for w in (_flag(r), c))])
+    rows, mean = len(columns["step"]), float(columns["reward"].sum() / episodes)
+    found = {"file": str(path), "episodes": episodes, "rows": rows, "mean_return": mean, "roles": roles}
+    wrote = f"{rows:,} rows of {episodes:,} episodes to {path}"
+    output.result(found, [("Wrote", wrote), ("Mean return", f"{mean:.5g}"), ("To learn", command)])
+
+
+def _open(given: argparse.Namespace) -> AnyAgent:
+    return learners.load(given.run, **rules.load_all(given))  # type: ignore[arg-type]
+
+
+def _dataset(path: str | os.PathLike[str], roles: dict[str, list[str]]) -> "Dataset":
+    from qlearn.logs.dataset import Dataset
+
+    return Dataset(path, **roles)  # type: ignore[arg-type]
+
+
+def _roles(given: argparse.Namespace) -> dict[str, list[str]]:
+    return {role.name: names for role in _ROLES if (names := getattr(given, role.name, None))}
+
+
+def _flag(role: str) -> str:
+    return "--" + role.replace("_", "-")

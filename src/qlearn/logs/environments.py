@@ -1,0 +1,102 @@
+"""Where logs meet environments: recording play, and reading a log as a task's observations."""
+
+import numpy as np
+
+from qlearn.agent import interrupts, progress
+from qlearn.agent.agent import AnyAgent
+from qlearn.agent.evaluation import CAP
+from qlearn.agent.seeds import Stream, derive
+from qlearn.errors import QlearnError
+from qlearn.logs.reading.columns import Label
+from qlearn.logs.reading.decisions import Decisions
+from qlearn.logs.reading.tables import MOST_COLUMNS, named_arrays
+from qlearn.logs.task import NOT_LOGGED, indices
+from qlearn.tasks.stepping import Stepper
+from qlearn.tasks.task import Task
+
+_BATCH = 16_384
+
+
+def record(agent: AnyAgent, episodes: int, epsilon: float, seed: int) -> dict[str, np.ndarray]:
+    """The columns of a log of the agent's play, in which a share `epsilon` of actions is random."""
+    task, policy = agent.eval_task, agent.policy
+    if not task.has_environment or task.game:
+        raise QlearnError(f"Only one player in an environment can be recorded, and {task.name} isn't.")
+    if sum(leaf.size for leaf in task.leaves) > MOST_COLUMNS - 100:
+        raise QlearnError(f"{task.name}'s observations are too large for a log's columns.")
+    names, actions = labels(task), task.actions
+    rng = np.random.default_rng(derive(seed, Stream.EVALUATION, 1))
+    stepper, actor, rows = Stepper(task.env, actions), policy.actor(1), []
+    agent.end_episodes()
+    with progress.bar(f"Recording {task.name}", episodes, "episodes") as show:
+        for episode in range(episodes):
+            show(episode, "")
+            observation = stepper.reset(None if episode else derive(seed, Stream.EVALUATION))
+            for step in range(cap := task.time_limit or CAP):
+                interrupts.check()
+                legal = (actions.all if stepper.mask is None else stepper.mask).copy()
+                action = greedy = int(actor([0], [observation], [stepper.mask], [not step]).actions[0])
+                if rng.random() < epsilon:
+                    action = int(rng.choice(np.flatnonzero(legal)))
+                row = {"episode": episode, "step": step}
+                row |= {_name(leaf.path): np.array(leaf.read(observation)) for leaf in task.leaves}
+                observation, reward, terminated, truncated = stepper.step(action)
+                truncated = not terminated and (truncated or step + 1 == cap)
+                row |= {"action": names[action], "reward": reward}
+                row |= {"terminated": terminated, "truncated": truncated, "mask": legal}
+                rows.append(row | {"propensity": epsilon / legal.sum() + (1 - epsilon) * (action == greedy)})
+                if terminated or truncated:
+                    break
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    mask = columns.pop("mask")
+    return columns | ({} if mask.all() else {"mask": mask[:, np.argsort(names)]})
+
+
+def labels(task: Task) -> list[Label]:
+    """A task's actions as a log spells them: a number, or several with spaces between."""
+    if task.actions.factored:
+        raise QlearnError(f"{task.name} has too many combinations of actions for a log to list.")
+    values = [task.actions.value(index) for index in range(task.actions.count)]
+    flat = [np.concatenate([x.ravel() for _, x in named_arrays("", each)]) for each in values]
+    return [float(str(x[0])) if x.dtype.kind == "f" else int(x[0]) for x in flat] if len(flat[0]) == 1 else [" ".join(map(str, x)) for x in flat]
+
+
+def choices(agent: AnyAgent, data: Decisions, observations: np.ndarray) -> np.ndarray:
+    """The log's index of each action that an agent from an environment takes, or NOT_LOGGED."""
+    task, policy = agent.task, agent.policy
+    if policy.has_memory:
+        raise QlearnError("An agent with memory can't be judged by a log, whose rows it didn't see.")
+    if policy.needs_mask and data.legal is None:
+        raise QlearnError("This agent learned with action masks. Name the log's with --mask.")
+    require_same_numbers(task, [column.name for column in data.columns if column.kind != "category"], len(data.columns))
+    theirs, found = indices(labels(task), data.actions), []
+    for some in np.array_split(observations, len(observations) // _BATCH + 1):
+        legal = None
+        if data.legal is not None:
+            legal = data.legal[some.clip(max=len(data) - 1)][:, theirs] & (theirs != NOT_LOGGED)
+            legal[some >= len(data)] = True
+        found.append(policy.act(as_leaves(task, data.values[some]), legal))
+    return theirs[np.concatenate(found)]
+
+
+def require_same_numbers(task: Task, numbers: list[str], columns: int) -> None:
+    size = sum(leaf.size for leaf in task.leaves)
+    if not size == len(numbers) == columns:
+        raise QlearnError(
+            f"{task.name}'s observation is {size:,} numbers, and the log's is {columns:,} columns, "
+            f"of which these are numbers: {', '.join(numbers):.200}. Name just the observation's "
+            "columns, in its order, with --observation."
+        )
+
+
+def as_leaves(task: Task, values: np.ndarray) -> list[np.ndarray]:
+    pieces = np.split(values, np.cumsum([leaf.size for leaf in task.leaves])[:-1], axis=1)
+    found = []
+    for leaf, piece in zip(task.leaves, pieces, strict=True):
+        checked = leaf.checked(piece.reshape(-1, *leaf.shape), (len(values),))
+        found.append(checked if leaf.space.dtype.kind == "f" else checked.astype(np.int64))
+    return found
+
+
+def _name(path: tuple[object, ...]) -> str:
+    return "_".join(["obs", *map(str, path)])
