@@ -62,3 +62,12 @@ class Dataset(Decisions, Log):
         from qlearn.logs import findings
 
         findings.of(agent)
+
+
+def read_again(task: LogTask, source: object) -> None:
+    """Give a loaded run its log: a Dataset, or a file or frame to read with the run's roles."""
+    from qlearn.logs.task import Logged
+
+    assert isinstance(task, Logged)
+    roles = {role: names for role, names in task.record.roles.items() if names}
+    task.attach(source if isinstance(source, Dataset) else Dataset(source, **roles))  # type: ignore[arg-type]

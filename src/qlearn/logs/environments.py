@@ -65,7 +65,7 @@ def choices(agent: AnyAgent, data: Decisions, observations: np.ndarray) -> np.nd
     """The log's index of each action that an agent from an environment takes, or NOT_LOGGED."""
     task, policy = agent.task, agent.policy
     if policy.has_memory:
-        raise QlearnError("An agent with memory can't be judged by a log, whose rows it didn't see.")
+        raise QlearnError("An agent with memory can't be scored by a log, whose rows it didn't see.")
     if policy.needs_mask and data.legal is None:
         raise QlearnError("This agent learned with action masks. Name the log's with --mask.")
     require_same_numbers(task, [column.name for column in data.columns if column.kind != "category"], len(data.columns))

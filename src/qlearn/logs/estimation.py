@@ -1,4 +1,4 @@
-"""`qlearn.estimate`: what a policy would earn, judged by a log that it did not learn from."""
+"""`qlearn.estimate`: what a policy would earn, by a log that it did not learn from."""
 
 import numbers
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +24,7 @@ def estimate(policy: AnyAgent | Function | Label, data: Decisions) -> Estimate:
     """The mean return of an episode under a policy, from the log's own starts and for its horizon.
 
     The policy is an agent, one fixed action, or a function that takes a row as a dict and returns
-    an action, or a dict from actions to their probabilities. An agent is never judged on rows that
+    an action, or a dict from actions to their probabilities. An agent is never scored on rows that
     it learned from: there, each fold of episodes judges a copy that learned from the others.
 
     This holds only if nothing that the log doesn't record drove its choices of action.
@@ -56,7 +56,7 @@ def _cross_fit(agent: AnyAgent, task: Logged, data: Decisions) -> Estimate:
         progress.tell("This run began from another's values; its folds learn from the log alone.")
     for name in agent.recorded_rules.keys() - agent.rules.keys():
         raise QlearnError(f"Cross-fitting learns again, and needs this run's {name}. Name it again.")
-    places, values, judged = folds.deal(data), [], []
+    places, values, scored = folds.deal(data), [], []
     most = min(selection.MOST_REFIT_ROWS, task.record.sketch.rows)
     length = agent.position.schedule_length
     settings = agent.settings.changed(steps=length)
@@ -68,8 +68,8 @@ def _cross_fit(agent: AnyAgent, task: Logged, data: Decisions) -> Estimate:
                 steps = task.kept_at or agent.steps
                 copy = selection.refit(type(agent), task.on(data, others), settings, agent.rules, steps)
                 values.append(task.value(copy.policy, Evidence(data, rows, seed=fold)))
-                judged.append(rows)
-    return conclude(values, data, np.concatenate([np.zeros(0, int), *judged]), cross_fitted=True)
+                scored.append(rows)
+    return conclude(values, data, np.concatenate([np.zeros(0, int), *scored]), cross_fitted=True)
 
 
 def _probabilities(policy: object, data: Decisions, observations: np.ndarray) -> np.ndarray:

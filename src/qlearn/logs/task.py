@@ -62,7 +62,8 @@ class Logged(LogTask):
     def __init__(self, name: str, record: Record, data: Decisions | None, masked: bool) -> None:
         names = [str(label) for label in record.actions]
         choices = spaces.Discrete(len(names))
-        super().__init__(Task.of_spaces(record.encoding.space, choices, name, names, masked).description)
+        plain = Task.of_spaces(record.encoding.space, choices, name, names, masked)
+        super().__init__(replace(plain.description, kind="log"))
         self.record, self.data, self.labels = record, data, np.array(record.actions)
         self._split: tuple[np.ndarray, np.ndarray | None] | None = None
         self._evaluator: HeldOutEvaluator | None = None
@@ -113,7 +114,8 @@ class Logged(LogTask):
 
     @property
     def description(self) -> TaskDescription:
-        return replace(super().description, log=asdict(replace(self.record, kept_at=self.kept_at)))
+        kept = asdict(replace(self.record, kept_at=self.kept_at))
+        return replace(self._description, log=kept)
 
     @property
     def kept_at(self) -> int:
@@ -134,6 +136,9 @@ class Logged(LogTask):
                 "again with --task (or give qlearn.load the Dataset as task=)."
             )
         return self.data
+
+    def with_actions(self, bins: int | None = None, factored: bool | None = None) -> Self:
+        return self  # a log's actions are its labels
 
     def read(self, observation: object) -> tuple[list[np.ndarray], bool]:
         encoding = self.record.encoding

@@ -69,12 +69,12 @@ class Sketch:
         return (self.rows, self.checksum) == (len(found), _checksum(found))
 
     def may_overlap(self, found: np.ndarray) -> bool:
-        """Whether more of the rare rows recur than by chance. Where rows repeat too much to tell,
+        """Whether more of the rare rows recur than by luck. Where rows repeat too much to tell,
         the answer is yes, unless the other log is so much larger that it would matter little."""
         sample = np.frombuffer(base64.b64decode(self.sample), "<u4")
         ratio = len(found) / self.rows
-        by_chance = -math.expm1(-self.recurrence * ratio - len(found) / 2**32) * len(sample)
-        most = by_chance + 3 * math.sqrt(by_chance) + 0.5
+        by_luck = -math.expm1(-self.recurrence * ratio - len(found) / 2**32) * len(sample)
+        most = by_luck + 3 * math.sqrt(by_luck) + 0.5
         if most >= len(sample):
             return ratio < 3
         return bool(np.isin(sample, found.astype("<u4")).sum() > most)

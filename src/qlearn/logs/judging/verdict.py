@@ -66,7 +66,7 @@ def conclude(values: Sequence[Value], data: Decisions, rows: np.ndarray, cross_f
     means, variances, shares, slacks, corrections, check_variances = np.array(values).T
     fitted, correction, count = means.mean(), corrections.mean(), len(values)
     variance = variances.mean() / count
-    if count > 1:  # each fold judged its own policy, and the agent's is yet another
+    if count > 1:  # each fold scored its own policy, and the agent's is yet another
         variance += max(0, means.var(ddof=1) - variances.mean())
     mean, margin = fitted, _Z * math.sqrt(variance) + slacks.mean()
     low, high = mean - margin, mean + margin
