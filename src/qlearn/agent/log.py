@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qlearn.agent.parts import Evaluator, Learner, Source
+from qlearn.agent.parts import Evaluator, Learner, Policy, Source
 from qlearn.agent.position import Plan
 from qlearn.agent.settings import Settings
 from qlearn.tasks.task import Task
@@ -29,9 +29,13 @@ class Transitions(NamedTuple):
 class LogTask(Task, abc.ABC):
     """A task whose experience is a log. Its steps are updates."""
 
-    labels: np.ndarray  # the actions as the log spells them
     plan: Plan
-    notes: list[str]
+    warnings: list[str]
+    notes: list[str]  # the warnings too
+
+    @abc.abstractmethod
+    def act(self, policy: Policy, observation: object, mask: object) -> object:
+        """The action as the log spells it, or an array with one for each row."""
 
     @abc.abstractmethod
     def read(self, observation: object) -> tuple[list[np.ndarray], bool]:

@@ -25,7 +25,9 @@ _ROLES = dataclasses.fields(Roles)
 
 
 def add_commands(commands: parsing.Commands) -> None:
-    estimating, acting = (parsing.command(commands, *each) for each in (("estimate", estimate), ("act", act)))
+    estimating, acting = (
+        parsing.command(commands, *each) for each in (("estimate", estimate), ("act", act))
+    )
     for parser in (estimating, acting):
         parser.add_argument("run", help="A run folder.")
         parser.add_argument("file", help="A CSV or Parquet file.")
@@ -76,7 +78,9 @@ def estimate(given: argparse.Namespace, output: Output) -> None:
 
     agent = _open(given)
     kept = agent.task.record.roles if isinstance(agent.task, Logged) else {}
-    data = _dataset(given.file, {role: names for role, names in kept.items() if names} | _roles(given))
+    data = _dataset(
+        given.file, {role: names for role, names in kept.items() if names} | _roles(given)
+    )
     found, notes = estimation.estimate(agent, data), [*data.warnings, *data.notes]
     about = {"run": given.run, "logged_episodes": data.episodes.count, "logged_steps": len(data)}
     lines = [*log.estimate_lines(found), *(("Note", note) for note in notes)]
@@ -95,11 +99,15 @@ def act(given: argparse.Namespace, output: Output) -> None:
     for note in notes:
         print(note, file=sys.stderr)
     names = agent.task.action_names
-    columns = {"action": actions} | {f"q_{name}": q for name, q in zip(names, values.T, strict=True)}
+    columns = {"action": actions} | {
+        f"q_{name}": q for name, q in zip(names, values.T, strict=True)
+    }
     columns = {name: cells for name, cells in keys.items() if name not in columns} | columns
     if out:
         writing.write(out, columns)
-        output.result({"file": str(out), "rows": len(actions)}, [("Wrote", f"{len(actions):,} rows to {out}")])
+        output.result(
+            {"file": str(out), "rows": len(actions)}, [("Wrote", f"{len(actions):,} rows to {out}")]
+        )
     elif output.as_json:
         finite = [[x if math.isfinite(x) else None for x in row] for row in values.tolist()]
         output.json({"action_names": names, "actions": actions.tolist(), "q_values": finite})
@@ -120,9 +128,17 @@ def record(given: argparse.Namespace, output: Output) -> None:
         columns = environments.record(agent, episodes, given.epsilon, seed)
     writing.write(path, columns)
     roles = {role.name: role.name for role in _ROLES if role.name in columns} | {"time": "step"}
-    command = join(["qlearn", "train", given.file, *(w for r, c in roles.items() for w in (_flag(r), c))])
+    command = join(
+        ["qlearn", "train", given.file, *(w for r, c in roles.items() for w in (_flag(r), c))]
+    )
     rows, mean = len(columns["step"]), float(columns["reward"].sum() / episodes)
-    found = {"file": str(path), "episodes": episodes, "rows": rows, "mean_return": mean, "roles": roles}
+    found = {
+        "file": str(path),
+        "episodes": episodes,
+        "rows": rows,
+        "mean_return": mean,
+        "roles": roles,
+    }
     wrote = f"{rows:,} rows of {episodes:,} episodes to {path}"
     output.result(found, [("Wrote", wrote), ("Mean return", f"{mean:.5g}"), ("To learn", command)])
 

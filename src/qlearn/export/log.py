@@ -22,10 +22,18 @@ def leaves(graph: Graph, task: Logged) -> list[Batch]:
         return Batch(graph.op("Concat", *columns, axis=1), (len(pieces),), np.dtype(dtype))
 
     if encoding.tabular:
-        return [joined([_state(graph, x, *pair) for x, pair in zip(cells, pairs, strict=True)], np.int64)]
+        return [
+            joined(
+                [_state(graph, x, *pair) for x, pair in zip(cells, pairs, strict=True)], np.int64
+            )
+        ]
     missing = {i: graph.op("IsNaN", cells[i]) for i in encoding.numbers}
-    filled = [graph.op("Where", missing[i], np.float32(pairs[i][1].usual), cells[i]) for i in missing]
-    numbers = [joined(filled + [missing[i] for i in encoding.flagged], np.float32)] if filled else []
+    filled = [
+        graph.op("Where", missing[i], np.float32(pairs[i][1].usual), cells[i]) for i in missing
+    ]
+    numbers = (
+        [joined(filled + [missing[i] for i in encoding.flagged], np.float32)] if filled else []
+    )
     codes = [cells[i] for i in encoding.categories]
     return numbers + ([joined(codes, np.int64)] if codes else [])
 

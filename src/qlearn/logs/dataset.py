@@ -1,12 +1,17 @@
 """The log that users hold, and what an agent asks of it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from qlearn.agent.agent import AnyAgent
+from qlearn.agent.arrays import reading
 from qlearn.agent.log import Log, LogTask
 from qlearn.agent.settings import Settings
+from qlearn.logs import findings, selection
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.roles import Names
+from qlearn.logs.task import Logged
+from qlearn.tasks.description import TaskDescription
 
 
 class Dataset(Decisions, Log):
@@ -54,20 +59,18 @@ class Dataset(Decisions, Log):
     def prepare(
         self, kind: type[AnyAgent], settings: Settings, rules: Mapping[str, object]
     ) -> tuple[LogTask, Settings]:
-        from qlearn.logs import selection
-
         return selection.prepare(self, kind, settings, rules)
 
     def conclude(self, agent: AnyAgent) -> None:
-        from qlearn.logs import findings
-
         findings.of(agent)
 
 
-def read_again(task: LogTask, source: object) -> None:
-    """Give a loaded run its log: a Dataset, or a file or frame to read with the run's roles."""
-    from qlearn.logs.task import Logged
-
-    assert isinstance(task, Logged)
-    roles = {role: names for role, names in task.record.roles.items() if names}
-    task.attach(source if isinstance(source, Dataset) else Dataset(source, **roles))  # type: ignore[arg-type]
+def reopen(saved: TaskDescription, source: object, path: Path) -> LogTask:
+    """A run's task. `source` is its log again, if given: a Dataset, or a file or a frame to read
+    with the run's roles."""
+    with reading(path):
+        task = Logged.restored(saved)
+    if source is not None:
+        roles = {role: names for role, names in task.record.roles.items() if names}
+        task.attach(source if isinstance(source, Dataset) else Dataset(source, **roles))  # type: ignore[arg-type]
+    return task

@@ -46,7 +46,10 @@ class Encoding:
             present = sample[~np.isnan(sample[:, i]), i]
             levels, counts = np.unique(present if len(present) else 0, return_counts=True)
             every = data.values[:, i]
-            low, high = float(np.nanmin(every, initial=levels[0])), float(np.nanmax(every, initial=levels[0]))
+            low, high = (
+                float(np.nanmin(every, initial=levels[0])),
+                float(np.nanmax(every, initial=levels[0])),
+            )
             missing = bool(np.isnan(every).any())
             if column.kind == "category":
                 blank = column.categories[0] == ""
@@ -80,7 +83,9 @@ class Encoding:
 
     @property
     def space(self) -> spaces.Space:
-        counts = [coding.count(column) for column, coding in zip(self.columns, self.codings, strict=True)]
+        counts = [
+            coding.count(column) for column, coding in zip(self.columns, self.codings, strict=True)
+        ]
         if self.tabular or not self.columns:
             return spaces.MultiDiscrete([count + 1 for count in counts] or [1])
         parts: list[spaces.Space] = []

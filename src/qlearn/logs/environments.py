@@ -21,7 +21,9 @@ def record(agent: AnyAgent, episodes: int, epsilon: float, seed: int) -> dict[st
     """The columns of a log of the agent's play, in which a share `epsilon` of actions is random."""
     task, policy = agent.eval_task, agent.policy
     if not task.has_environment or task.game:
-        raise QlearnError(f"Only one player in an environment can be recorded, and {task.name} isn't.")
+        raise QlearnError(
+            f"Only one player in an environment can be recorded, and {task.name} isn't."
+        )
     if sum(leaf.size for leaf in task.leaves) > MOST_COLUMNS - 100:
         raise QlearnError(f"{task.name}'s observations are too large for a log's columns.")
     names, actions = labels(task), task.actions
@@ -35,7 +37,9 @@ def record(agent: AnyAgent, episodes: int, epsilon: float, seed: int) -> dict[st
             for step in range(cap := task.time_limit or CAP):
                 interrupts.check()
                 legal = (actions.all if stepper.mask is None else stepper.mask).copy()
-                action = greedy = int(actor([0], [observation], [stepper.mask], [not step]).actions[0])
+                action = greedy = int(
+                    actor([0], [observation], [stepper.mask], [not step]).actions[0]
+                )
                 if rng.random() < epsilon:
                     action = int(rng.choice(np.flatnonzero(legal)))
                 row = {"episode": episode, "step": step}
@@ -44,7 +48,9 @@ def record(agent: AnyAgent, episodes: int, epsilon: float, seed: int) -> dict[st
                 truncated = not terminated and (truncated or step + 1 == cap)
                 row |= {"action": names[action], "reward": reward}
                 row |= {"terminated": terminated, "truncated": truncated, "mask": legal}
-                rows.append(row | {"propensity": epsilon / legal.sum() + (1 - epsilon) * (action == greedy)})
+                rows.append(
+                    row | {"propensity": epsilon / legal.sum() + (1 - epsilon) * (action == greedy)}
+                )
                 if terminated or truncated:
                     break
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
@@ -58,17 +64,27 @@ def labels(task: Task) -> list[Label]:
         raise QlearnError(f"{task.name} has too many combinations of actions for a log to list.")
     values = [task.actions.value(index) for index in range(task.actions.count)]
     flat = [np.concatenate([x.ravel() for _, x in named_arrays("", each)]) for each in values]
-    return [float(str(x[0])) if x.dtype.kind == "f" else int(x[0]) for x in flat] if len(flat[0]) == 1 else [" ".join(map(str, x)) for x in flat]
+    return (
+        [float(str(x[0])) if x.dtype.kind == "f" else int(x[0]) for x in flat]
+        if len(flat[0]) == 1
+        else [" ".join(map(str, x)) for x in flat]
+    )
 
 
 def choices(agent: AnyAgent, data: Decisions, observations: np.ndarray) -> np.ndarray:
     """The log's index of each action that an agent from an environment takes, or NOT_LOGGED."""
     task, policy = agent.task, agent.policy
     if policy.has_memory:
-        raise QlearnError("An agent with memory can't be scored by a log, whose rows it didn't see.")
+        raise QlearnError(
+            "An agent with memory can't be scored by a log, whose rows it didn't see."
+        )
     if policy.needs_mask and data.legal is None:
         raise QlearnError("This agent learned with action masks. Name the log's with --mask.")
-    require_same_numbers(task, [column.name for column in data.columns if column.kind != "category"], len(data.columns))
+    require_same_numbers(
+        task,
+        [column.name for column in data.columns if column.kind != "category"],
+        len(data.columns),
+    )
     theirs, found = indices(labels(task), data.actions), []
     for some in np.array_split(observations, len(observations) // _BATCH + 1):
         legal = None

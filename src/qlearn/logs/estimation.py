@@ -55,7 +55,9 @@ def _cross_fit(agent: AnyAgent, task: Logged, data: Decisions) -> Estimate:
         # Its first values may have come from these very rows, and a run doesn't keep them.
         progress.tell("This run began from another's values; its folds learn from the log alone.")
     for name in agent.recorded_rules.keys() - agent.rules.keys():
-        raise QlearnError(f"Cross-fitting learns again, and needs this run's {name}. Name it again.")
+        raise QlearnError(
+            f"Cross-fitting learns again, and needs this run's {name}. Name it again."
+        )
     places, values, scored = folds.deal(data), [], []
     most = min(selection.MOST_REFIT_ROWS, task.record.sketch.rows)
     length = agent.position.schedule_length
@@ -66,7 +68,9 @@ def _cross_fit(agent: AnyAgent, task: Logged, data: Decisions) -> Estimate:
             rows, others = folds.inside(places, fold), folds.outside(places, fold, most)
             if len(rows) and len(others):
                 steps = task.kept_at or agent.steps
-                copy = selection.refit(type(agent), task.on(data, others), settings, agent.rules, steps)
+                copy = selection.refit(
+                    type(agent), task.on(data, others), settings, agent.rules, steps
+                )
                 values.append(task.value(copy.policy, Evidence(data, rows, seed=fold)))
                 scored.append(rows)
     return conclude(values, data, np.concatenate([np.zeros(0, int), *scored]), cross_fitted=True)
@@ -86,7 +90,11 @@ def _probabilities(policy: object, data: Decisions, observations: np.ndarray) ->
     else:
         found[:, indices([policy], data.actions)] = 1
     if not found[:, :NOT_LOGGED].any():
-        given = "any of this policy's actions" if callable(policy) or isinstance(policy, Agent) else repr(policy)
+        given = (
+            "any of this policy's actions"
+            if callable(policy) or isinstance(policy, Agent)
+            else repr(policy)
+        )
         hint = nearest(str(policy), map(str, data.actions))
         raise QlearnError(f"The log never took {given}.{hint} Its actions: {data.actions!r:.200}.")
     if data.legal is not None:  # the log has no evidence on what was not allowed
@@ -106,7 +114,13 @@ def _ask(function: Function, data: Decisions, observations: np.ndarray, found: n
             answer = function(dict(row))
             if isinstance(answer, np.ndarray) and answer.size == 1:
                 answer = answer.item()
-            weights = answer if isinstance(answer, Mapping) else {answer: 1} if np.isscalar(answer) else {}
+            weights = (
+                answer
+                if isinstance(answer, Mapping)
+                else {answer: 1}
+                if np.isscalar(answer)
+                else {}
+            )
             if not (abs(sum(weights.values()) - 1) < 1e-3 and min(weights.values()) >= 0):
                 raise QlearnError(
                     f"The policy returned {answer!r:.60}. Return an action, or a dict from actions "
@@ -120,7 +134,10 @@ def _ask(function: Function, data: Decisions, observations: np.ndarray, found: n
 
 def _rows(data: Decisions, observations: np.ndarray) -> Iterator[dict[str, object]]:
     """Each as a dict by column. The entries of an array column come as that array too."""
-    names, arrays = [column.name for column in data.columns], {c.array for c in data.columns} - {None}
+    names, arrays = (
+        [column.name for column in data.columns],
+        {c.array for c in data.columns} - {None},
+    )
     entries = {str(a): [i for i, c in enumerate(data.columns) if c.array == a] for a in arrays}
     for some in np.array_split(observations, len(observations) // 10_000 + 1):
         values = data.values[some]

@@ -55,7 +55,10 @@ class HeldOutEvaluator:
         yield from ()  # nothing is played
         step, length = self._position.steps, self._position.schedule_length
         verdict = "stopped improving" if self._settled() else None
-        due = step >= self._scored_at + max(length, step) / _SCORINGS or self._scored_at < length <= step
+        due = (
+            step >= self._scored_at + max(length, step) / _SCORINGS
+            or self._scored_at < length <= step
+        )
         if self._judge is None or not due:
             return Assessment({}, verdict)
         latest = self._learner.policy.copy()

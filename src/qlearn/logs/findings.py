@@ -73,7 +73,9 @@ def _work_out(agent: AnyAgent, task: Logged, data: Decisions) -> Findings:
     rows = rng.choice(len(data), min(len(data), _MOST_ROWS), replace=False)
     every = indices(data.actions, task.record.actions)[data.action]
     logged, chosen = every[rows], task.choices(agent.policy, data, rows)
-    changes = np.bincount(logged * len(names) + chosen, minlength=len(names) ** 2).reshape(len(names), -1)
+    changes = np.bincount(logged * len(names) + chosen, minlength=len(names) ** 2).reshape(
+        len(names), -1
+    )
     others = changes - np.diag(changes.diagonal())
     actions = [
         ActionEvidence(
@@ -83,25 +85,43 @@ def _work_out(agent: AnyAgent, task: Logged, data: Decisions) -> Findings:
             agreed=round(changes[i, i] * len(data) / len(rows)),
             instead=names[others[i].argmax()] if others[i].any() else None,
         )
-        for i, (name, count) in enumerate(zip(names, np.bincount(every, minlength=len(names)), strict=True))
+        for i, (name, count) in enumerate(
+            zip(names, np.bincount(every, minlength=len(names)), strict=True)
+        )
     ]
     read = task.record.encoding.columns
     values = columns.translate(data.values[rows], data.columns, read)
-    importance = _importance(agent, task, values[:_SHUFFLED_ROWS], task.legal(data, rows[:_SHUFFLED_ROWS]))
+    importance = _importance(
+        agent, task, values[:_SHUFFLED_ROWS], task.legal(data, rows[:_SHUFFLED_ROWS])
+    )
     telling = [i for i, column in enumerate(read) if column.name in list(importance)[:8]]
-    groups = [each for i in telling for each in _groups(read[i], values[:, i], logged, chosen, names)]
+    groups = [
+        each for i in telling for each in _groups(read[i], values[:, i], logged, chosen, names)
+    ]
     groups.sort(key=lambda group: -group.departs * group.share**0.25)
     departs = float((logged != chosen).mean())
-    return Findings(agent.steps, data.fingerprint, estimate(agent, data), departs, actions, groups[:_GROUPS], importance)
+    return Findings(
+        agent.steps,
+        data.fingerprint,
+        estimate(agent, data),
+        departs,
+        actions,
+        groups[:_GROUPS],
+        importance,
+    )
 
 
-def _importance(agent: AnyAgent, task: Logged, values: np.ndarray, legal: np.ndarray | None) -> dict[str, float]:
+def _importance(
+    agent: AnyAgent, task: Logged, values: np.ndarray, legal: np.ndarray | None
+) -> dict[str, float]:
     encoding, found = task.record.encoding, {}
     before = agent.policy.act(encoding.leaves(values), legal)
     for i, column in enumerate(encoding.columns):
         own = values[:, i].copy()
         values[:, i] = np.roll(own, 1)  # the rows are in random order
-        found[column.name] = float((agent.policy.act(encoding.leaves(values), legal) != before).mean())
+        found[column.name] = float(
+            (agent.policy.act(encoding.leaves(values), legal) != before).mean()
+        )
         values[:, i] = own
     return dict(sorted(found.items(), key=lambda item: -item[1]))
 
@@ -117,16 +137,33 @@ def _groups(
         groups |= {name: cells == level for name, level in zip(shown, common, strict=True)}
     else:
         edges = np.unique(np.nanquantile(cells, [0.25, 0.5, 0.75], method="lower"))
-        shown = [f"{x:,.4g}" if isinstance(x, float) and abs(x) < 1e4 else f"{x:,.0f}" if isinstance(x, float) else str(x) for x in column.shown(edges)]
-        ranges = [f"up to {shown[0]}", *map("{} to {}".format, shown, shown[1:]), f"over {shown[-1]}"]
+        shown = [
+            f"{x:,.4g}"
+            if isinstance(x, float) and abs(x) < 1e4
+            else f"{x:,.0f}"
+            if isinstance(x, float)
+            else str(x)
+            for x in column.shown(edges)
+        ]
+        ranges = [
+            f"up to {shown[0]}",
+            *map("{} to {}".format, shown, shown[1:]),
+            f"over {shown[-1]}",
+        ]
         places = np.where(np.isnan(cells), -1, edges.searchsorted(cells))
         groups |= {name: places == i for i, name in enumerate(ranges)}
     found = []
     for where, within in groups.items():
         departing = within & (logged != chosen)
         if within.sum() >= _SMALLEST_GROUP and departing.any():
-            pairs, counts = np.unique(logged[departing] * len(names) + chosen[departing], return_counts=True)
+            pairs, counts = np.unique(
+                logged[departing] * len(names) + chosen[departing], return_counts=True
+            )
             before, after = divmod(int(pairs[counts.argmax()]), len(names))
             departs = float(departing.sum() / within.sum())
-            found.append(Departure(column.name, where, float(within.mean()), departs, names[before], names[after]))
+            found.append(
+                Departure(
+                    column.name, where, float(within.mean()), departs, names[before], names[after]
+                )
+            )
     return found

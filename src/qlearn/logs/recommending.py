@@ -39,7 +39,9 @@ def recommend(agent: AnyAgent, source: object) -> Recommendations:
     chosen, q = [], []
     for first in range(0, len(values), _BATCH):
         leaves = encoding.leaves(values[first : first + _BATCH])
-        chosen.append(agent.policy.act(leaves, None if legal is None else legal[first : first + _BATCH]))
+        chosen.append(
+            agent.policy.act(leaves, None if legal is None else legal[first : first + _BATCH])
+        )
         q.append(agent.policy.q_values(leaves))
     notes = [
         f"{count:,} rows have a {column.name!r} that the log never had, so their actions are guesses."

@@ -78,7 +78,9 @@ def best_trial(
     evidence = task.evidence or Evidence(data, folds.inside(places, 0), seed=0)
     steps = None if kind.tabular else min(settings.steps or task.plan.cap, task.plan.cap)
     best = None
-    with progress.bar(f"Trying {kind.__name__} on held-out episodes", len(weights), "trials") as show:
+    with progress.bar(
+        f"Trying {kind.__name__} on held-out episodes", len(weights), "trials"
+    ) as show:
         for done, weight in enumerate(weights):
             show(done, f"conservatism {weight:g}")
             tried = settings.changed(conservatism=weight, steps=steps)
@@ -102,14 +104,22 @@ def refit(
     return kind(task, task_args=None, **keywords, **rules).learn(steps, quiet=True)
 
 
-def choose(data: Decisions, keywords: Mapping[str, object]) -> tuple[str, str, dict[str, object]]:
-    """The learner for a log, why, and any conservatism that was chosen on the way."""
+def choose(
+    data: object, keywords: Mapping[str, object], asked: tuple[str, str] | None
+) -> tuple[str, str, dict[str, object]]:
+    """The learner for a log, why, and any conservatism that was chosen on the way. `asked` is the
+    learner that a keyword asks for."""
+    assert isinstance(data, Decisions)
+    if asked:
+        return *asked, {}
     if state_novelty(data) >= 0.5:
         return "dqn", "its observations seldom repeat", {}
     if len(data.columns) <= 1:
         return "q", "one column of repeating values gives a network little to generalise from", {}
     some = slice(0, len(data), -(-len(data) // MOST_REFIT_ROWS))
-    pairs = features.state_numbers(np.column_stack([data.values[some], data.action[some]]).astype("f4"))
+    pairs = features.state_numbers(
+        np.column_stack([data.values[some], data.action[some]]).astype("f4")
+    )
     if len(data) < _FEWEST_ROWS or (np.bincount(pairs)[pairs] < 10).mean() < 0.05:
         return "q", "its states repeat often enough to be counted", {}
     from qlearn.deep.agent import DQN

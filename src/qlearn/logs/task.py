@@ -50,7 +50,10 @@ class Record:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        found = [Column(**each | {"categories": tuple(each["categories"])}) for each in data["encoding"]["columns"]]
+        found = [
+            Column(**each | {"categories": tuple(each["categories"])})
+            for each in data["encoding"]["columns"]
+        ]
         codings = [Coding(**each) for each in data["encoding"]["codings"]]
         encoding = Encoding(found, codings, data["encoding"]["tabular"])
         return cls(**data | {"encoding": encoding, "sketch": folds.Sketch(**data["sketch"])})
@@ -65,6 +68,7 @@ class Logged(LogTask):
         plain = Task.of_spaces(record.encoding.space, choices, name, names, masked)
         super().__init__(replace(plain.description, kind="log"))
         self.record, self.data, self.labels = record, data, np.array(record.actions)
+        self.warnings, self.notes = record.warnings, [*record.warnings, *record.notes]
         self._split: tuple[np.ndarray, np.ndarray | None] | None = None
         self._evaluator: HeldOutEvaluator | None = None
         length = record.updates * (3000 if record.encoding.tabular else 1)
@@ -121,10 +125,6 @@ class Logged(LogTask):
     def kept_at(self) -> int:
         return self._evaluator.kept_at if self._evaluator else self.record.kept_at
 
-    @property
-    def notes(self) -> list[str]:  # type: ignore[override]
-        return [*self.record.warnings, *self.record.notes]
-
     @cached_property
     def fingerprint(self) -> str | None:
         return self.data.fingerprint if self.data else None
@@ -144,6 +144,14 @@ class Logged(LogTask):
         encoding = self.record.encoding
         values, batched = columns.read_observations(encoding.columns, observation)
         return encoding.leaves(values), batched
+
+    def act(self, policy: Policy, observation: object, mask: object) -> object:
+        leaves, batched = self.read(observation)
+        if mask is None and self.record.roles["mask"]:
+            mask = columns.read_mask(self.record.roles["mask"], observation, batched)
+        legal = None if mask is None else self.actions.read_masks(mask, len(leaves[0]))
+        chosen = self.labels[policy.act(leaves, legal)]
+        return chosen if batched else chosen[0].item()
 
     def before_saving(self, agent: AnyAgent) -> None:
         if isinstance(self.data, Log) and agent.steps:
@@ -188,12 +196,16 @@ class Logged(LogTask):
 
     def value(self, policy: Policy, evidence: Evidence) -> Value:
         data = evidence.data
-        chosen = indices(self.record.actions, data.actions)[self.choices(policy, data, evidence.observations)]
+        chosen = indices(self.record.actions, data.actions)[
+            self.choices(policy, data, evidence.observations)
+        ]
         return evidence.value((chosen[:, None] == np.arange(len(data.actions))).astype(np.float32))
 
     def _leaves(self, data: Decisions, observations: np.ndarray) -> list[np.ndarray]:
         encoding = self.record.encoding
-        return encoding.leaves(columns.translate(data.values[observations], data.columns, encoding.columns))
+        return encoding.leaves(
+            columns.translate(data.values[observations], data.columns, encoding.columns)
+        )
 
     def legal(self, data: Decisions, observations: np.ndarray) -> np.ndarray | None:
         if data.legal is None:
@@ -211,7 +223,10 @@ class Logged(LogTask):
         # A next observation that is not the following row gets a place of its own.
         apart = np.flatnonzero(is_step & ~terminated & (following != np.append(rows[1:], NO_NEXT)))
         observations = np.insert(rows, apart + 1, following[apart])
-        leaves = [np.empty((len(observations), *x.shape[1:]), x.dtype) for x in self._leaves(data, rows[:1])]
+        leaves = [
+            np.empty((len(observations), *x.shape[1:]), x.dtype)
+            for x in self._leaves(data, rows[:1])
+        ]
         for first in range(0, len(observations), _BATCH):  # in pieces, so that no more is held
             some = slice(first, first + _BATCH)
             for leaf, piece in zip(leaves, self._leaves(data, observations[some]), strict=True):

@@ -47,7 +47,9 @@ def as_csv(columns: Mapping[str, np.ndarray]) -> Iterator[str]:
 def _flat(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     flat = {}
     for name, array in columns.items():
-        entries = np.ascontiguousarray(array.reshape(len(array), np.prod(array.shape[1:], dtype=int)).T)
+        entries = np.ascontiguousarray(
+            array.reshape(len(array), np.prod(array.shape[1:], dtype=int)).T
+        )
         flat |= {f"{name}_{i}" if array.ndim > 1 else name: x for i, x in enumerate(entries)}
     return flat
 
@@ -57,7 +59,11 @@ def _cells(column: np.ndarray) -> list[str]:
         return [_as_text(str(cell)) for cell in column]
     if column.dtype.kind == "f":
         return np.where(np.isfinite(column), column.astype(str), "").tolist()
-    return np.where(column, "true", "false").tolist() if column.dtype == bool else column.astype(str).tolist()
+    return (
+        np.where(column, "true", "false").tolist()
+        if column.dtype == bool
+        else column.astype(str).tolist()
+    )
 
 
 def _as_text(cell: str) -> str:

@@ -61,7 +61,9 @@ class Evidence:
         if episodes.timed:
             steps = np.zeros(len(self.observations), np.float32)
             steps[after], steps[here] = step + 1, step
-            self._values = np.column_stack([self._values, steps, steps == len(episodes.horizon) - 1])
+            self._values = np.column_stack(
+                [self._values, steps, steps == len(episodes.horizon) - 1]
+            )
             self._columns += [Column("step", "number"), Column("last step", "flag")]
 
     def value(self, policy: np.ndarray) -> Value:

@@ -43,12 +43,16 @@ def inputs(values: np.ndarray, columns: Sequence[Column], rng: np.random.Generat
         missing = np.isnan(cells)
         if column.kind == "category":
             levels, counts = np.unique(cells, return_counts=True)
-            pieces += [1.5 * (cells == level) for level in levels[np.argsort(-counts)[:_MOST_LEVELS]]]
+            pieces += [
+                1.5 * (cells == level) for level in levels[np.argsort(-counts)[:_MOST_LEVELS]]
+            ]
         elif not missing.all():
             low, high = np.quantile(cells[~missing], [0.001, 0.999])
             clipped = np.clip(cells.astype(float), low, high) if high > low else cells.astype(float)
             centred = np.nan_to_num(clipped - np.nanmean(clipped))
-            pieces += [np.clip(centred / (centred.std() or 1), -6, 6)] + [missing] * bool(missing.any())
+            pieces += [np.clip(centred / (centred.std() or 1), -6, 6)] + [missing] * bool(
+                missing.any()
+            )
     found = np.stack(pieces, axis=1, dtype=np.float32)
     found = found[:, np.ptp(found, axis=0) > 0]
     found -= found.mean(axis=0)

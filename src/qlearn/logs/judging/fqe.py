@@ -71,7 +71,11 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
     used = np.flatnonzero(ratios > 0)
     if not len(used):
         return None
-    weights, reward, known = ratios[used] / ratios[used].mean(), sample.reward[used], sample.known[used]
+    weights, reward, known = (
+        ratios[used] / ratios[used].mean(),
+        sample.reward[used],
+        sample.known[used],
+    )
     here = features[sample.here[used]].astype(float)
     after = sparse.diags_array(sample.goes_on[used].astype(float)) @ features[sample.after[used]]
     of_rewards = Regression(here, weights)
@@ -105,7 +109,9 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
         noise += of_rewards.shares(block) * np.sqrt(np.square(errors).sum() / freedom)
         visits += weight * block
     by_episode = np.bincount(sample.episode[used], influence)
-    variance = max(np.square(influence).sum(), np.square(by_episode).sum() * (len(by_episode) >= 20))
+    variance = max(
+        np.square(influence).sum(), np.square(by_episode).sum() * (len(by_episode) >= 20)
+    )
     # A row that is alone in its state is fitted exactly, so it gets the others' noise.
     variance += leverage @ np.square(noise) + at_starts.var() / len(at_starts)
     # One more row might show what is so rare that these have none: a large reward, or an ending.
@@ -116,9 +122,15 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
     now, later = (features @ values[min(step, len(horizon))] for step in (0, 1))
     errors = sample.reward + sample.goes_on * later[sample.after] - now[sample.here]
     others = errors[sample.known & (ratios == 0)]
-    td_error = np.sqrt(np.square(others).mean()) if len(others) >= 5 else np.ptp(now) + np.ptp(sample.reward)
+    td_error = (
+        np.sqrt(np.square(others).mean())
+        if len(others) >= 5
+        else np.ptp(now) + np.ptp(sample.reward)
+    )
     correction = _doubly_robust(features, values, ratios, sample)
-    return Fit(float(at_starts.mean()), float(variance), visits, length, float(td_error), *correction)
+    return Fit(
+        float(at_starts.mean()), float(variance), visits, length, float(td_error), *correction
+    )
 
 
 def _occupancy(
@@ -162,7 +174,9 @@ def _doubly_robust(
     for step in range(min(CHECKED_STEPS, max(values))):
         weights = weights * ratios[rows]
         rows, episodes, weights = rows[weights > 0], episodes[weights > 0], weights[weights > 0]
-        errors = sample.reward[rows] - features[sample.here[rows]] @ values[step] / sample.horizon[step]
+        errors = (
+            sample.reward[rows] - features[sample.here[rows]] @ values[step] / sample.horizon[step]
+        )
         more = steps[rows + 1] == step + 1
         if more.any():
             later = features[sample.after[rows[more]]] @ values[step + 1]

@@ -45,7 +45,9 @@ class Estimate:
     @property
     def explanation(self) -> str:
         if self.verdict == "the log can't tell":
-            why = f"in {self.unsupported:.0%} of its decisions, the policy goes where the data don't"
+            why = (
+                f"in {self.unsupported:.0%} of its decisions, the policy goes where the data don't"
+            )
             few = self.unsupported <= MOST_UNSUPPORTED
             return f"The log can't tell: {'it has too few rows' if few else why}."
         if self.verdict == "not distinguishable":
@@ -60,7 +62,9 @@ class Estimate:
         )
 
 
-def conclude(values: Sequence[Value], data: Decisions, rows: np.ndarray, cross_fitted: bool) -> Estimate:
+def conclude(
+    values: Sequence[Value], data: Decisions, rows: np.ndarray, cross_fitted: bool
+) -> Estimate:
     """Pool the values that the folds of `rows` gave."""
     values = values or [Value.unknown(data)]
     means, variances, shares, slacks, corrections, check_variances = np.array(values).T

@@ -92,7 +92,9 @@ class Cells:
         shown = repr(str(cell)[:40]) if str(cell).strip() else "nothing"
         others = int(rows.sum()) - 1
         more = f" (and {others:,} more)" if others else ""
-        raise QlearnError(f"Column {self.name!r} holds {shown} in data row {row + 1:,}{more}, {problem}")
+        raise QlearnError(
+            f"Column {self.name!r} holds {shown} in data row {row + 1:,}{more}, {problem}"
+        )
 
     @cached_property
     def kind(self) -> Kind:
@@ -126,7 +128,9 @@ class Cells:
         """1 for true, 0 for false, and NaN where a value is missing."""
 
         def read(word: str) -> float | None:
-            return 1.0 if word in _TRUE else 0.0 if word in _FALSE else number(word, self.mark or ".")
+            return (
+                1.0 if word in _TRUE else 0.0 if word in _FALSE else number(word, self.mark or ".")
+            )
 
         problem = "which is neither true nor false. Write true or false, or 1 or 0."
         found = self.values.astype(float) if self.words is None else self._each(read, problem)

@@ -1,6 +1,7 @@
 """The columns that a policy reads: what a run keeps of each, and their values as numbers."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -119,9 +120,25 @@ def read_observations(columns: Sequence[Column], given: object) -> tuple[np.ndar
     values = np.asarray(given, object if any(c.kind != "number" for c in columns) else None)
     batched = values.size != len(names) or (values.ndim > 1 and len(values) == 1)
     if values.size % len(names) or (batched and values.size != len(values) * len(names)):
-        raise QlearnError(f"Give an observation as a dict or data frame of {', '.join(names):.300}.")
+        raise QlearnError(
+            f"Give an observation as a dict or data frame of {', '.join(names):.300}."
+        )
     table = tables.from_memory(dict(zip(names, values.reshape(-1, len(names)).T, strict=True)))
     return read_table(columns, table), batched
+
+
+def read_mask(names: Sequence[str], given: object, batched: bool) -> np.ndarray:
+    """From the same rows as the observation, in the columns that the log had it in."""
+    flags = [Column(name, "flag", array=name.rpartition("_")[0]) for name in names]
+    with suppress(QlearnError):
+        first = given[0] if isinstance(given, list) else given
+        if hasattr(first, "keys") or hasattr(first, "columns"):
+            found = read_observations(flags, given)[0] == 1
+            return found if batched else found[0]
+    raise QlearnError(
+        f"This agent learned with a mask. Give the columns {', '.join(names):.200} too, or call "
+        "agent.act(obs, mask)."
+    )
 
 
 def translate(values: np.ndarray, source: Sequence[Column], target: Sequence[Column]) -> np.ndarray:

@@ -38,11 +38,15 @@ class Decisions:
     def _read(self, table: Table, roles: Roles) -> None:
         self.actions, action = reading.actions_of(table[roles.action[0]])
         cells = table[roles.reward[0]]
-        reward = cells.complete(cells.flags() if cells.kind == "flag" else cells.numbers(), "a reward")
+        reward = cells.complete(
+            cells.flags() if cells.kind == "flag" else cells.numbers(), "a reward"
+        )
         order, group = ordering.sort(table, roles)
         self.action, self.reward = action[order], reward[order]
         self.legal = self._mask(table, roles.mask, action)[order] if roles.mask else None
-        self.propensity = _propensity(table, roles.propensity[0])[order] if roles.propensity else None
+        self.propensity = (
+            _propensity(table, roles.propensity[0])[order] if roles.propensity else None
+        )
         self.columns, self.values = self._observations(table, order, group)
         after = self._next_observations(table, order) if roles.next_observation else None
         self.episodes = ordering.link(table, roles, order, group, self.values, after, self.reward)
@@ -86,7 +90,9 @@ class Decisions:
         values = np.empty((table.rows, len(names)), np.float32)
         for name in names:
             cells = table[name]
-            if not roles.observation and (reason := screening.reason_to_omit(cells, episode, others)):
+            if not roles.observation and (
+                reason := screening.reason_to_omit(cells, episode, others)
+            ):
                 self.notes.append(f"Column {name!r} is not an input, since {reason}.")
                 continue
             column, found = reading.describe(cells, arrays.get(name))
@@ -125,7 +131,9 @@ class Decisions:
         for i, cells in enumerate(table[name] for name in names):
             legal[:, i] = cells.complete(cells.flags(), "its mask")
             if (barred := (action == i) & ~legal[:, i]).any():
-                cells.refuse(barred, f"where {self.actions[i]!r} was taken. Check the mask's order.")
+                cells.refuse(
+                    barred, f"where {self.actions[i]!r} was taken. Check the mask's order."
+                )
         return legal
 
 

@@ -94,7 +94,9 @@ def link(
     flagged = bool(roles.terminated or roles.truncated)
     follows = np.append(np.diff(group) == 0, False)
     if roles.episode and (early := follows & (terminated | truncated)).any():
-        notes.append(f"{early.sum():,} rows end an episode whose rows go on; a new one begins there.")
+        notes.append(
+            f"{early.sum():,} rows end an episode whose rows go on; a new one begins there."
+        )
     same = np.ones(count, bool)
     if after is not None:
         equal = (after[:-1] == values[1:]) | (np.isnan(after[:-1]) & np.isnan(values[1:]))

@@ -52,10 +52,16 @@ class Roles:
             )
         found = {}
         for role in fields(self):
-            names = [name for each in getattr(self, role.name) for name in table.find(each, role.name)]
+            names = [
+                name for each in getattr(self, role.name) for name in table.find(each, role.name)
+            ]
             if len(names) > 1 and not role.metadata["several"]:
-                raise QlearnError(f"{role.name} must be one column, and not {', '.join(names):.200}.")
+                raise QlearnError(
+                    f"{role.name} must be one column, and not {', '.join(names):.200}."
+                )
             found[role.name] = tuple(names)
         for name in set(found["observation"]) & {*found["action"], *found["reward"]}:
-            raise QlearnError(f"{name!r} is not known before the decision, so it is no observation.")
+            raise QlearnError(
+                f"{name!r} is not known before the decision, so it is no observation."
+            )
         return type(self)(**found)

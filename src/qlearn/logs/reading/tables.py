@@ -84,7 +84,9 @@ class Table:
 
 
 @contextmanager
-def opened(source: object, expected: Sequence[str] = (), exact: Sequence[str] = ()) -> Iterator[Table]:
+def opened(
+    source: object, expected: Sequence[str] = (), exact: Sequence[str] = ()
+) -> Iterator[Table]:
     """`expected` names help to find a file's header. `exact` columns keep their spelling."""
     if not isinstance(source, str | os.PathLike):
         yield from_memory(source)
@@ -102,7 +104,11 @@ def opened(source: object, expected: Sequence[str] = (), exact: Sequence[str] = 
                 database.execute("SET enable_progress_bar = false")
                 with path.open("rb") as file:
                     is_parquet = file.read(4) == b"PAR1"
-                yield _parquet(database, path) if is_parquet else _csv(database, path, expected, exact)
+                yield (
+                    _parquet(database, path)
+                    if is_parquet
+                    else _csv(database, path, expected, exact)
+                )
         except (duckdb.Error, csv.Error, UnicodeError, OSError) as error:
             cause = str(error).split("\n\n")[0].replace("\n", ". ")
             raise QlearnError(
@@ -182,7 +188,9 @@ def _array(name: str, values: object) -> np.ndarray:
     try:
         return np.asarray(values)
     except ValueError:
-        raise QlearnError(f"The rows of column {name!r} differ in shape. Make them alike.") from None
+        raise QlearnError(
+            f"The rows of column {name!r} differ in shape. Make them alike."
+        ) from None
 
 
 def _require_size(rows: float, columns: int) -> None:
@@ -210,7 +218,9 @@ def _parquet(database: Any, path: Path) -> Table:
             column += "::DOUBLE" if kind.id == "decimal" else ""
             table.define(clean(name), partial(_typed, database, clean(name), column))
         else:
-            table.define(clean(name), partial(_text, database, clean(name), f"{column}::VARCHAR", "."))
+            table.define(
+                clean(name), partial(_text, database, clean(name), f"{column}::VARCHAR", ".")
+            )
     return table
 
 
@@ -227,14 +237,20 @@ def _csv(database: Any, path: Path, expected: Sequence[str], exact: Sequence[str
     marks = {decimal_mark(sample) for sample in samples} - {None}
     mark = marks.pop() if len(marks) == 1 else None if separator == ";" else "."
     as_text = {folded(name) for name in exact}
-    plain = re.compile(rf"(-?\d{{1,15}}({re.escape(mark) if mark else '(?!)'}\d+)?([eE][+-]?\d+)?)?")
+    plain = re.compile(
+        rf"(-?\d{{1,15}}({re.escape(mark) if mark else '(?!)'}\d+)?([eE][+-]?\d+)?)?"
+    )
     quick = {
         i
         for i, sample in enumerate(samples)
         if folded(header[i]) not in as_text and all(map(plain.fullmatch, sample))
     }
     # Plain numbers are converted as they are read. Any other cell among them is kept as text.
-    value = "TRY_CAST(c{0} AS DOUBLE)" if mark == "." else "TRY_CAST(translate(c{0}, ',.', '.x') AS DOUBLE)"
+    value = (
+        "TRY_CAST(c{0} AS DOUBLE)"
+        if mark == "."
+        else "TRY_CAST(translate(c{0}, ',.', '.x') AS DOUBLE)"
+    )
     value = value if mark else "TRY_CAST(translate(c{0}, ',.', 'xx') AS DOUBLE)"
     stored = [
         f"{value} AS n{{0}}, CASE WHEN n{{0}} IS NULL THEN c{{0}} END AS t{{0}}".format(i)
@@ -260,7 +276,11 @@ def _csv(database: Any, path: Path, expected: Sequence[str], exact: Sequence[str
         table.notes.append(f"The header is line {skipped + 1}; what stands above it was skipped.")
     for i, name in enumerate(clean(name).strip('"') for name in header):
         name = name or f"Unnamed: {i}"
-        read = partial(_plain, database, name, i) if i in quick else partial(_text, database, name, f"t{i}")
+        read = (
+            partial(_plain, database, name, i)
+            if i in quick
+            else partial(_text, database, name, f"t{i}")
+        )
         table.define(name, partial(read, mark))
     return table
 

@@ -46,14 +46,32 @@ def section(agent: AnyAgent) -> Section:
     record, findings, found = summary.record, summary.findings, summary.findings.estimate
     stats = [
         Stat("Estimated return", number(found.mean), _basis(found)),
-        Stat("Logged return", number(found.logged), f"{record.episodes:,} episodes, {record.sketch.rows:,} rows"),
+        Stat(
+            "Logged return",
+            number(found.logged),
+            f"{record.episodes:,} episodes, {record.sketch.rows:,} rows",
+        ),
         Stat("Departs from the log", f"{findings.departs:.0%}", "of rows get another action"),
     ]
     actions = sorted(findings.actions, key=lambda each: -each.recommended)[:_MOST_ACTIONS]
     evidence = Table(
-        ["Action", "Logged rows", "Logged", "Recommended", "Rows with both", "Most often changed to"],
         [
-            [a.label, f"{a.rows:,}", f"{a.rows / record.sketch.rows:.1%}", f"{a.recommended:.1%}", f"{a.agreed:,}", a.instead or ""]
+            "Action",
+            "Logged rows",
+            "Logged",
+            "Recommended",
+            "Rows with both",
+            "Most often changed to",
+        ],
+        [
+            [
+                a.label,
+                f"{a.rows:,}",
+                f"{a.rows / record.sketch.rows:.1%}",
+                f"{a.recommended:.1%}",
+                f"{a.agreed:,}",
+                a.instead or "",
+            ]
             for a in findings.actions
             if a in actions
         ],
@@ -62,7 +80,13 @@ def section(agent: AnyAgent) -> Section:
     departures = Table(
         ["Column", "Where", "Share of rows", "Departs on", "Commonest change"],
         [
-            [d.column, d.where, f"{d.share:.0%}", f"{d.departs:.0%}", f"{d.logged} → {d.recommended}"]
+            [
+                d.column,
+                d.where,
+                f"{d.share:.0%}",
+                f"{d.departs:.0%}",
+                f"{d.logged} → {d.recommended}",
+            ]
             for d in findings.departures
         ],
         numeric=(2, 3),
