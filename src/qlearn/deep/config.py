@@ -1,53 +1,35 @@
 """What a compiled learner is built from. Runs with one static config share compiled code."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from qlearn.deep import defaults
-from qlearn.deep.network.inputs import Inputs
-from qlearn.tasks.task import Task
+from qlearn.deep.network.spec import NetworkSpec
+from qlearn.deep.rules import Rules
+from qlearn.deep.settings import DQNSettings, DRQNSettings
 
-
-@dataclass(frozen=True, eq=False)
-class OwnEncoder:
-    """A user's Equinox module, compared by identity because its arrays can't be hashed."""
-
-    module: Any
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, OwnEncoder) and other.module is self.module
-
-    def __hash__(self) -> int:
-        return id(self.module)
-
-
-@dataclass(frozen=True)
-class NetworkSpec:
-    """All that acting depends on."""
-
-    inputs: Inputs
-    actions: int
-    hidden: tuple[int, ...]
-    dueling: bool
-    frames: int
-    memory_size: int  # 0 for no recurrent core
-    plain: bool  # no scaling and no LayerNorm
-    encoder: OwnEncoder | None
-    narrow: bool = False  # see `network.narrowed`; only updates set it
+ROUND = 128  # steps, about
+_PASS_NUMBERS = 2**18  # the inputs and activations of one pass over targets stay in the cache
 
 
 @dataclass(frozen=True)
 class StaticConfig:
-    shape: NetworkSpec
+    spec: NetworkSpec
+    rules: Rules
     double: bool
     prioritized: bool
+    conservative: bool
     n_step: int
+    traces: bool  # targets are lambda returns
     cut_returns: bool
     batch_size: int
     envs: int
-    length: int  # of each environment's ring in replay
+    capacity: int  # of replay, in rows
+    round_steps: int  # a whole number of vector steps
     target_period: int | None
     longest_hold: int
     sequence_length: int
@@ -55,58 +37,73 @@ class StaticConfig:
     clips_rewards: bool
 
     @classmethod
-    def of(cls, settings: Any, task: Task, encoder: OwnEncoder | None) -> "StaticConfig":
-        shape = NetworkSpec(
-            inputs=Inputs.of(task.leaves, settings.channels, folds=encoder is None),
-            actions=task.actions.count,
-            hidden=settings.hidden,
-            dueling=settings.dueling,
-            frames=settings.frames,
-            memory_size=getattr(settings, "memory_size", 0),
-            plain=settings.textbook,
-            encoder=encoder,
-        )
+    def of(
+        cls, settings: DQNSettings, spec: NetworkSpec, rules: Rules, clips_rewards: bool
+    ) -> "StaticConfig":
+        recurrent = isinstance(settings, DRQNSettings)
+        most = min(ROUND, settings.target_period or ROUND, settings.replay_size // 4)
         return cls(
-            shape=shape,
+            spec=spec,
+            rules=rules,
             double=settings.double,
             prioritized=settings.prioritized,
+            conservative=settings.caution > 0,
             n_step=settings.n_step,
+            traces=settings.trace_decay < 1,
             cut_returns=settings.cut_returns,
             batch_size=settings.batch_size,
             envs=settings.envs,
-            length=-(-settings.replay_size // settings.envs),
+            capacity=-(-settings.replay_size // settings.envs) * settings.envs,
+            round_steps=max(most // settings.envs, 1) * settings.envs,
             target_period=settings.target_period,
             longest_hold=settings.longest_hold,
-            sequence_length=getattr(settings, "sequence_length", 1),
-            burn_in=getattr(settings, "burn_in", 0),
-            clips_rewards=task.clips_rewards,
+            sequence_length=settings.sequence_length if recurrent else 1,
+            burn_in=settings.burn_in if recurrent else 0,
+            clips_rewards=clips_rewards,
         )
 
     @property
     def lookback(self) -> int:
-        """Rows before a sampled one that learning from it reads."""
-        return self.burn_in + self.shape.frames - 1
+        """Rows before a sampled one that learning from it reads. A core needs the action before."""
+        return self.burn_in + max(self.spec.frames - 1, bool(self.spec.memory_size))
+
+    @property
+    def pixels(self) -> int:
+        """The numbers in an observation's stacked images."""
+        return sum(math.prod(image.shape) for image in self.spec.inputs.images) * self.spec.frames
+
+    @property
+    def is_small(self) -> bool:
+        """Whether its operations are too small to be worth sharing among cores."""
+        return not self.pixels
+
+    @property
+    def batches_per_pass(self) -> int:
+        """How many batches are gathered at once, and have their targets computed in one pass."""
+        rows = min(1024, _PASS_NUMBERS // (self.spec.dense_shapes[0][0] + self.pixels))
+        return max(rows // (self.batch_size * self.sequence_length), 1)
 
 
 class Hyperparameters(NamedTuple):
-    """The numbers that can change without compiling again. They travel as one array."""
+    """The numbers that can change without compiling again."""
 
-    gamma: Any
-    learning_rate: Any
-    epsilon_start: Any
-    epsilon_end: Any
-    target_rate: Any
-    span: Any  # in ticks: one step of every environment
-    warmup: Any  # in ticks
-    steps_per_update: Any
+    gamma: jax.Array
+    learning_rate: jax.Array
+    epsilon_start: jax.Array
+    epsilon_end: jax.Array
+    target_rate: jax.Array
+    trace_decay: jax.Array
+    caution: jax.Array
+    schedule_length: jax.Array
+    warmup: jax.Array
+    steps_per_update: jax.Array
 
     @classmethod
-    def pack(cls, settings: Any, inputs: Inputs, span: int) -> np.ndarray:
-        chosen = {name: getattr(settings, name) for name in cls._fields[:5]}
-        knobs = cls(
-            **chosen,
-            span=span / settings.envs,
-            warmup=defaults.warmup(settings, span) / settings.envs,
-            steps_per_update=defaults.steps_per_update(settings, inputs, span),
-        )
-        return np.array(knobs, np.float32)
+    def of(cls, settings: DQNSettings, spec: NetworkSpec, length: int) -> "Hyperparameters":
+        derived = {
+            "schedule_length": length,
+            "warmup": defaults.warmup(settings, length),
+            "steps_per_update": defaults.steps_per_update(settings, spec.inputs, length),
+        }
+        values = (derived[n] if n in derived else getattr(settings, n) for n in cls._fields)
+        return jax.device_put(cls(*map(np.float32, values)))

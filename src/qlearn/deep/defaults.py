@@ -1,14 +1,12 @@
 """The deep defaults. They depend on the kind of task (vector, image, memory), never its name."""
 
-from typing import Any
-
-from qlearn.agent.loop import Plan
+from qlearn.agent.position import Plan
 from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.settings import DQNSettings, DRQNSettings
 from qlearn.errors import QlearnError
 from qlearn.tasks.task import Task
 
-VECTOR: dict[str, Any] = {
+VECTOR: dict[str, object] = {
     "learning_rate": 1e-3,
     "epsilon_start": 1.0,
     "epsilon_end": 0.1,
@@ -17,7 +15,10 @@ VECTOR: dict[str, Any] = {
     "dueling": True,
     "prioritized": False,
     "n_step": 5,
+    "trace_decay": 1.0,
     "cut_returns": True,
+    "quantiles": 1,
+    "caution": 0.0,
     "hidden": (64, 64),
     "batch_size": 128,
     "target_rate": 0.02,
@@ -47,46 +48,52 @@ REPLAY_STEPS, REPLAY_BYTES = 250_000, 2e9
 USUAL_STEPS = 1_000_000
 
 
-def fill(settings: DQNSettings, task: Task, check_only: bool) -> DQNSettings:
-    inputs = Inputs.of(task.leaves, settings.channels)
-    chosen = VECTOR | {"frames": 1}
+def fill(settings: DQNSettings, task: Task, restoring: bool) -> DQNSettings:
+    inputs = Inputs.of(task.leaves, settings, own_encoder=False)
+    chosen = VECTOR | {"frames": inputs.default_frames}
     if inputs.images:
-        # One channel or three is a picture, which shows no motion. Others are planes of state.
-        frames = max({1: 4, 3: 2}.get(image.picture[2], 1) for image in inputs.images)
-        chosen |= IMAGE | {"frames": frames} | (LARGE_IMAGE if inputs.large else {})
+        chosen |= IMAGE | (LARGE_IMAGE if inputs.large else {})
     elif settings.frames not in (None, 1):
         raise QlearnError("frames stacks images, and this task has none. For memory, use drqn.")
     if isinstance(settings, DRQNSettings):
         chosen |= MEMORY
-    chosen["envs"] = 1 if check_only or task.single else 16 if task.compiled else 8
     if settings.textbook:
         chosen |= TEXTBOOK | ({} if settings.target_rate else {"target_period": 1000})
-    if settings.epsilon_start is not None:
-        chosen["epsilon_end"] = min(chosen["epsilon_end"], settings.epsilon_start)
-    step_bytes = inputs.step_bytes + task.actions.count
+    if not restoring:
+        stepped = task.has_environment
+        usual = chosen.get("envs") or (16 if stepped and task.compiled else 8)
+        chosen["envs"] = (task.fixed_envs or usual) if stepped else 1
+        if task.game:  # a move is seldom legal twice
+            chosen["longest_hold"] = 1
+    step_bytes = inputs.step_bytes + task.actions.width
     chosen["replay_size"] = max(1000, min(REPLAY_STEPS, int(REPLAY_BYTES / step_bytes)))
-    return settings.filled(**chosen)
+    if settings.epsilon is not None:
+        if {settings.epsilon_start, settings.epsilon_end} - {None, settings.epsilon}:
+            raise QlearnError("Give either epsilon, or epsilon_start and epsilon_end.")
+        chosen |= {"epsilon_start": settings.epsilon, "epsilon_end": settings.epsilon}
+    filled = settings.filled(**chosen)
+    if settings.epsilon_end is None:
+        filled = filled.changed(epsilon_end=min(filled.epsilon_end, filled.epsilon_start))
+    return filled
 
 
 def plan(settings: DQNSettings) -> Plan:
-    return Plan(
-        stride=settings.envs or 1, usual_span=USUAL_STEPS, cap=USUAL_STEPS, first_review=4000
-    )
+    return Plan(settings.envs, schedule_length=USUAL_STEPS, cap=USUAL_STEPS, first_evaluation=4000)
 
 
-def steps_per_update(settings: DQNSettings, inputs: Inputs, span: int) -> int:
+def steps_per_update(settings: DQNSettings, inputs: Inputs, length: int) -> int:
     """A short run updates more often, to make the most of its few steps."""
     recurrent = isinstance(settings, DRQNSettings)
     fewest, most = (8, 32) if recurrent else (4, 8) if inputs.images else (2, 16)
-    return settings.steps_per_update or max(fewest, min(most, most * span // 400_000))
+    return settings.steps_per_update or max(fewest, min(most, most * length // 400_000))
 
 
-def warmup(settings: DQNSettings, span: int) -> int:
+def warmup(settings: DQNSettings, length: int) -> int:
     if settings.warmup is None:
-        return min(500, span // 10)
-    if settings.warmup >= span:
+        return min(500, length // 10)
+    if settings.warmup >= length:
         raise QlearnError(
-            f"With warmup={settings.warmup:,}, a run of {span:,} steps would never update. "
+            f"With warmup={settings.warmup:,}, a run of {length:,} steps would never update. "
             "Lower warmup, or raise steps."
         )
     return settings.warmup

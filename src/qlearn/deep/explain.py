@@ -1,124 +1,113 @@
 """A few steps of a network's experience, and the targets that the learner makes of them."""
 
 import copy
-import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 import jax
 import numpy as np
 
-from qlearn.agent.seeds import Stream, derive
-from qlearn.deep import rng as clocks
-from qlearn.deep.agent import DQN
-from qlearn.deep.config import Hyperparameters, StaticConfig
-from qlearn.deep.learning import exploration, targets
-from qlearn.deep.learning.replay import ACTION, EXPLORED, PREVIOUS, REWARD, TERMINATED
-from qlearn.deep.network import policy as policies
-from qlearn.tasks.observations import read_many
+from qlearn.deep import rng, runtime
+from qlearn.deep.collector import Collector
+from qlearn.deep.config import StaticConfig
+from qlearn.deep.learner import NetworkLearner
+from qlearn.deep.learning import batches, exploration, rounds
+from qlearn.deep.learning.batches import Batch, Evidence
+from qlearn.deep.learning.replay import Block
+from qlearn.deep.network.network import Params
 from qlearn.tasks.stepping import Stepper
+from qlearn.tasks.transition import Transition
 
 
-class _Row(NamedTuple):
-    """As in replay: an observation and what was then done. An episode's last has a row too."""
+def steps(
+    learner: NetworkLearner, stepper: Stepper, count: int, seed: int
+) -> Iterator[dict[str, object]]:
+    """Steps from the start of an episode, collected as in training and put in a replay of their
+    own. Values are minus infinity where illegal."""
+    training, hyperparameters = learner.state.training, learner.hyperparameters
+    online, head, total = training.params, learner.config.spec.head, count + learner.config.n_step
+    config = replace(learner.config, envs=1, sequence_length=1, prioritized=False)
+    config = replace(config, capacity=2 * total + 8, round_steps=2 * total)
+    collector = Collector(config, learner.policy.leaves, learner.seed)
+    collector.count_from(learner.steps)
+    observations: list[object] = []  # one for each row
+    landings: list[object] = []
+    ended = True
+    for number in range(total):
+        if ended:
+            observation = copy.deepcopy(stepper.reset(None if number else seed))
+            collector.start(0, observation, stepper.mask)
+        observations.append(observation)
+        (action,) = collector.act(hyperparameters, online)
+        observation, reward, terminated, truncated = stepper.step(action)
+        observation, ended = copy.deepcopy(observation), terminated or truncated
+        discount = 0 if terminated else stepper.sign
+        step = Transition(action, reward, discount, truncated, observation, stepper.mask, {})
+        collector.update([step])
+        landings.append(observation)
+        if truncated and not terminated:
+            observations.append(observation)
+            landings.append(None)
 
-    seen: Any
-    is_last: bool
-    epsilon: float
-    step: np.ndarray
-    legal: np.ndarray
-    online: np.ndarray  # each network's values
-    lagging: np.ndarray
+    def learn(
+        online: Params, target: Params, block: Block, places: jax.Array
+    ) -> tuple[Batch, Evidence, jax.Array, jax.Array]:
+        blank = rounds.begin(config, online, rng.counter_at(0))
+        replay = rounds.insert(config, blank, block).replay
+        batch, evidence = batches.gather(config, hyperparameters, online, target, replay, places)
+        return batch, evidence, batches.predict(config.spec, online, batch), replay.rows.reward
 
-
-def walk(agent: DQN, stepper: Stepper, count: int, seed: int) -> Iterator[dict[str, Any]]:
-    """Steps from the start of an episode. Values are minus infinity where illegal."""
-    design = agent.design
-    rows = list(_experience(agent, stepper, count + design.n_step, seed))
-    _, _, _, *columns = zip(*rows, strict=True)
-    learn = jax.jit(functools.partial(_targets, design))
-    lengths, goals, errors = jax.device_get(learn(agent.settings.gamma, *map(np.array, columns)))
-    for i in np.flatnonzero(lengths)[:count]:
-        row, end = rows[i], i + lengths[i]
-        landed, terminated = rows[end], bool(rows[end - 1].step[TERMINATED])
-        picked_by, judged = (
-            np.where(landed.legal, values, -np.inf)
-            for values in (landed.online if design.double else landed.lagging, landed.lagging)
-        )
-        action = int(row.step[ACTION])
-        yield {
-            "state": row.seen,
-            "values": np.where(row.legal, row.online, -np.inf),
-            "epsilon": row.epsilon,
-            "explored": bool(row.step[EXPLORED]),
-            "action": action,
-            "predicted": row.online[action],
-            "rewards": [each.step[REWARD] for each in rows[i:end]],
-            "next_state": landed.seen,
-            "terminated": terminated,
-            "truncated": landed.is_last and not terminated,
-            "next_values": None if terminated else picked_by,
-            "next_action": None if terminated else picked_by.argmax(),
-            "target": goals[i],
-            "error": errors[i],
-        } | ({"judged_values": None if terminated else judged} if design.double else {})
-
-
-def _targets(
-    design: StaticConfig, gamma: Any, steps: Any, legal: Any, online: Any, lagging: Any
-) -> Any:
-    exists = jax.numpy.ones(len(steps), bool)
-    returns = targets.n_step_returns(steps, exists, gamma, design.n_step, design.cut_returns)
-    count = len(returns.length)
-    landing = np.arange(count) + returns.length
-    judged = lagging[landing]
-    picked_by = online[landing] if design.double else judged
-    goals = targets.target(returns.rewards, returns.discount, judged, picked_by, legal[landing])
-    return returns.length, goals, targets.errors(online[:count], steps[:count, ACTION], goals)
-
-
-def _experience(agent: DQN, stepper: Stepper, count: int, seed: int) -> Iterator[_Row]:
-    """Act as training would now. Each network carries its own frames and memory."""
-    design, settings, shape = agent.design, agent.settings, agent.design.shape
-    networks = _networks(agent)
-    knobs = Hyperparameters(
-        *Hyperparameters.pack(settings, shape.inputs, agent.position.span or agent.plan.usual_span)
+    block = collector.block()
+    rows, places = block.rows, np.flatnonzero(block.rows.is_step)[:count].astype(np.int32)
+    target = online._replace(weights=training.target_weights)
+    batch, evidence, outputs, rewards = jax.device_get(
+        runtime.jit(learn)(online, target, block, places)
     )
-    look = policies.compiled_look(shape)
-    choose = jax.jit(functools.partial(exploration.choose, design, knobs))
-    key, first = derive(settings.seed, Stream.LEARNING), agent.steps // design.envs
-    holds, previous, over, tick = np.zeros((2, 1), np.float32), -1, False, first
-    seen = stepper.reset(seed)
-    while tick < first + count:
-        if previous < 0:
-            memories = [policies.no_memory(shape, 1)] * 2
-        inputs = shape.inputs.encode(read_many(agent.task.leaves, [seen]))
-        looks = [look(*both, inputs) for both in zip(networks, memories, strict=True)]
-        online, lagging = (np.asarray(q[0]) for q, _ in looks)
-        legal = stepper.actions.all if stepper.mask is None else stepper.mask
-        step = np.zeros(5, np.float32)
-        step[PREVIOUS] = previous
-        epsilon = float(exploration.epsilon(knobs, tick, np))
-        row = _Row(copy.deepcopy(seen), over, epsilon, step, legal, online, lagging)
-        if over:
-            seen, previous, over = stepper.reset(), -1, False
-        else:
-            actions, explored, holds = choose(
-                clocks.at(key, tick), holds, online[None], legal[None]
-            )
-            previous, tick = int(np.asarray(actions)[0]), tick + 1
-            seen, reward, terminated, truncated = stepper.step(previous)
-            step[ACTION], step[EXPLORED] = previous, np.asarray(explored)[0]
-            step[REWARD] = np.clip(reward, -1, 1) if design.clips_rewards else reward
-            step[TERMINATED], over = terminated, bool(terminated or truncated)
-            memories = [policies.remember(m, np.array([previous], np.int32)) for _, m in looks]
-        yield row
+    evidence = jax.tree.map(lambda array: array[-1, 0], evidence)
+    for i, row in enumerate(places.tolist()):
+        end = row + int(evidence.returns.length[i])
+        terminated, legal = not rows.discount[end - 1], evidence.next_legal[i]
+        selector = np.where(legal, evidence.next_selector[i], -np.inf)
+        target_values = np.where(legal, head.values(evidence.next_outputs[i]), -np.inf)
+        predicted = float(head.chosen(outputs[0, i], rows.action[row]).mean())
+        goal = float(batch.target[0, i].mean())
+        progress = min((learner.steps + i) / float(hyperparameters.schedule_length), 1)
+        start, floor = float(hyperparameters.epsilon_start), float(hyperparameters.epsilon_end)
+        yield {
+            "state": observations[row],
+            "values": np.where(rows.legal[row], head.values(outputs[0, i]), -np.inf),
+            "epsilon": exploration.epsilon(start, floor, progress),
+            "explored": bool(rows.explored[row]),
+            "action": rows.action[row].tolist(),
+            "predicted": predicted,
+            "rewards": rewards[row:end].tolist(),
+            "next_state": landings[end - 1],
+            "terminated": terminated,
+            "truncated": not terminated and not rows.is_step[end],
+            "next_values": None if terminated else selector,
+            "next_action": None if terminated else head.greedy(selector).tolist(),
+            "target": goal,
+            "error": goal - predicted,
+        } | ({"judged_values": None if terminated else target_values} if config.double else {})
 
 
-def _networks(agent: DQN) -> tuple[policies.Policy, policies.Policy]:
-    """The online and the target network. Before the first step they are one."""
-    if not agent.steps:
-        return agent.policy, agent.policy
-    agent.prepare()
-    training = agent.collector.state.training
-    return training.policy, training.policy._replace(weights=training.target)
+def notes(config: StaticConfig) -> list[str]:
+    spec = config.spec
+    early = "at an episode's end" + " or before an exploring action" * config.cut_returns
+    said = {
+        "No weight changes here. In training, each step goes into replay, and batches drawn from "
+        "there are moved toward targets made like these. Values are the online network's, with its "
+        "latest weights; the policy kept for acting may be an earlier one.": True,
+        "The online network picks the best next action, and the target network values it.": (
+            config.double
+        ),
+        "The next state's values are the target network's.": not config.double,
+        f"A target sums {config.n_step} rewards, or stops early {early}.": config.n_step > 1,
+        "It is then averaged with the shorter sums' targets, as a lambda return.": config.traces,
+        "Targets come from your own rule.": config.rules.target is not None,
+        "An action's value is the mean of its choices' values.": spec.head.factored,
+        f"The network sees the last {spec.frames} frames.": spec.frames > 1,
+        "Each network's memory starts from one that was stored when acting.": spec.memory_size > 0,
+        "Rewards are clipped to between -1 and 1.": config.clips_rewards,
+    }
+    return [sentence for sentence, applies in said.items() if applies]

@@ -114,11 +114,3 @@ def _start_backend() -> None:
         jax.devices()
     finally:
         jax.config.update(option, before)
-
-
-def configure() -> None:
-    _start_backend()
-
-
-def learning_program(function, design, *fixed):
-    return jax.jit(functools.partial(function, design, *fixed), donate_argnums=1)

@@ -8,60 +8,85 @@ from qlearn.agent.settings import Settings, setting
 
 @dataclass(frozen=True, kw_only=True)
 class DQNSettings(Settings):
-    learning_rate: float | None = setting(
+    learning_rate: float = setting(
         "Adam's step size. It falls to a twentieth over the run; under `textbook` it is constant.",
         "0.001; small images 0.0005; large images and textbook 0.00025",
         low=1e-12,
         high=1e6,
     )
-    epsilon_start: float | None = setting(
-        "The share of steps that explore, at first.", "1", low=0, high=1
+    epsilon: float | None = setting(
+        "A constant share of steps that explore, in place of the next two.",
+        "none, for a falling one",
+        low=0,
+        high=1,
     )
-    epsilon_end: float | None = setting(
+    epsilon_start: float = setting(
+        "The share of steps that explore, at first.",
+        "1; with `start_from`, `epsilon_end`",
+        low=0,
+        high=1,
+    )
+    epsilon_end: float = setting(
         "The share of steps that explore, in the end.",
         "0.1 (images 0.02), or `epsilon_start` if that is less",
         low=0,
         high=1,
     )
-    longest_hold: int | None = setting(
-        "An exploring action is held for a random number of steps, up to this.",
-        "64; textbook 1",
+    longest_hold: int = setting(
+        "An exploring action is repeated for a random number of steps, up to this.",
+        "64; textbook and games 1",
         low=1,
         high=10_000,
     )
-    double: bool | None = setting(
+    double: bool = setting(
         "The online network picks the next action, and the target network values it.",
         "true; textbook false",
     )
-    dueling: bool | None = setting(
-        "The network predicts a state's value and each action's advantage.", "true; textbook false"
+    dueling: bool = setting(
+        "The network predicts a state's value and each action's advantage.",
+        "true; textbook false",
+        structural=True,
     )
-    prioritized: bool | None = setting("Replay surprising steps more often.", "false")
-    n_step: int | None = setting(
+    quantiles: int = setting(
+        "Learn this many quantiles of the return's distribution. One is the mean alone.",
+        "1",
+        low=1,
+        high=256,
+        structural=True,
+    )
+    prioritized: bool = setting("Replay surprising steps more often.", "false")
+    n_step: int = setting(
         "How many rewards a target sums before it turns to the network.",
         "5; textbook 1",
         low=1,
         high=100,
     )
-    cut_returns: bool | None = setting(
+    trace_decay: float = setting(
+        "Lambda. A target is a mean of the 1-step to n-step ones, with weights that fall by this.",
+        "1, for the n-step target alone",
+        low=0,
+        high=1,
+    )
+    cut_returns: bool = setting(
         "That sum stops before an exploring action, which would bias it.", "true; textbook false"
     )
-    hidden: tuple[int, ...] | None = setting(
+    hidden: tuple[int, ...] = setting(
         "The width of each hidden layer.",
         "64,64; small images 128; large images 256",
         low=1,
         high=65_536,
+        structural=True,
     )
-    batch_size: int | None = setting(
+    batch_size: int = setting(
         "Steps in each update; for DRQN, sequences.",
         "128; images and textbook 32; DRQN 16",
         low=1,
         high=1_000_000,
     )
-    replay_size: int | None = setting(
+    replay_size: int = setting(
         "How many steps replay holds.", "250,000, or what fits in 2 GB", low=2, high=2**31 - 1
     )
-    envs: int | None = setting(
+    envs: int = setting(
         "How many environments are stepped side by side.",
         "16 if compiled, 8 if in Python; 1 for an environment object and textbook",
         low=1,
@@ -82,34 +107,47 @@ class DQNSettings(Settings):
         low=1,
         high=2**30,
     )
-    target_rate: float | None = setting(
+    target_rate: float = setting(
         "With no `target_period`, how far the target moves toward the online network per update.",
         "0.02",
         low=1e-12,
         high=1,
     )
-    frames: int | None = setting(
+    frames: int = setting(
         "How many of an image's latest frames the network sees.",
         "4 for one channel, 2 for three, else 1; DRQN 1",
         low=1,
         high=64,
+        structural=True,
     )
     channels: Literal["first", "last"] | None = setting(
-        "Which axis of an image holds its channels.", "the shorter of the two"
+        "Which axis of an image holds its channels.", "the shorter of the two", structural=True
     )
-    parallel: Literal["none", "threads", "processes"] = setting(
+    read_as: Literal["numbers", "grid", "image"] | None = setting(
+        "How an array with two sides of 5 or more is read.",
+        "by its shape, type and bounds",
+        before="image",
+        structural=True,
+    )
+    caution: float = setting(
+        "The weight of conservative Q-learning's penalty on the values of actions not taken.",
+        "0; on a log, chosen from held-out episodes",
+        low=0,
+        high=1e6,
+    )
+    parallel: Literal["auto", "none", "threads", "processes"] = setting(
         "Step slow Python environments at the same time. Results stay the same.",
-        "`none`",
-        default="none",
+        "`auto`: in other processes if the task is named and slow",
+        default="auto",
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class DRQNSettings(DQNSettings):
-    memory_size: int | None = setting("The width of the GRU.", "64", low=1, high=8192)
-    sequence_length: int | None = setting(
+    memory_size: int = setting("The width of the GRU.", "64", low=1, high=8192, structural=True)
+    sequence_length: int = setting(
         "Steps learned from in each replayed sequence.", "32", low=1, high=10_000
     )
-    burn_in: int | None = setting(
+    burn_in: int = setting(
         "Steps replayed before those, only to refresh the stored memory.", "4", low=0, high=10_000
     )

@@ -1,84 +1,77 @@
 """The learner's state as named arrays, and back."""
 
-import functools
-from typing import Any
+from collections.abc import Iterator
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from qlearn.agent.arrays import Arrays, fitted
-from qlearn.deep.config import StaticConfig
-from qlearn.deep.learning.learner import State
+from qlearn.agent.arrays import Arrays, fitted, prefixed, within
+from qlearn.deep import runtime
+from qlearn.deep.learning.replay import Replay
+from qlearn.deep.learning.rounds import State
+from qlearn.deep.network import saving
 
-_REPLAY = "state/replay/rows/"
-_BLOCK_BYTES = 2**24  # replay is stored in blocks, so that reading it never holds it twice
+ROWS = "replay"
+PIECE_BYTES = 2**24  # replay is stored in pieces, so that reading it never holds it twice
 
 
-def to_arrays(tree: dict[str, Any], rows: int) -> dict[str, np.ndarray]:
-    """Only replay's first `rows` rows are kept. On the CPU nothing is copied, so the result must
-    be dropped before learning goes on."""
-    arrays = {}
-    for name, leaf in _named(tree):
-        array = np.asarray(leaf)
-        if name.startswith(_REPLAY):
-            step = max(1, _BLOCK_BYTES // max(array[0].nbytes, 1))
-            for start in range(0, max(rows, 1), step):
-                arrays[_block(name, start)] = array[start : min(start + step, rows)]
-        else:
-            arrays[name] = array
+def to_arrays(state: State) -> dict[str, np.ndarray]:
+    """Only replay's filled rows are kept. On the CPU nothing is copied, so the result must be
+    dropped before learning goes on."""
+    arrays = saving.named(_without_rows(state))
+    for name, array in prefixed(ROWS, saving.named(_rows(state.replay))).items():
+        for piece in pieces(array[0].nbytes, int(state.replay.filled)):
+            arrays[f"{name}/{piece.start}"] = array[piece]
     return arrays
 
 
-def from_arrays(like: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
-    leaves = [
-        _ring(name, leaf, arrays) if name.startswith(_REPLAY) else fitted(arrays[name], leaf, name)
-        for name, leaf in _named(like)
-    ]
-    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+def from_arrays(blank: State, arrays: Arrays) -> State:
+    """This uses up `blank`, whose replay is filled in place."""
+    state = jax.device_put(saving.restored(_without_rows(blank), arrays))
+    capacity, filled = len(blank.replay.following), int(state.replay.filled)
+    if not 0 <= int(state.replay.cursor) <= filled <= capacity:
+        raise ValueError("its replay is not of the run's size")
+
+    def fill(path: jax.tree_util.KeyPath, ring: jax.Array) -> jax.Array:
+        name = f"{ROWS}/{jax.tree_util.keystr(path, simple=True, separator='/')}"
+        saved, small = within(arrays, name), ring.nbytes <= PIECE_BYTES
+        host = np.zeros(ring.shape, ring.dtype) if small else None  # quicker than compiling
+        for piece in pieces(ring.nbytes // capacity, filled):
+            like = jax.ShapeDtypeStruct((piece.stop - piece.start, *ring.shape[1:]), ring.dtype)
+            rows = fitted(saved[str(piece.start)], like, name)
+            if host is None:
+                ring = _put(ring, rows, np.int32(piece.start)).block_until_ready()
+            else:
+                host[piece] = rows
+        return ring if host is None else jax.device_put(host)
+
+    replay = state.replay._replace(**jax.tree.map_with_path(fill, _rows(blank.replay)))
+    return state._replace(replay=replay)
 
 
-def size(tree: dict[str, Any], rows: int) -> int:
-    return sum(
-        leaf.nbytes * rows // len(leaf) if name.startswith(_REPLAY) else leaf.nbytes
-        for name, leaf in _named(tree)
+def size(state: State) -> int:
+    rest, rows = (
+        sum(leaf.nbytes for leaf in jax.tree.leaves(tree))
+        for tree in (_without_rows(state), _rows(state.replay))
     )
+    return rest + rows * int(state.replay.filled) // len(state.replay.following)
 
 
-def filled_rows(design: StaticConfig, state: State) -> int:
-    return int(np.array(state.replay.filled).max()) * design.envs
+def pieces(row_bytes: int, rows: int) -> Iterator[slice]:
+    step = max(1, PIECE_BYTES // max(row_bytes, 1))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def _block(name: str, start: int) -> str:
-    return f"{name}+{start}" if start else name
+def _rows(replay: Replay) -> dict[str, object]:
+    return {"rows": replay.rows, "following": replay.following, "preceding": replay.preceding}
 
 
-def _ring(name: str, like: np.ndarray, arrays: Arrays) -> Any:
-    """One of replay's arrays at its full size, filled from its blocks."""
-    small = like.nbytes <= _BLOCK_BYTES  # then a copy is quicker than compiling
-    ring: Any = (np if small else jnp).zeros(like.shape, like.dtype)
-    start = 0
-    while not start or _block(name, start) in arrays:
-        block = arrays[_block(name, start)]
-        end = start + len(block)
-        fitted(block, like[start:end], name)
-        if not len(block):
-            break
-        if small:
-            ring[start:end] = block
-        else:
-            ring = _put(ring, block, np.int32(start)).block_until_ready()
-        start = end
-    return ring
+def _without_rows(state: State) -> State:
+    return state._replace(replay=state.replay._replace(**dict.fromkeys(_rows(state.replay))))
 
 
-@functools.partial(jax.jit, donate_argnums=0)
-def _put(ring: jax.Array, block: jax.Array, start: jax.Array) -> jax.Array:
-    return jax.lax.dynamic_update_slice_in_dim(ring, block, start, axis=0)
+def _write(ring: jax.Array, rows: jax.Array, start: jax.Array) -> jax.Array:
+    return jax.lax.dynamic_update_slice_in_dim(ring, rows, start, axis=0)
 
 
-def _named(tree: dict[str, Any]) -> list[tuple[str, Any]]:
-    return [
-        (jax.tree_util.keystr(path, simple=True, separator="/"), leaf)
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    ]
+_put = runtime.jit(_write, donate=(0,))

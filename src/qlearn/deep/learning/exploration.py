@@ -1,47 +1,88 @@
-"""Epsilon-greedy, with each random action held for a random time (Dabney et al., 2021)."""
+"""Choosing actions while learning.
 
-from typing import Any
+The built-in rule is epsilon-greedy, with each random action repeated for a random number of steps
+(Dabney et al., 2021).
+"""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from qlearn.deep import rng as clocks
+from qlearn.deep import rng, rules
 from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning.batches import legal_values
+from qlearn.deep.rules import Decision
 
 POWER = 12
 
 
-def epsilon(knobs: Hyperparameters, ticks: Any, xp: Any = jnp) -> Any:
-    """It falls steeply at first, and reaches its floor at the end of the span."""
-    left = 1 - xp.minimum(ticks / knobs.span, 1)
-    return knobs.epsilon_end + (knobs.epsilon_start - knobs.epsilon_end) * left**POWER
+class Repeats(NamedTuple):
+    """Each environment's action repeat."""
+
+    left: jax.Array  # steps
+    draws: jax.Array  # the random number that picked the action, for each of its dimensions
+
+
+class Choice(NamedTuple):
+    actions: jax.Array
+    explored: jax.Array  # whether each is other than a greedy one
+    repeats: Repeats
+
+
+def no_repeats(config: StaticConfig) -> Repeats:
+    dimensions = len(config.spec.head.dimensions)
+    return Repeats(np.zeros(config.envs, "f4"), np.zeros((config.envs, dimensions), "f4"))
+
+
+def epsilon(start: float, end: float, progress: float) -> float:
+    """It falls steeply at first, and reaches its floor as the schedules end."""
+    return end + (start - end) * (1 - progress) ** POWER
+
+
+def progress(hyperparameters: Hyperparameters, counter: jax.Array) -> jax.Array:
+    return jnp.minimum(rng.steps(counter) / hyperparameters.schedule_length, 1)
 
 
 def choose(
-    design: StaticConfig,
-    knobs: Hyperparameters,
-    clock: jax.Array,
-    holds: jax.Array,
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    counter: jax.Array,
+    repeats: Repeats,
     q: jax.Array,
     legal: jax.Array,
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The actions, whether each is other than a best one, and the new `holds`: a row of the steps
-    that each hold has left, and a row of the random numbers that picked their actions."""
-    begin, length, which = clocks.uniform(clock, clocks.Draw.EXPLORE, (3, len(q)))
-    # Holds last n steps or more with chance 1/n, and begin just often enough to fill epsilon.
-    share = epsilon(knobs, clocks.ticks(clock))
-    mean_length = sum(1 / n for n in range(1, design.longest_hold + 1))
-    begins = begin * (share + mean_length * (1 - share)) < share
-    fresh = jnp.where(begins, jnp.minimum(jnp.floor(1 / length), design.longest_hold), 0)
-    left, which = jnp.where(holds[0] > 0, holds, jnp.stack([fresh, which]))
-    allowed = jnp.where(legal, q, -jnp.inf)
-    best = legal & (allowed >= allowed.max(axis=1, keepdims=True))
-    actions = pick(jnp.where(left[:, None] > 0, legal, best), which)
-    explored = ~(best & (actions[:, None] == jnp.arange(q.shape[1]))).any(axis=1)
-    return actions, explored, jnp.stack([jnp.maximum(left - 1, 0), which])
+) -> Choice:
+    """A rule's probabilities that are NaN, negative or all zero give the action -1."""
+    head, done = config.spec.head, progress(hyperparameters, counter)
+    values, legal = legal_values(head, q, legal), head.by_dimension(legal, False)
+    best = legal & ~(values < values.max(axis=-1, keepdims=True))
+    share = epsilon(hyperparameters.epsilon_start, hyperparameters.epsilon_end, done)
+    uniform = rng.uniform(counter, rng.Draw.EXPLORE, (len(q), 2 + len(head.dimensions)))
+    begin, length, draws = uniform[:, 0], uniform[:, 1], uniform[:, 2:]
+    if config.rules.exploration:
+        flat = [array.reshape(draws.size, -1) for array in (values, legal)]
+        decisions = Decision(*flat, jnp.full(draws.size, share), jnp.full(draws.size, done))
+        weights = rules.apply("exploration", config.rules.exploration, decisions, per_action=True)
+        weights = jnp.where(legal, weights.reshape(legal.shape), 0)
+        total = weights.sum(axis=-1)
+        valid = (weights.min(axis=-1) >= 0) & (total > 0) & (total < jnp.inf)
+        actions = jnp.where(valid, pick(weights, draws), -1)
+    else:
+        # Repeats last n steps or more with probability 1/n, and begin often enough to fill epsilon.
+        mean_length = sum(1 / n for n in range(1, config.longest_hold + 1))
+        begins = begin * (share + mean_length * (1 - share)) < share
+        fresh = jnp.where(begins, jnp.minimum(jnp.floor(1 / length), config.longest_hold), 0)
+        left = jnp.where(repeats.left > 0, repeats.left, fresh)
+        draws = jnp.where(repeats.left[:, None] > 0, repeats.draws, draws)
+        actions = pick(jnp.where(left[:, None, None] > 0, legal, best), draws)
+        repeats = Repeats(jnp.maximum(left - 1, 0), draws)
+    greedy = (best & (actions[..., None] == np.arange(best.shape[-1]))).any(axis=-1).all(axis=-1)
+    return Choice(actions.reshape(len(q), *head.action_shape), ~greedy, repeats)
 
 
-def pick(candidates: jax.Array, uniform: jax.Array) -> jax.Array:
-    """One true place in each row, all equally likely."""
-    passed = jnp.cumsum(candidates, axis=1, dtype=jnp.float32)
-    return (passed[:, :-1] <= uniform[:, None] * passed[:, -1:]).sum(axis=1) * (passed[:, -1] > 0)
+def pick(weights: jax.Array, uniform: jax.Array) -> jax.Array:
+    """A place along the last axis, in proportion to its weight."""
+    passed = jnp.cumsum(weights, axis=-1, dtype=jnp.float32)
+    reached = (passed - weights <= uniform[..., None] * passed[..., -1:]) & (weights > 0)
+    return jnp.where(reached, np.arange(weights.shape[-1], dtype=np.int32), 0).max(axis=-1)

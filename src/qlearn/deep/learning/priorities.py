@@ -5,7 +5,7 @@ recomputed from its children and never adjusted, so rounding can't accumulate.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,13 +15,13 @@ from qlearn.deep.learning.replay import take
 
 EXPONENT = 0.6
 FIRST_CORRECTION = 0.4  # the exponent of the importance weights, which rises to 1
-FLOOR = 0.01  # added to each error, in units of the values' spread
+FLOOR = 0.01  # added to each error, in units of the values' standard deviation
 _WIDEST = 64
 
 
 class Tree(NamedTuple):
-    levels: tuple[Any, ...]  # leaves first; each is (nodes above, children of each)
-    largest: Any  # priority so far, which a new row gets
+    levels: tuple[jax.Array, ...]  # leaves first; each is (nodes above, children of each)
+    largest: jax.Array  # priority so far, which a new row gets
 
 
 def empty(capacity: int) -> Tree:
@@ -63,10 +63,11 @@ def sample(tree: Tree, uniform: jax.Array) -> tuple[jax.Array, jax.Array]:
     return index, take(tree.levels[0].reshape(-1), index)
 
 
-def importance(priorities: jax.Array, correction: Any) -> jax.Array:
-    """Weights that undo the sampling's bias, scaled so that the batch's largest is 1."""
+def importance(priorities: jax.Array, progress: jax.Array) -> jax.Array:
+    """Weights that undo the sampling's bias, scaled so that each batch's largest is 1."""
     priorities = jnp.maximum(priorities, 1e-30)
-    return (priorities.min() / priorities) ** correction
+    correction = FIRST_CORRECTION + (1 - FIRST_CORRECTION) * progress
+    return (priorities.min(axis=-1, keepdims=True) / priorities) ** correction
 
 
 def from_errors(errors: jax.Array, counted: jax.Array) -> jax.Array:

@@ -1,12 +1,12 @@
-"""Replay: a ring of consecutive steps for each environment, read as windows.
+"""Replay: one ring of rows, each linked to the rows before and after it in its environment.
 
-A row is one observation and what was then done and earned; the next row holds the next
-observation, so each is stored once. An episode that is cut off gets one more row, for its last
-observation. A row is a transition only if it ended its episode or the next row carries it on.
-N-step targets, frame stacks and recurrent sequences are all windows of rows.
+A row is one observation and what was then done; the row that follows holds the next observation,
+so each is stored once. A truncated episode gets one more row, for its last observation. N-step
+targets, frame stacks and recurrent sequences are all windows of linked rows.
 """
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,112 +14,159 @@ import numpy as np
 
 from qlearn.deep.config import StaticConfig
 from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.spec import NetworkSpec
 
-# The columns of `Rows.step`. PREVIOUS is the action before, or -1 at an episode's start.
-ACTION, REWARD, TERMINATED, EXPLORED, PREVIOUS = range(5)
+Tree = TypeVar("Tree")
+UNUSED = -1  # in place of a stream, or of a row's number
 
 
 class Rows(NamedTuple):
-    seen: Observation
-    legal: Any
-    step: Any
-    core: Any  # the recurrent memory before this observation, or None
+    observation: Observation
+    legal: jax.Array
+    action: jax.Array
+    reward: jax.Array
+    discount: jax.Array  # as in `Transition`
+    explored: jax.Array  # the action was not a greedy one
+    first: jax.Array  # of its episode
+    is_step: jax.Array  # false for a truncated episode's last observation
+    core: jax.Array | None  # the recurrent memory before this observation
+
+
+class Block(NamedTuple):
+    """Rows to insert, oldest first. A stream is one environment's run of episodes."""
+
+    rows: Rows
+    stream: jax.Array  # UNUSED for a row that is only padding
+    previous: jax.Array  # the stream's row before this one; UNUSED if that is already in replay
 
 
 class Replay(NamedTuple):
-    rows: Rows  # position by position, and within that environment by environment
-    cursor: Any  # each ring's next position
-    filled: Any
+    rows: Rows
+    following: jax.Array  # a row with no such neighbour has its own place here
+    preceding: jax.Array
+    cursor: jax.Array
+    filled: jax.Array
+    newest: jax.Array  # how far behind the cursor each stream's newest row is
 
 
 class Window(NamedTuple):
-    """Rows around some positions. The first axis is the offset, and the second the batch."""
+    """Linked rows: (time, batch). Past the end of its links, a window repeats its last row."""
 
     places: jax.Array
     exists: jax.Array
 
 
-def empty_rows(design: StaticConfig, *batch: int, xp: Any = np) -> Rows:
-    shape = design.shape
+def empty_rows(spec: NetworkSpec, *batch: int, xp: ModuleType = np) -> Rows:
     return Rows(
-        seen=shape.inputs.zeros(*batch, xp=xp),
-        legal=xp.zeros((*batch, shape.actions), bool),
-        step=xp.zeros((*batch, 5), np.float32),
-        core=xp.zeros((*batch, shape.memory_size), np.float32) if shape.memory_size else None,
+        observation=spec.inputs.zeros(*batch, xp=xp),
+        legal=xp.zeros((*batch, spec.head.width), bool),
+        action=xp.zeros((*batch, *spec.head.action_shape), np.int32),
+        reward=xp.zeros(batch, np.float32),
+        discount=xp.zeros(batch, np.float32),
+        explored=xp.zeros(batch, bool),
+        first=xp.zeros(batch, bool),
+        is_step=xp.zeros(batch, bool),
+        core=xp.zeros((*batch, spec.memory_size), np.float32) if spec.memory_size else None,
     )
 
 
-def empty(design: StaticConfig) -> Replay:
-    rows = empty_rows(design, design.length * design.envs, xp=jnp)
-    return Replay(rows, jnp.zeros(design.envs, jnp.int32), jnp.zeros(design.envs, jnp.int32))
+def empty(config: StaticConfig) -> Replay:
+    """Compiled environments and those in Python may take turns, so each has a stream of its own."""
+    links, zero = jnp.zeros(config.capacity, jnp.int32), jnp.zeros((), jnp.int32)
+    newest = jnp.full(2 * config.envs, config.capacity, jnp.int32)
+    return Replay(empty_rows(config.spec, config.capacity, xp=jnp), links, links, zero, zero, newest)
 
 
-def add(
-    design: StaticConfig, replay: Replay, rows: Rows, cut: jax.Array
-) -> tuple[Replay, jax.Array]:
-    """Write `rows`, which are (2, envs): each environment's step, and the last observation of
-    those that were `cut` off. Returns where they went; past the end for those not written."""
-    length, envs = design.length, design.envs
-    places = _wrap(replay.cursor + np.arange(2)[:, None], length) * envs + np.arange(envs)
-    places = jnp.where(cut | np.array([[True], [False]]), places, length * envs).reshape(-1)
-
-    def write(old: jax.Array, new: jax.Array) -> jax.Array:
-        new = new.reshape(2 * envs, *old.shape[1:])
-        return old.at[places].set(new, mode="drop", wrap_negative_indices=False)
-
-    cursor = _wrap(replay.cursor + 1 + cut, length)
-    filled = jnp.minimum(replay.filled + 1 + cut, length)
-    return Replay(jax.tree.map(write, replay.rows, rows), cursor, filled), places
-
-
-def sample_uniform(design: StaticConfig, replay: Replay, uniform: jax.Array) -> jax.Array:
-    """Rows that have a successor. `uniform` is (2, batch)."""
-    env = (uniform[0] * design.envs).astype(jnp.int32)
-    back = 2 + (uniform[1] * (take(replay.filled, env) - 1)).astype(jnp.int32)
-    return _wrap(take(replay.cursor, env) - back, design.length) * design.envs + env
-
-
-def window(design: StaticConfig, replay: Replay, index: jax.Array, offsets: Any) -> Window:
-    position, env = jax.lax.div(index, design.envs), jax.lax.rem(index, design.envs)
-    ahead = _wrap(take(replay.cursor, env) - 1 - position, design.length)
-    behind = take(replay.filled, env) - 1 - ahead
-    offsets = offsets.reshape(len(offsets), *[1] * index.ndim)
-    places = _wrap(position + offsets, design.length) * design.envs + env
-    return Window(places, (offsets <= ahead) & (offsets >= -behind))
+def insert(replay: Replay, block: Block) -> tuple[Replay, jax.Array]:
+    """Also returns where each row went: past the end for padding."""
+    capacity, used = len(replay.following), block.stream != UNUSED
+    offsets = jnp.cumsum(used, dtype=jnp.int32) - 1  # from the cursor
+    count = offsets[-1] + 1
+    before = jnp.where(
+        block.previous == UNUSED,
+        -take(replay.newest, jnp.maximum(block.stream, 0)),
+        take(offsets, jnp.maximum(block.previous, 0)),
+    )
+    before = jnp.where(before >= count - capacity, before, offsets)  # unless it is overwritten
+    places, preceding = (
+        jnp.where(used, _ring_place(replay.cursor, each, capacity), capacity)
+        for each in (offsets, before)
+    )
+    # A row with nothing before it must not be linked to itself over its link to the next.
+    linked = jnp.where(before == offsets, capacity, preceding)
+    streams = jnp.where(used, block.stream, len(replay.newest))
+    newest = jnp.minimum(replay.newest, capacity - count) + count
+    return Replay(
+        rows=jax.tree.map(lambda old, new: put(old, places, new), replay.rows, block.rows),
+        following=put(put(replay.following, places, places), linked, places),
+        preceding=put(replay.preceding, places, preceding),
+        cursor=_ring_place(replay.cursor, count, capacity),
+        filled=jnp.minimum(replay.filled, capacity - count) + count,
+        newest=newest.at[streams].min(count - offsets, mode="drop"),
+    ), places
 
 
-def has_its_past(design: StaticConfig, replay: Replay, index: jax.Array) -> Any:
-    """Whether the rows that a sample looks back on have not been overwritten."""
-    if not design.lookback:
-        return True
-    never_wrapped = take(replay.filled, jax.lax.rem(index, design.envs)) < design.length
-    return never_wrapped | window(design, replay, index, np.array([-design.lookback])).exists[0]
+def sample_uniform(replay: Replay, uniform: jax.Array) -> jax.Array:
+    """`uniform` is (2, batch): one float32 alone can't tell apart the rows of a large replay."""
+    stride = replay.filled * 2.0**-23
+    spot = (uniform[0] * replay.filled - stride / 2).astype(jnp.int32)
+    return jnp.minimum(spot + (uniform[1] * stride).astype(jnp.int32), replay.filled - 1)
 
 
-def observe(design: StaticConfig, replay: Replay, index: jax.Array) -> Observation:
-    """The observations of a flat batch of rows, with frames stacked as in acting: oldest first,
-    and zeros from before the episode began."""
-    seen, count = replay.rows.seen, design.shape.frames
-    if count == 1:
-        return jax.tree.map(lambda array: take(array, index), seen)
-    past = window(design, replay, index, np.arange(1 - count, 1))
-    first = take(replay.rows.step, past.places)[..., PREVIOUS] < 0
-    keep = [~first[age + 1 :].any(axis=0)[:, None, None, None] for age in range(count)]
+def window(replay: Replay, places: jax.Array, behind: int, ahead: int) -> Window:
+    def forward(place: jax.Array, _: None) -> tuple[jax.Array, Window]:
+        later = take(replay.following, place)
+        return later, Window(later, later != place)
+
+    def back(place: jax.Array, _: None) -> tuple[jax.Array, Window]:
+        earlier = take(replay.preceding, place)
+        # A row that has since been overwritten no longer leads here.
+        earlier = jnp.where(take(replay.following, earlier) == place, earlier, place)
+        return earlier, Window(earlier, earlier != place)
+
+    parts = [Window(places[None], jnp.ones((1, len(places)), bool))]
+    parts.append(jax.lax.scan(forward, places, length=ahead)[1])
+    if behind:
+        parts.insert(0, jax.lax.scan(back, places, length=behind, reverse=True)[1])
+    return jax.tree.map(lambda *arrays: jnp.concat(arrays), *parts)
+
+
+def observe(replay: Replay, frames: list[jax.Array]) -> Observation:
+    """The observations at the last of these places, with the images of all stacked as in acting:
+    oldest first, and zeros from before the episode began."""
+    stored = replay.rows.observation
+    if len(frames) == 1:
+        return take(stored, frames[0])
+    first = take(replay.rows.first, jnp.stack(frames))
+    kept = [~first[i + 1 :].any(axis=0)[..., None, None, None] for i in range(len(frames))]
 
     def stack(image: jax.Array) -> jax.Array:
-        frames = [take(image, places) for places in past.places]
         blank = jnp.zeros((), image.dtype)
-        return jnp.concat(
-            [jnp.where(*both, blank) for both in zip(keep, frames, strict=True)], axis=-1
-        )
+        both = zip(kept, frames, strict=True)
+        return jnp.concat([jnp.where(keep, take(image, at), blank) for keep, at in both], axis=-1)
 
-    return Observation(take(seen.vector, index), tuple(map(stack, seen.images)))
-
-
-def take(array: jax.Array, index: jax.Array) -> jax.Array:
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return Observation(take(stored.vector, frames[-1]), tuple(map(stack, stored.images)))
 
 
-def _wrap(position: Any, length: int) -> jax.Array:
-    """Modulo, for positions less than one lap out."""
-    return position - length * (position >= length) + length * (position < 0)
+def take(tree: Tree, places: jax.Array) -> Tree:
+    """Rows of each array. Unlike indexing, this spends no time on bounds, nor in tracing."""
+
+    def rows(array: jax.Array) -> jax.Array:
+        others = tuple(range(places.ndim, places.ndim + array.ndim - 1))
+        numbers = jax.lax.GatherDimensionNumbers(others, (0,), (0,))
+        return jax.lax.gather(array, index, numbers, (1, *array.shape[1:]), mode="promise_in_bounds")
+
+    index = jax.lax.expand_dims(places, [-1])
+    return jax.tree.map(rows, tree)
+
+
+def put(array: jax.Array, places: jax.Array, values: jax.Array) -> jax.Array:
+    """Set rows. A place past the end is ignored."""
+    numbers = jax.lax.ScatterDimensionNumbers(tuple(range(1, array.ndim)), (0,), (0,))
+    return jax.lax.scatter(array, jax.lax.expand_dims(places, [-1]), values, numbers, mode="drop")
+
+
+def _ring_place(cursor: jax.Array, offset: jax.Array, capacity: int) -> jax.Array:
+    """For offsets of less than a lap either way."""
+    place = jnp.where(offset < 0, offset + cursor, offset + (cursor - capacity))
+    return jnp.where(place < 0, place + capacity, place)

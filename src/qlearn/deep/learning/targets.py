@@ -1,56 +1,59 @@
 """The target that a value is moved toward."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from qlearn.deep.learning.replay import EXPLORED, PREVIOUS, REWARD, TERMINATED
+from qlearn.deep.learning.replay import Rows
+from qlearn.deep.rules import Step
 
 
 class Returns(NamedTuple):
-    rewards: jax.Array  # their discounted sum
-    discount: jax.Array  # of the value that follows; 0 after a termination
+    reward: jax.Array  # the discounted sum
+    discount: jax.Array  # of the value that follows
     length: jax.Array  # in steps; 0 where the row is no transition
 
 
+def q_learning(step: Step) -> jax.Array:
+    """The reward, plus the discounted value of the next action that the selector ranks first."""
+    best = step.next_selector.argmax()
+    next_value = jnp.where(jnp.arange(len(step.next_values)) == best, step.next_values, 0).sum()
+    return step.reward + step.discount * next_value
+
+
 def n_step_returns(
-    steps: jax.Array, exists: jax.Array, gamma: Any, n_step: int, cut_returns: bool
+    rows: Rows, exists: jax.Array, gamma: jax.Array, n_step: int, cut_returns: bool
 ) -> Returns:
-    """For each row of a window but its last `n_step`. A sum stops early where its episode ends or
-    is cut off, where replay ends, and with `cut_returns` before an exploring action."""
-    count = len(steps) - n_step
-    ended = steps[:-1, ..., TERMINATED] > 0
-    is_transition = exists[:-1] & exists[1:] & (ended | (steps[1:, ..., PREVIOUS] >= 0))
-    going = jnp.ones(ended[:count].shape, bool)
-    rewards, discount = jnp.zeros(going.shape), jnp.ones(going.shape)
-    length = jnp.zeros(going.shape, jnp.int32)
-    for k in range(n_step):
-        now = slice(k, k + count)
-        going &= is_transition[now]
-        if k and cut_returns:
-            going &= steps[now, ..., EXPLORED] == 0
-        rewards += jnp.where(going, discount * steps[now, ..., REWARD], 0)
-        discount *= jnp.where(going, jnp.where(ended[now], 0, gamma), 1)
-        length += going
-        going &= ~ended[now]
-    return Returns(rewards, discount, length)
+    """For each n from 1 to `n_step`, the returns from each row of a window but its last `n_step`.
+
+    A sum stops early where its episode ends, where replay ends, and with `cut_returns` before an
+    exploring action.
+    """
+    count = len(exists) - n_step
+    terminated = rows.discount[:-1] == 0
+    is_transition = exists[:-1] & rows.is_step[:-1] & (terminated | exists[1:] & ~rows.first[1:])
+    continues = is_transition & ~rows.first[:-1] & ~(cut_returns & rows.explored[:-1])
+
+    def extend(carry: tuple[Returns, jax.Array], n: jax.Array) -> tuple[tuple, Returns]:
+        def nth(array: jax.Array, skip: int = 0) -> jax.Array:
+            return jax.lax.dynamic_slice_in_dim(array, n + skip, count)
+
+        so_far, going = carry
+        returns = Returns(
+            so_far.reward + jnp.where(going, so_far.discount * nth(rows.reward), 0),
+            so_far.discount * jnp.where(going, gamma * nth(rows.discount), 1),
+            so_far.length + going,
+        )
+        return (returns, going & nth(continues, 1) & ~nth(terminated)), returns
+
+    zeros = jnp.zeros_like(rows.reward[:count])
+    start = Returns(zeros, zeros + 1, zeros.astype(jnp.int32)), is_transition[:count]
+    return jax.lax.scan(extend, start, jnp.arange(n_step))[1]
 
 
-def target(
-    rewards: Any, discount: Any, judged: jax.Array, picked_by: jax.Array, legal: jax.Array
-) -> jax.Array:
-    """The rewards, plus the discounted `judged` value of the legal action that `picked_by` ranks
-    first. Plain Q-learning passes one array as both; Double picks by the online network."""
-    ranks = jnp.where(legal, picked_by, -jnp.inf)
-    future = ranks.max(axis=-1) if picked_by is judged else chosen(judged, ranks.argmax(axis=-1))
-    return rewards + discount * jnp.where(legal.any(axis=-1), future, 0)
-
-
-def chosen(q: jax.Array, actions: jax.Array) -> jax.Array:
-    """Each row's value for its action. No gradient reaches the other actions' outputs."""
-    return jnp.where(actions[..., None] == jnp.arange(q.shape[-1]), q, 0).sum(axis=-1)
-
-
-def errors(q: jax.Array, actions: jax.Array, targets: jax.Array) -> jax.Array:
-    return jax.lax.stop_gradient(targets) - chosen(q, actions)
+def lambda_return(n_step_targets: jax.Array, decay: jax.Array) -> jax.Array:
+    """The mean over the first axis, with weights that fall by `decay`. The last has all the rest."""
+    weights = decay ** jnp.arange(len(n_step_targets))
+    weights = weights.at[:-1].multiply(1 - decay)
+    return jnp.tensordot(weights, n_step_targets, 1, precision="highest")

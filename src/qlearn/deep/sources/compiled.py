@@ -1,140 +1,348 @@
-"""Collecting from a pure-JAX task, inside the compiled loop."""
+"""Experience from a pure-JAX task, collected and learned from inside one compiled loop."""
 
+import enum
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep import rng as clocks
-from qlearn.deep import runtime
+from qlearn.agent import episodes
+from qlearn.agent.arrays import Arrays
+from qlearn.agent.episodes import EpisodeLog
+from qlearn.agent.position import Position
+from qlearn.deep import rng, runtime
+from qlearn.deep.collector import BAD_PROBABILITIES
 from qlearn.deep.config import Hyperparameters, StaticConfig
-from qlearn.deep.learning import acting, learner
-from qlearn.deep.learning.learner import State
-from qlearn.deep.learning.replay import Rows
-from qlearn.deep.network.policy import Policy
-from qlearn.deep.sources.batched_task import BatchedTask
+from qlearn.deep.learner import NetworkLearner
+from qlearn.deep.learning import exploration, rounds
+from qlearn.deep.learning import replay as replays
+from qlearn.deep.learning.exploration import Repeats
+from qlearn.deep.learning.replay import UNUSED, Block, Rows
+from qlearn.deep.learning.rounds import State
+from qlearn.deep.network import memory as memories
+from qlearn.deep.network import saving
+from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.memory import Memory
+from qlearn.deep.network.network import Params
+from qlearn.deep.sources.batched_task import BatchedTask, States
 from qlearn.errors import DivergedError
 
+_CHUNK_STEPS = 2**14  # at most, about: the report has room for that many
+_LARGEST_REWARD = 1e30
+
+
+class Fault(enum.IntEnum):
+    NONE = 0
+    PROBABILITIES = 1
+    MASK = 2
+    NUMBERS = 3
+
+
 _FAULTS = {
-    1: "gave NaN or infinity, or an observation outside its space",
-    2: "gave a mask that allows no action",
+    Fault.PROBABILITIES: BAD_PROBABILITIES,
+    Fault.MASK: "the task gave a mask that allows no action, or has other numbers than 0 and 1.",
+    Fault.NUMBERS: "the task gave NaN or infinity, or an observation outside its space.",
 }
 
 
-class Episodes(NamedTuple):
-    states: Any
-    ages: Any
-    previous: Any  # action, or -1
-    actor: acting.Actor
-    fault: Any  # its kind, and the tick and environment of the first one
+class Outcome(NamedTuple):
+    """What came of a step, beside its row."""
+
+    next_observation: Observation  # before any reset
+    next_legal: jax.Array
+    truncated: jax.Array
+    total: jax.Array  # the episode's return so far
+    length: jax.Array  # of the episode if it has ended, and otherwise 0
 
 
-def begin(
-    design: StaticConfig, task: BatchedTask, policy: Policy, clock: Any
-) -> tuple[State, Episodes]:
-    # Turn 1, since the first tick's own resets use turn 0.
-    noise = clocks.uniform(clock, clocks.Draw.RESET, (design.envs, task.functional.draws), turn=1)
-    ages = jnp.zeros(design.envs, jnp.int32)
-    fault = jnp.zeros(3, jnp.uint32)
-    episodes = Episodes(task.reset(noise), ages, ages - 1, acting.new_actor(design), fault)
-    return learner.begin(design, policy, clock), episodes
+class Collector(NamedTuple):
+    """The environments, and the round so far, whose arrays are (vector steps, environments)."""
+
+    states: States
+    ages: jax.Array
+    totals: jax.Array
+    memory: Memory
+    repeats: Repeats
+    rows: Rows
+    outcomes: Outcome
+    collected: jax.Array  # vector steps of the round
+
+
+class Chunk(NamedTuple):
+    counter: np.ndarray
+    vector_steps: np.int32
+    episodes: np.int32  # it stops early once so many have ended
+    finish: np.bool_  # whether its end is a round's end, as before an evaluation
+
+
+class Report(NamedTuple):
+    """Of a chunk, whose steps begin at the row that its first round had reached."""
+
+    vector_steps: jax.Array
+    episodes: jax.Array
+    total: jax.Array
+    length: jax.Array
+    terminated: jax.Array
+    fault: jax.Array
+
+
+def begin(config: StaticConfig, task: BatchedTask, counter: jax.Array) -> Collector:
+    envs, grid = config.envs, (config.round_steps // config.envs, config.envs)
+    # A draw of its own, since the first step's resets have the same counter.
+    noise = rng.uniform(counter, rng.Draw.RESET, (envs, task.functional.draws), 1)
+    rows = replays.empty_rows(config.spec, *grid)
+    outcomes = Outcome(rows.observation, rows.legal, rows.first, rows.reward, np.zeros(grid, "i4"))
+    ages, totals = np.zeros(envs, np.int32), np.zeros(envs, np.float32)
+    memory, repeats = memories.blank(config.spec, envs), exploration.no_repeats(config)
+    return Collector(task.reset(noise), ages, totals, memory, repeats, rows, outcomes, np.int32(0))
 
 
 def run(
-    design: StaticConfig,
+    config: StaticConfig,
     task: BatchedTask,
-    packed: jax.Array,
-    both: tuple[State, Episodes],
-    ticks: Any,
-) -> tuple[State, Episodes]:
-    """The chunk function: `ticks` steps of every environment, with their updates."""
-    knobs = Hyperparameters(*packed)
-    return jax.lax.fori_loop(0, ticks, lambda _, both: _tick(design, task, knobs, *both), both)
-
-
-def _tick(
-    design: StaticConfig,
-    task: BatchedTask,
-    knobs: Hyperparameters,
+    hyperparameters: Hyperparameters,
     state: State,
-    episodes: Episodes,
-) -> tuple[State, Episodes]:
-    clock, draws = state.clock, (design.envs, task.functional.draws)
-    seen, legal = task.observe(episodes.states)
-    actor, actions, explored, core = acting.act(
-        design, knobs, state.training.policy, clock, episodes.actor, seen, legal, episodes.ages == 0
+    collector: Collector,
+    chunk: Chunk,
+) -> tuple[State, Collector, Report]:
+    """Rounds begin at fixed steps, and one that a chunk leaves unfinished goes on in the next."""
+    length = config.round_steps // config.envs
+
+    def goes_on(done: jax.Array, ended: jax.Array) -> jax.Array:
+        return rng.shared((done < chunk.vector_steps) & (ended < chunk.episodes))
+
+    def one_round(carry: tuple[State, Collector, Report]) -> tuple[State, Collector, Report]:
+        state, collector, report = carry
+        resumed = collector.collected
+
+        def one_step(carry: tuple[Collector, jax.Array]) -> tuple[Collector, jax.Array]:
+            collector, ended = carry
+            done = report.vector_steps + collector.collected - resumed
+            counter = rng.advance(chunk.counter, done * config.envs)
+            params = state.training.params
+            collector = _step(config, task, hyperparameters, params, counter, collector)
+            return collector, ended + (collector.ages == 0).sum()
+
+        end = rng.shared(jnp.minimum(resumed + chunk.vector_steps - report.vector_steps, length))
+        collector, ended = jax.lax.while_loop(
+            lambda carry: rng.shared((carry[0].collected < end) & (carry[1] < chunk.episodes)),
+            one_step,
+            (collector, report.episodes),
+        )
+        done = report.vector_steps + collector.collected - resumed
+        finish = chunk.finish & (done == chunk.vector_steps)
+        is_over = finish | (collector.collected == length)
+        block = _block(config, task, collector, jnp.where(is_over, collector.collected, 0))
+        state = rounds.learn(config, hyperparameters, state, block, finish)
+
+        def note(old: jax.Array, new: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_update_slice_in_dim(old, new, offset + done - collector.collected, 0)
+
+        rows, outcomes = collector.rows, collector.outcomes
+        report = Report(
+            vector_steps=done,
+            episodes=ended,
+            total=note(report.total, outcomes.total),
+            length=note(report.length, outcomes.length),
+            terminated=note(report.terminated, rows.discount == 0),
+            fault=note(report.fault, _faults(task, rows, outcomes)),
+        )
+        collected = jnp.where(is_over, 0, collector.collected)
+        return state, collector._replace(collected=collected), report
+
+    offset, zero = collector.collected, np.int32(0)
+    grid = (longest_chunk(config) + 2 * length, config.envs)
+    report = Report(zero, zero, *(jnp.zeros(grid, kind) for kind in ("f4", "i4", "?", "u1")))
+    return jax.lax.while_loop(
+        lambda carry: goes_on(carry[2].vector_steps, carry[2].episodes),
+        one_round,
+        (state, collector, report),
     )
-    noise = clocks.uniform(clock, clocks.Draw.STEP, draws)
-    states, rewards, terminated = task.step(episodes.states, actions, noise)
-    ages = episodes.ages + 1
-    cut = ~terminated & (ages == (task.functional.max_steps or -1))
-    last_seen, last_legal = task.observe(states)
-    last_legal |= ~last_legal.any(axis=1, keepdims=True)  # an episode's last mask may be empty
 
-    columns = [actions, rewards, terminated, explored, episodes.previous]
-    step = jnp.stack([column.astype(jnp.float32) for column in columns], axis=1)
-    last_step = jnp.where(np.arange(5) == 4, step[:, :1], 0)
-    pair = Rows(seen, legal, step, core), Rows(last_seen, last_legal, last_step, core)
-    state = learner.tick(design, knobs, state, jax.tree.map(lambda *x: jnp.stack(x), *pair), cut)
 
-    sound = task.is_sound(seen) & task.is_sound(last_seen) & jnp.isfinite(rewards)
-    kinds = jnp.where(sound, jnp.where(legal.any(axis=1), 0, 2), 1).astype(jnp.uint32)
-    found = jnp.stack([kinds.max(), clock[1], kinds.argmax().astype(jnp.uint32)])
-    over = terminated | cut
+def longest_chunk(config: StaticConfig) -> int:
+    """In vector steps."""
+    return max(_CHUNK_STEPS // config.envs, 16)
+
+
+def _step(
+    config: StaticConfig,
+    task: BatchedTask,
+    hyperparameters: Hyperparameters,
+    params: Params,
+    counter: jax.Array,
+    collector: Collector,
+) -> Collector:
+    spec, draws = config.spec, (config.envs, task.functional.draws)
+    observation, legal = task.observe(collector.states)
+    first = collector.ages == 0
+    before = memories.forget(collector.memory, first)
+    outputs, memory = memories.step(spec, params, before, observation)
+    q = spec.head.values(outputs)
+    choice = exploration.choose(config, hyperparameters, counter, collector.repeats, q, legal)
+    noise = rng.uniform(counter, rng.Draw.STEP, draws)
+    states, reward, terminated = task.step(collector.states, choice.actions, noise)
+    ages, totals = collector.ages + 1, jnp.where(first, 0, collector.totals) + reward
+    truncated = ~terminated & (ages == (task.functional.max_steps or -1))
+    ended = terminated | truncated
+
+    discount, is_step = (~terminated).astype(jnp.float32), np.ones(config.envs, bool)
+    row = Rows(
+        observation=observation,
+        legal=legal,
+        action=choice.actions,
+        reward=reward,
+        discount=discount,
+        explored=choice.explored,
+        first=first,
+        is_step=is_step,
+        core=before.core,
+    )
+    outcome = Outcome(*task.observe(states), truncated, totals, jnp.where(ended, ages, 0))
+    rows, outcomes = jax.tree.map(
+        lambda old, new: jax.lax.dynamic_update_index_in_dim(
+            old, new, collector.collected, 0, allow_negative_indices=False
+        ),
+        (collector.rows, collector.outcomes),
+        (row, outcome),
+    )
 
     def restart(fresh: jax.Array, old: jax.Array) -> jax.Array:
-        return jnp.where(over.reshape(-1, *[1] * (old.ndim - 1)), fresh, old)
+        return jnp.where(ended.reshape(-1, *[1] * (old.ndim - 1)), fresh, old)
 
-    fresh = task.reset(clocks.uniform(clock, clocks.Draw.RESET, draws))
-    return state, Episodes(
+    fresh = task.reset(rng.uniform(counter, rng.Draw.RESET, draws))
+    return Collector(
         states=jax.tree.map(restart, fresh, states),
-        ages=jnp.where(over, 0, ages),
-        previous=jnp.where(over, -1, actions),
-        actor=actor,
-        fault=jnp.where(episodes.fault[0] > 0, episodes.fault, found),
+        ages=jnp.where(ended, 0, ages),
+        totals=totals,
+        memory=memories.remember(memory, choice.actions),
+        repeats=choice.repeats,
+        rows=rows,
+        outcomes=outcomes,
+        collected=collector.collected + 1,
     )
+
+
+def _block(
+    config: StaticConfig, task: BatchedTask, collector: Collector, vector_steps: jax.Array
+) -> Block:
+    """After each vector step's rows come as many more, of which the truncated ones are used."""
+    rows, outcomes, envs = collector.rows, collector.outcomes, config.envs
+    no = np.zeros(rows.first.shape, bool)
+    last = rows._replace(
+        observation=outcomes.next_observation,
+        legal=outcomes.next_legal,
+        discount=np.ones(no.shape, np.float32),
+        first=no,
+        is_step=no,
+    )
+    steps = np.arange(len(no), dtype=np.int32)[:, None]
+    number, streams = 2 * envs * steps + np.arange(envs, dtype="i4"), envs + np.arange(envs, dtype="i4")
+    latest = number + envs * outcomes.truncated
+    previous = jnp.where(steps > 0, jnp.roll(latest, 1, axis=0), UNUSED)
+    used = steps < vector_steps
+    blocks = (
+        Block(rows, jnp.where(used, streams, UNUSED), previous),
+        Block(last, jnp.where(used & outcomes.truncated, streams, UNUSED), number),
+    )
+    return jax.tree.map(
+        lambda a, b: jnp.concat([a, b], axis=1).reshape(2 * no.size, *a.shape[2:]), *blocks
+    )
+
+
+def _faults(task: BatchedTask, rows: Rows, outcomes: Outcome) -> jax.Array:
+    def valid(observation: Observation) -> jax.Array:
+        flat = jax.tree.map(lambda x: x.reshape(rows.first.size, *x.shape[2:]), observation)
+        return task.is_valid(flat).reshape(rows.first.shape)
+
+    numbers = valid(rows.observation) & valid(outcomes.next_observation)
+    numbers &= abs(rows.reward) < _LARGEST_REWARD
+    allows = task.spec.head.by_dimension(rows.legal, False).any(axis=-1).all(axis=-1)
+    chosen = (rows.action >= 0).reshape(*allows.shape, -1).all(axis=-1)
+    fault = jnp.where(chosen, Fault.NONE.value, Fault.PROBABILITIES.value)
+    fault = jnp.where(numbers, jnp.where(allows, fault, Fault.MASK.value), Fault.NUMBERS.value)
+    return fault.astype(jnp.uint8)
 
 
 @functools.lru_cache(maxsize=32)
-def _programs(design: StaticConfig, task: BatchedTask) -> tuple[Any, Any]:
-    start = jax.jit(functools.partial(begin, design, task))
-    return start, runtime.learning_program(run, design, task)
+def _programs(
+    config: StaticConfig, task: BatchedTask
+) -> tuple[Callable[..., Collector], Callable[..., tuple[State, Collector, Report]]]:
+    advance = runtime.jit(functools.partial(run, config, task), (1, 2), config.is_small)
+    return runtime.jit(functools.partial(begin, config, task)), advance
 
 
-class CompiledCollector:
+class CompiledSource:
     def __init__(
-        self, design: StaticConfig, task: BatchedTask, knobs: np.ndarray, policy: Policy, seed: int
+        self, task: BatchedTask, learner: NetworkLearner, position: Position, log: EpisodeLog
     ) -> None:
-        self.design, self.task, self.knobs = design, task, knobs
-        start, self._run = _programs(design, task)
-        self.state, self.episodes = start(policy, clocks.at(seed))
-        self.ticks = 0
+        self.task, self.learner, self._position, self._log = task, learner, position, log
+        self._begin, self._run = _programs(learner.config, task)
+        self._collector: Collector | None = None  # a loop of the user's own never needs one
 
-    def advance(self, ticks: int) -> None:
-        self.accept(self._run(self.knobs, (self.state, self.episodes), np.int32(ticks)), ticks)
+    @property
+    def collector(self) -> Collector:
+        if self._collector is None:
+            self._collector = self._begin(rng.counter_at(self.learner.seed, self._position.steps))
+        return self._collector
 
-    def accept(self, both: tuple[State, Episodes], ticks: int) -> None:
-        """Take the result of running the chunk function."""
-        self.state, self.episodes = both
-        kind, tick, env = np.array(self.episodes.fault).tolist()
-        if kind:
-            step = (self.ticks + (tick - self.ticks) % 2**32) * self.design.envs + env + 1
+    def advance(self, steps: int) -> None:
+        goal, learner = self._position.steps + steps, self.learner
+        while self._position.steps < goal and not self._log.is_full:
+            chunk, offset = self.chunk(goal - self._position.steps), int(self.collector.collected)
+            after = self._run(learner.hyperparameters, learner.state, self.collector, chunk)
+            self.accept(*after, offset)
+
+    def chunk(self, steps: int) -> Chunk:
+        at, log, config = self._position, self._log, self.learner.config
+        count = min(-(-steps // config.envs), longest_chunk(config))
+        # A callback may stop the run at any episode.
+        episodes = 1 if log.callback else min(log.limit - log.count, 2**31 - 1)
+        finish = at.steps + count * config.envs >= at.evaluate_at
+        counter = rng.counter_at(self.learner.seed, at.steps)
+        return Chunk(counter, np.int32(count), np.int32(episodes), np.bool_(finish))
+
+    def accept(self, state: State, collector: Collector, report: Report, offset: int) -> None:
+        """Take the result of `run`. `offset` is how far its first round had got before."""
+        self.learner.state, self._collector = state, collector
+        at, log, envs = self._position, self._log, self.learner.config.envs
+        steps = slice(offset, offset + int(report.vector_steps))
+
+        def read(array: jax.Array) -> np.ndarray:
+            return np.asarray(array)[steps].ravel()
+
+        faults, lengths = read(report.fault), read(report.length)
+        if faults.any():
+            first = int(faults.nonzero()[0][0])
             raise DivergedError(
-                f"At step {step}: the task {_FAULTS[kind]}. Mend it; the last checkpoint, if any, "
-                "is sound."
+                f"At step {at.steps + first + 1}: {_FAULTS[faults[first]]} Fix that; the last "
+                "checkpoint, if any, is sound."
             )
-        self.ticks += ticks
+        # As in Python, episodes that end in the same vector step as the last one are counted too.
+        ends = lengths.nonzero()[0]
+        rows = np.zeros(len(ends), episodes.ROW)
+        rows["episode"] = log.count + 1 + np.arange(len(ends))
+        rows["steps"] = at.steps + (ends // envs + 1) * envs
+        rows["return"], rows["length"] = read(report.total)[ends], lengths[ends]
+        rows["terminated"] = read(report.terminated)[ends]
+        at.steps += len(lengths)
+        log.extend(rows, len(rows), float(rows["return"].sum()))
 
-    def flush(self) -> None:
-        """Nothing waits: each step is learned from at once."""
-
-    def abandon_episodes(self) -> None:
+    def end_episodes(self) -> None:
         """Nothing to do: evaluation never touches these episodes, and checkpoints hold them."""
 
-    def saved(self) -> dict[str, Any]:
-        return {"episodes": self.episodes}
+    def close(self) -> None:
+        """Nothing is open."""
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.episodes = jax.device_put(saved.get("episodes", self.episodes))
+    def arrays(self) -> Arrays:
+        return saving.named(self._collector)
+
+    def restore(self, arrays: Arrays) -> None:
+        """A task whose states have changed in shape begins new episodes."""
+        saved = dict(arrays)  # outside the guard, so that a damaged file is still refused
+        with suppress(KeyError, ValueError):
+            self._collector = jax.device_put(saving.restored(self.collector, saved))

@@ -1,0 +1,198 @@
+"""The network learner, which any source can drive."""
+
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qlearn.agent.arrays import Arrays, prefixed, within
+from qlearn.agent.metrics import Row
+from qlearn.deep import rng, runtime
+from qlearn.deep.collector import Collector
+from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning import checkpoint, exploration, rounds
+from qlearn.deep.learning.replay import Block
+from qlearn.deep.learning.rounds import State
+from qlearn.deep.network import saving
+from qlearn.deep.network.network import Params
+from qlearn.deep.network.policy import NetworkPolicy
+from qlearn.errors import DivergedError, QlearnError
+from qlearn.tasks.transition import Action, Mask, Transition
+
+_PENDING = "pending"
+
+
+class _Round(NamedTuple):
+    state: State
+    params: Params  # a copy, which the next round leaves as it is
+
+
+def _round(
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    state: State,
+    block: Block,
+    finish: jax.Array,
+) -> _Round:
+    state = rounds.learn(config, hyperparameters, state, block, finish)
+    return _Round(state, jax.tree.map(jnp.copy, state.training.params))
+
+
+@functools.lru_cache(maxsize=32)
+def _programs(config: StaticConfig) -> tuple[Callable[..., State], Callable[..., _Round]]:
+    learn = runtime.jit(functools.partial(_round, config), donate=(1,), small=config.is_small)
+    return runtime.jit(functools.partial(rounds.begin, config)), learn
+
+
+class NetworkLearner:
+    """A round is learned on another thread while the next is collected, so a round acts with the
+    weights from one round earlier. That is so however fast either is, and so results repeat."""
+
+    def __init__(
+        self,
+        config: StaticConfig,
+        hyperparameters: Hyperparameters,
+        policy: NetworkPolicy,
+        seed: int,
+    ) -> None:
+        _require_room(config)
+        self.config, self.hyperparameters, self.seed = config, hyperparameters, seed
+        self._first_policy = policy
+        begin, self._learn = _programs(config)
+        self._collector = Collector(config, policy.leaves, seed)
+        self._thread = ThreadPoolExecutor(1)
+        self._learning: Future[_Round] | None = None
+        self.state = begin(policy.params, rng.counter_at(seed))
+
+    @property
+    def state(self) -> State:
+        """Reading it waits for the round that is being learned."""
+        self._wait()
+        return self._state
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._wait()
+        self._state = state
+        self._policy: NetworkPolicy | None = None
+        self._acting: Params | None = None
+
+    @property
+    def policy(self) -> NetworkPolicy:
+        if self._policy is None:
+            state, first = self.state, self._first_policy
+            needs_mask = first.needs_mask or bool(state.masked)
+            self._policy = NetworkPolicy(first.spec, state.training.params, first.leaves, needs_mask)
+        return self._policy
+
+    @property
+    def steps(self) -> int:
+        """In the rounds learned so far."""
+        _, steps, wraps = np.asarray(self.state.counter).tolist()
+        return steps + 2**32 * wraps
+
+    @property
+    def nbytes(self) -> int:
+        return checkpoint.size(self.state)
+
+    def start(self, env: int, observation: object, mask: Mask) -> None:
+        self._collector.start(env, observation, mask)
+
+    def act(self) -> Sequence[Action]:
+        if self._acting is None:
+            state, block = self.state, self._collector.block()
+            self._acting = self._next = jax.device_put(jax.tree.map(np.array, state.training.params))
+            self._collector.count_from(self.steps + int(block.rows.is_step.sum()))
+        return self._collector.act(self.hyperparameters, self._acting)
+
+    def update(self, transitions: Sequence[Transition | None]) -> None:
+        self.act()
+        self._collector.update(transitions)
+        if self._collector.is_full:
+            self._hand_over(finish=False)
+
+    def set_schedule(self, length: int) -> None:
+        length_array = jax.device_put(np.float32(length))
+        self.hyperparameters = self.hyperparameters._replace(schedule_length=length_array)
+
+    def metrics(self) -> Row:
+        if self._acting is not None or not self._collector.is_empty:
+            self._hand_over(finish=True)
+        self.require_finite()
+        state, now = self._state, Hyperparameters(*map(float, self.hyperparameters))
+        progress = min(self.steps / now.schedule_length, 1)
+        row = {
+            "epsilon": exploration.epsilon(now.epsilon_start, now.epsilon_end, progress),
+            "largest_reward": float(state.largest_reward),
+        }
+        updates, td_errors = map(float, state.training.metrics)
+        cleared = jax.device_put(rounds.Metrics(np.float32(0), np.float32(0)))
+        self._state = state._replace(training=state.training._replace(metrics=cleared))
+        return row | ({"error": td_errors / updates} if updates else {})
+
+    def require_finite(self) -> None:
+        state = self.state
+        updates, td_errors = map(float, state.training.metrics)
+        horizon = 1 / max(1 - float(self.hyperparameters.gamma), 1e-4)
+        # A network that began from another's may still have that one's scale.
+        first = self._first_policy.params.values
+        largest = float(state.largest_reward) * horizon + abs(float(first.mean)) + float(first.std)
+        finite = all(np.isfinite(x).all() for x in saving.named(state.training.params).values())
+        if finite and td_errors <= 1e6 * (1 + largest) * updates:
+            return
+        rules = self.config.rules
+        own = [name for name in ("target", "loss", "optimizer") if getattr(rules, name)]
+        advice = "Lower learning_rate or gamma."
+        if own:
+            advice = (
+                f"Check your {' and '.join(own)}: an illegal action's value is minus infinity, and "
+                "zero times that is NaN. Or lower the learning rate or gamma."
+            )
+        raise DivergedError(
+            f"The network's values diverged by step {self.steps:,}. {advice} The last "
+            "checkpoint, if any, is sound."
+        )
+
+    def arrays(self) -> Arrays:
+        arrays = checkpoint.to_arrays(self.state)
+        if self._collector.is_empty:
+            return arrays
+        return arrays | dict(prefixed(_PENDING, saving.named(self._collector.block())))
+
+    def restore(self, arrays: Arrays) -> None:
+        self.state = checkpoint.from_arrays(self.state, arrays)
+        if pending := within(arrays, _PENDING):
+            self._collector.restore(saving.restored(self._collector.block(), pending))
+
+    def _hand_over(self, finish: bool) -> None:
+        self._wait()
+        self._policy, self._acting = None, self._acting and self._next
+        arguments = self.hyperparameters, self._state, self._collector.take_block(), np.bool_(finish)
+        self._learning = self._thread.submit(self._learn, *arguments)
+
+    def _wait(self) -> None:
+        if self._learning:
+            self._state, self._next = self._learning.result()
+            self._learning = None
+
+
+def _require_room(config: StaticConfig) -> None:
+    spec = config.spec
+    window = config.lookback + config.sequence_length + config.n_step + 2
+    if config.capacity < window * config.envs:
+        raise QlearnError(
+            f"replay_size is too small: each of the {config.envs} environments needs room for "
+            f"{window} steps. Make it at least {window * config.envs:,}."
+        )
+    row_bytes = spec.inputs.step_bytes + spec.head.width + 4 * spec.memory_size + 20
+    row_bytes += 4 * len(spec.head.dimensions)
+    what = f"A replay of {config.capacity:,} steps"
+    runtime.require_device_memory(config.capacity * row_bytes, what, "Lower replay_size.")
+    numbers = 8 * config.pixels + sum(map(sum, spec.dense_shapes)) + spec.head.quantiles**2
+    steps = config.batch_size * (config.sequence_length + config.burn_in)
+    what = f"A batch of {steps:,} steps"
+    runtime.require_device_memory(24.0 * steps * numbers, what, "Lower batch_size.")

@@ -1,0 +1,158 @@
+"""From sampled rows to batches with their targets, with or without a recurrent core."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qlearn.deep import rules
+from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning import replay as replays
+from qlearn.deep.learning import targets
+from qlearn.deep.learning.replay import Replay, take
+from qlearn.deep.network import network
+from qlearn.deep.network.head import Head
+from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.network import Params
+from qlearn.deep.network.spec import NetworkSpec
+from qlearn.deep.rules import Step
+
+
+class Batch(NamedTuple):
+    """All that a gradient step reads. Each is (time, batch, ...); time is 1 without a core."""
+
+    observation: Observation
+    previous_action: jax.Array | None  # -1 at an episode's start
+    core: jax.Array | None  # before the first step
+    action: jax.Array
+    legal: jax.Array
+    target: jax.Array  # with a last axis of quantiles
+    counted: jax.Array  # false where a row is no transition
+
+
+class Evidence(NamedTuple):
+    """What a batch's targets were made from. Each has an axis for n first: see `gather`."""
+
+    returns: targets.Returns
+    next_outputs: jax.Array
+    next_selector: jax.Array
+    next_legal: jax.Array
+
+
+def predict(spec: NetworkSpec, params: Params, batch: Batch) -> jax.Array:
+    if batch.core is None:
+        return network.forward(spec, params, batch.observation)
+    return network.unroll(spec, params, batch.observation, batch.previous_action, batch.core[0])[0]
+
+
+def gather(
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    online: Params,
+    target: Params,
+    replay: Replay,
+    places: jax.Array,
+) -> tuple[Batch, Evidence]:
+    """The sequences that start at `places`. A lambda return needs the n-step target for every n,
+    and otherwise only the longest is made. What no rule reads is never computed."""
+    spec, start, length = config.spec, config.lookback, config.sequence_length
+    window = replays.window(replay, places, start, length + config.n_step - 1)
+    rows = take(replay.rows._replace(observation=None, core=None), window.places)
+    onward = jax.tree.map(lambda array: array[start:], (rows, window.exists))
+    returns = targets.n_step_returns(
+        *onward, hyperparameters.gamma, config.n_step, config.cut_returns
+    )
+    if not config.traces:
+        returns = jax.tree.map(lambda array: array[-1:], returns)
+    now = start + np.arange(length)[:, None]
+    later = now + returns.length
+
+    def observe(times: jax.Array) -> Observation:
+        frames = [_at(window.places, times - age) for age in reversed(range(spec.frames))]
+        return replays.observe(replay, frames)
+
+    counted = returns.length[0] > 0
+    if start:  # the rows that it looks back on may have been overwritten
+        counted &= window.exists[0] | rows.first[: start + 1].any(axis=0)
+    taken = slice(start, start + length)
+    batch = Batch(observe(now), None, None, rows.action[taken], rows.legal[taken], now, counted)
+    outputs_at: Callable[[Params, jax.Array], jax.Array]
+    if spec.memory_size:
+        first = rows.first.reshape(*rows.first.shape, *[1] * len(spec.head.action_shape))
+        previous = jnp.where(first, -1, jnp.roll(rows.action, 1, axis=0))
+        begin = start - config.burn_in
+        times = np.arange(begin, len(previous))[:, None]
+        sequence = observe(times), previous[begin:], take(replay.rows.core, window.places[begin])
+
+        # As in R2D2, the core starts from its stored memory, some steps before those that count.
+        def outputs_at(params: Params, times: jax.Array) -> jax.Array:
+            return _at(network.unroll(spec, params, *sequence)[0], times - begin)
+
+        core = sequence[2]
+        if config.burn_in:
+            burn_in = jax.tree.map(lambda array: array[: config.burn_in], sequence[:2])
+            core = network.unroll(spec, online, *burn_in, core)[1][-1]
+        batch = batch._replace(previous_action=previous[taken], core=core[None])
+    else:
+
+        def outputs_at(params: Params, times: jax.Array) -> jax.Array:
+            return network.forward(spec, params, observe(times))
+
+    if spec.memory_size:  # one unrolling serves both
+        both = outputs_at(target, jnp.concat([jnp.broadcast_to(now, later[:1].shape), later]))
+        outputs, next_outputs = both[0], both[1:]
+    else:
+        next_outputs = outputs_at(target, later)
+        outputs = outputs_at(target, now) if config.rules.target else next_outputs[0]
+    selector = spec.head.values(outputs_at(online, later) if config.double else next_outputs)
+    # After a termination, the row that follows is another episode's, or there is none.
+    next_legal = _at(rows.legal, later) | (returns.discount == 0)[..., None]
+    evidence = Evidence(returns, next_outputs, selector, next_legal)
+    each = _n_step_targets(config, batch, outputs, evidence)
+    found = targets.lambda_return(each, hyperparameters.trace_decay) if config.traces else each[0]
+    return batch._replace(target=jnp.where(counted[..., None], found, 0)), evidence
+
+
+def _n_step_targets(
+    config: StaticConfig, batch: Batch, outputs: jax.Array, evidence: Evidence
+) -> jax.Array:
+    """The rule sees one quantile of one dimension at a time, and dimensions are then averaged."""
+    head, returns = config.spec.head, evidence.returns
+    axes = (*returns.reward.shape, head.quantiles, len(head.dimensions))
+    legal, next_legal = batch.legal[..., None, :], evidence.next_legal[..., None, :]
+
+    def each(array: jax.Array) -> jax.Array:
+        return jnp.broadcast_to(array, axes)
+
+    def each_action(array: jax.Array) -> jax.Array:
+        return jnp.broadcast_to(array, (*axes, array.shape[-1]))
+
+    steps = Step(
+        reward=each(returns.reward[..., None, None]),
+        discount=each(returns.discount[..., None, None]),
+        action=each(batch.action.reshape(*batch.counted.shape, 1, -1)),
+        values=each_action(legal_values(head, outputs, legal)),
+        legal=each_action(head.by_dimension(legal, False)),
+        next_values=each_action(legal_values(head, evidence.next_outputs, next_legal)),
+        next_selector=each_action(
+            legal_values(head, evidence.next_selector[..., None, :], next_legal)
+        ),
+        next_legal=each_action(head.by_dimension(next_legal, False)),
+    )
+    rule = config.rules.target or targets.q_learning
+    flat = jax.tree.map(lambda array: array.reshape(-1, *array.shape[len(axes) :]), steps)
+    return rules.apply("target", rule, flat, per_action=False).reshape(axes).mean(axis=-1)
+
+
+def legal_values(head: Head, values: jax.Array, legal: jax.Array) -> jax.Array:
+    return head.by_dimension(jnp.where(legal, values, -jnp.inf), -jnp.inf)
+
+
+def _at(array: jax.Array, times: jax.Array) -> jax.Array:
+    """From (time, batch, ...), each column's entries at its own times."""
+    if isinstance(times, np.ndarray):  # consecutive, and the same for every column
+        return array[times[0, 0] : times[-1, 0] + 1]
+    batch = array.shape[1]
+    return take(array.reshape(-1, *array.shape[2:]), times * batch + np.arange(batch))

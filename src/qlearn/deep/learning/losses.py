@@ -1,0 +1,38 @@
+"""What a gradient step descends on."""
+
+import jax
+import jax.numpy as jnp
+
+from qlearn.deep import rules
+from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning.batches import Batch, legal_values, predict
+from qlearn.deep.network.network import Params
+from qlearn.deep.rules import Prediction
+
+
+def evaluate(
+    config: StaticConfig, hyperparameters: Hyperparameters, params: Params, batch: Batch
+) -> tuple[jax.Array, jax.Array]:
+    """Each row's loss, and its TD error in the task's units.
+
+    The built-in loss is never clipped: that would learn the median, and so ignore rare disasters.
+    """
+    head, scale = config.spec.head, params.values
+    outputs, target = predict(config.spec, params, batch), batch.target
+    td_errors = (target - head.chosen(outputs, batch.action)).mean(axis=-1)
+    if not config.spec.plain:
+        outputs, target = (outputs - scale.mean) / scale.std, (target - scale.mean) / scale.std
+    chosen, values = head.chosen(outputs, batch.action), head.values(outputs)
+    value = chosen.mean(axis=-1)
+    if config.rules.loss:
+        goal = target.mean(axis=-1)
+        each = Prediction(goal - value, value, goal, values, batch.action, batch.legal)
+        flat = jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), each)
+        losses = rules.apply("loss", config.rules.loss, flat, per_action=False).reshape(value.shape)
+    else:
+        losses = head.loss(chosen, target)
+    if config.conservative:
+        # Conservative Q-learning (Kumar et al., 2020) lowers the values of actions not taken.
+        soft_maximum = jax.nn.logsumexp(legal_values(head, values, batch.legal), axis=-1)
+        losses += hyperparameters.caution * (soft_maximum.mean(axis=-1) - value)
+    return jnp.where(batch.counted, losses, 0), td_errors

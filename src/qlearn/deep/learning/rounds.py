@@ -1,0 +1,252 @@
+"""The one deep learner, as pure functions from a state and a block of experience to the next state.
+
+A round inserts its block. Then it gathers many batches at once, computes all their targets in one
+pass, and makes the gradient steps with nothing else in their loop.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from qlearn.deep import rng, runtime
+from qlearn.deep.config import Hyperparameters, StaticConfig
+from qlearn.deep.learning import batches, exploration, losses, priorities
+from qlearn.deep.learning import replay as replays
+from qlearn.deep.learning.batches import Batch
+from qlearn.deep.learning.replay import UNUSED, Block, Replay
+from qlearn.deep.network import scaling
+from qlearn.deep.network.network import Params, Weights
+
+LAST_RATE = 0.05  # of the first learning rate
+_ADAM = optax.scale_by_adam(eps=1e-6)
+
+
+class Metrics(NamedTuple):
+    """Sums since the last evaluation."""
+
+    updates: jax.Array
+    td_errors: jax.Array  # each update's mean size
+
+
+class Training(NamedTuple):
+    """What updates change."""
+
+    params: Params
+    target_weights: Weights
+    optimizer: optax.OptState
+    priorities: priorities.Tree | None
+    td_error: jax.Array  # its mean size in the latest updates
+    metrics: Metrics
+
+
+class State(NamedTuple):
+    training: Training
+    replay: Replay
+    counter: jax.Array  # of the steps inserted
+    since_update: jax.Array  # in steps
+    since_copy: jax.Array
+    largest_reward: jax.Array
+    masked: jax.Array  # whether any action has been illegal
+
+
+def begin(config: StaticConfig, params: Params, counter: jax.Array) -> State:
+    zero, none = jnp.zeros((), jnp.float32), jnp.zeros((), jnp.int32)
+    training = Training(
+        params=jax.tree.map(jnp.copy, params),
+        target_weights=jax.tree.map(jnp.copy, params.weights),
+        optimizer=(config.rules.optimizer or _ADAM).init(params.weights),
+        priorities=priorities.empty(config.capacity) if config.prioritized else None,
+        td_error=zero,
+        metrics=Metrics(zero, zero),
+    )
+    return State(training, replays.empty(config), counter, none, none, zero, jnp.zeros((), bool))
+
+
+def learn(
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    state: State,
+    block: Block,
+    finish: jax.Array,
+) -> State:
+    """One round."""
+    steps = (block.rows.is_step & (block.stream != UNUSED)).sum()
+    return update(config, hyperparameters, insert(config, state, block), steps, finish)
+
+
+def insert(config: StaticConfig, state: State, block: Block) -> State:
+    rows, used = block.rows, block.stream != UNUSED
+    is_step = used & rows.is_step
+    reward = jnp.clip(rows.reward, -1, 1) if config.clips_rewards else rows.reward
+    # An episode's last mask may be empty.
+    has_choices = config.spec.head.by_dimension(rows.legal, False).any(axis=-1).all(axis=-1)
+    legal = rows.legal | ~has_choices[:, None]
+    block = block._replace(rows=rows._replace(reward=reward, legal=legal))
+    replay, places = replays.insert(state.replay, block)
+    tree, params = state.training.priorities, state.training.params
+    if tree is not None:
+        tree = priorities.assign(tree, places, jnp.where(is_step, tree.largest, 0))
+    if not config.spec.plain:
+        inputs = scaling.track_inputs(config.spec, params.inputs, rows.observation, is_step)
+        params = params._replace(inputs=inputs)
+    return state._replace(
+        training=state.training._replace(params=params, priorities=tree),
+        replay=replay,
+        largest_reward=jnp.maximum(state.largest_reward, jnp.where(is_step, abs(reward), 0).max()),
+        masked=state.masked | (is_step[:, None] & ~legal).any(),
+    )
+
+
+def update(
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    state: State,
+    steps: jax.Array,
+    finish: jax.Array,
+) -> State:
+    """Count `steps` more, and make the updates now due. Too few for a whole pass wait for the next
+    round, unless this one is to `finish`."""
+    counter = rng.advance(state.counter, steps)
+    past_warmup = jnp.clip(rng.steps(counter) - hyperparameters.warmup, 0, steps)
+    owed = state.since_update + past_warmup.astype(jnp.int32)
+    period = hyperparameters.steps_per_update.astype(jnp.int32)
+    per_pass = jnp.clip(jax.lax.div(config.round_steps, period), 1, config.batches_per_pass)
+    due = jax.lax.div(owed, period)
+    due = rng.shared(jnp.where(finish, due, due - jax.lax.rem(due, per_pass)))
+
+    def one_pass(number: jax.Array, training: Training) -> Training:
+        count = jnp.minimum(due - number * per_pass, per_pass)
+        return _replay_pass(config, hyperparameters, training, state.replay, counter, number, count)
+
+    passes = jax.lax.div(due + per_pass - 1, per_pass)
+    training = jax.lax.fori_loop(0, passes, one_pass, state.training)
+    since_copy = state.since_copy
+    if config.target_period:
+        since_copy += steps
+        target_weights = jax.tree.map(
+            lambda new, old: jnp.where(since_copy >= config.target_period, new, old),
+            training.params.weights,
+            training.target_weights,
+        )
+        training = training._replace(target_weights=target_weights)
+        since_copy = jax.lax.rem(since_copy, config.target_period)
+    return state._replace(
+        training=training, counter=counter, since_update=owed - due * period, since_copy=since_copy
+    )
+
+
+def _replay_pass(
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    training: Training,
+    replay: Replay,
+    counter: jax.Array,
+    number: jax.Array,
+    count: jax.Array,
+) -> Training:
+    """Sample a pass's batches, and learn from the first `count`."""
+    if config.spec.has_costly_layers and runtime.multiplies_bfloat16():
+        config = replace(config, spec=replace(config.spec, bfloat16=True))
+    tree, progress = training.priorities, exploration.progress(hyperparameters, counter)
+    size = config.batches_per_pass * config.batch_size
+    draws = (2 if tree is None else len(tree.levels), size)
+    uniform = rng.uniform(counter, rng.Draw.SAMPLE, draws, number)
+    importance = None
+    if tree is None:
+        places = replays.sample_uniform(replay, uniform)
+    else:
+        places, drawn = priorities.sample(tree, uniform)
+        importance = priorities.importance(drawn.reshape(-1, config.batch_size), progress)
+    online = training.params
+    target = online._replace(weights=training.target_weights)
+    batch, evidence = batches.gather(config, hyperparameters, online, target, replay, places)
+    training = rescale(config, training, batch, evidence.returns.reward[0], count)
+    training, td_errors = descend(
+        config, hyperparameters, training, batch, importance, progress, count
+    )
+    if tree is not None:
+        fresh = priorities.from_errors(td_errors / training.params.values.std, batch.counted)
+        # A row that only awaits the next observation keeps its priority.
+        waits = (replays.take(replay.following, places) == places) & ~batch.counted[0]
+        learned = jnp.arange(size) < count * config.batch_size
+        places = jnp.where(learned & ~waits, places, tree.levels[0].size)
+        training = training._replace(priorities=priorities.assign(tree, places, fresh))
+    if not config.target_period:
+        rate = 1 - (1 - hyperparameters.target_rate) ** count
+        followed = optax.incremental_update(training.params.weights, training.target_weights, rate)
+        training = training._replace(target_weights=followed)
+    return training
+
+
+def rescale(
+    config: StaticConfig, training: Training, batch: Batch, rewards: jax.Array, count: jax.Array
+) -> Training:
+    """Follow the targets' scale, and keep both networks' values as they are (Pop-Art)."""
+    if config.spec.plain:
+        return training
+    old = training.params.values
+    new = scaling.track_values(
+        old, batch.target.mean(axis=-1), batch.counted, rewards, training.td_error, count
+    )
+    weights, target_weights = (
+        scaling.pop_art(config.spec, each, old, new)
+        for each in (training.params.weights, training.target_weights)
+    )
+    params = training.params._replace(weights=weights, values=new)
+    return training._replace(params=params, target_weights=target_weights)
+
+
+def descend(
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    training: Training,
+    batch: Batch,
+    importance: jax.Array | None,
+    progress: jax.Array,
+    count: jax.Array,
+) -> tuple[Training, jax.Array]:
+    """A gradient step on each of the first `count` batches. Also returns the TD errors."""
+    params, rate = training.params, hyperparameters.learning_rate
+    if not config.spec.plain:
+        rate *= 1 - (1 - LAST_RATE) * progress
+
+    def split(array: jax.Array) -> jax.Array:
+        return array.reshape(len(array), -1, config.batch_size, *array.shape[2:]).swapaxes(0, 1)
+
+    stacked = jax.tree.map(split, batch)
+
+    def loss(weights: Weights, one: Batch, weight: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        each, errors = losses.evaluate(config, hyperparameters, params._replace(weights=weights), one)
+        return (each if weight is None else weight * each).mean(), errors
+
+    def step(number: jax.Array, carry: tuple) -> tuple:
+        weights, optimizer, td_errors = carry
+        one = jax.tree.map(
+            lambda array: jax.lax.dynamic_index_in_dim(
+                array, number, keepdims=False, allow_negative_indices=False
+            ),
+            (stacked, importance),
+        )
+        gradient, errors = jax.grad(loss, has_aux=True)(weights, *one)
+        if config.rules.optimizer:
+            change, optimizer = config.rules.optimizer.update(gradient, optimizer, weights)
+            weights = optax.apply_updates(weights, change)
+        else:
+            direction, optimizer = _ADAM.update(gradient, optimizer)
+            weights = jax.tree.map(lambda w, d: w - rate * d, weights, direction)
+        return weights, optimizer, jax.lax.dynamic_update_index_in_dim(td_errors, errors, number, 0)
+
+    start = params.weights, training.optimizer, jnp.zeros(stacked.counted.shape, jnp.float32)
+    weights, optimizer, td_errors = jax.lax.fori_loop(0, count, step, start)
+    learned = stacked.counted & (jnp.arange(len(td_errors)) < count)[:, None, None]
+    td_error = (jnp.where(learned, abs(td_errors), 0) / jnp.maximum(learned.sum(), 1)).sum()
+    metrics = training.metrics
+    return training._replace(
+        params=params._replace(weights=weights),
+        optimizer=optimizer,
+        td_error=td_error,
+        metrics=Metrics(metrics.updates + count, metrics.td_errors + count * td_error),
+    ), td_errors.swapaxes(0, 1).reshape(batch.counted.shape)
