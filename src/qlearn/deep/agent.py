@@ -46,7 +46,7 @@ class DQN(Agent[DQNSettings, NetworkPolicy, NetworkLearner]):
         return StaticConfig.of(self.settings, self.spec, self._own_rules, self.task.clips_rewards)
 
     def notes(self) -> list[str]:
-        return [*self.spec.inputs.notes(self.spec.frames), *super().notes()]
+        return [*self.spec.inputs.notes(self.task.leaves, self.spec.frames), *super().notes()]
 
     def start_from(self, policy: Arrays) -> None:
         """Exploring at random would throw away what the values already know."""

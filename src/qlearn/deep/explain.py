@@ -87,8 +87,8 @@ def steps(
             "next_values": None if terminated else selector,
             "next_action": None if terminated else head.greedy(selector).tolist(),
             "target": goal,
-            "error": goal - predicted,
-        } | ({"judged_values": None if terminated else target_values} if config.double else {})
+            "td_error": goal - predicted,
+        } | ({"target_values": None if terminated else target_values} if config.double else {})
 
 
 def notes(config: StaticConfig) -> list[str]:

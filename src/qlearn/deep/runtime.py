@@ -53,7 +53,8 @@ class Program(Generic[P, R]):
     def compiled(self, *arguments: P.args, **keywords: P.kwargs) -> Callable[P, R]:
         """The program for arguments like these. It is quicker to call, and takes 32-bit arrays."""
         leaves, structure = jax.tree.flatten((arguments, keywords))
-        key = structure, *[(np.shape(x), getattr(x, "dtype", type(x))) for x in leaves]
+        kinds = [(getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves]
+        key = structure, jax.config.jax_default_device, *kinds  # type: ignore[attr-defined]
         if key not in self._compiled:
             with scope():
                 lowered = self._jitted.lower(*arguments, **keywords)

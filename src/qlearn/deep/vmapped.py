@@ -1,223 +1,202 @@
 """Seeds of one compiled task that advance in one call, which is how a GPU is kept busy.
 
-Each agent runs the ordinary loop, in a thread of its own and on the CPU. Where it would call the
-chunk function, or play evaluation episodes, it waits for the others, and one `vmap` of that same
-function answers them all. Replay stays stacked on the device throughout.
+Each agent runs the ordinary loop, on the CPU. Their requests are gathered, and one `vmap` of the
+function that would have answered each answers them all. Replay stays stacked on the device.
 """
 
 import functools
 import itertools
-import threading
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from queue import SimpleQueue
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import nullcontext
+from typing import TypeVar
 
 import jax
 import numpy as np
-import psutil
 
-from qlearn.agent import interrupts
+from qlearn.agent import driver, interrupts
+from qlearn.agent.loop import Advance
+from qlearn.deep import runtime
+from qlearn.deep.agent import DQN
 from qlearn.deep.config import StaticConfig
-from qlearn.deep.sources import compiled as compiled_collector
+from qlearn.deep.learning.rounds import State
+from qlearn.deep.sources import compiled, rollouts
 from qlearn.deep.sources.batched_task import BatchedTask
-from qlearn.deep.sources.compiled import CompiledCollector
+from qlearn.deep.sources.compiled import Chunk, Collector, CompiledSource, Report
+from qlearn.deep.sources.rollouts import CompiledRollouts, Played, Request
+from qlearn.errors import free_memory
 
-_LONGEST_CHUNK = 1024  # ticks, so that Ctrl-C is heard
+Tree = TypeVar("Tree")
 _MOST_SEEDS = 1024
 
 
-def learn(agents: Iterable[Any]) -> list[BaseException | None]:
+def learn(agents: Iterable[DQN]) -> list[Exception | None]:
     """Finish the planned runs of agents that differ only in their seeds, and return what stopped
     each, if anything did. They are taken from `agents` only as memory has room for them."""
-    errors: list[BaseException | None] = []
-    waiting = map(_prepared, agents)
+    errors: list[Exception | None] = []
     with interrupts.deferred(), jax.default_device(jax.devices("cpu")[0]):
-        for first in waiting:
-            some = [first, *itertools.islice(waiting, _room(first) - 1)]
-            ended: dict[Any, BaseException | None] = {}
-            for level in _by_step(some):
-                interrupts.check()
-                ended.update(zip(level, _Group(level).learn(), strict=True))
-            errors += [ended[agent] for agent in some]
+        seeds = map(_Seed, agents)
+        for first in seeds:
+            waiting = some = [first, *itertools.islice(seeds, _room(first) - 1)]
+            try:
+                while waiting := [seed for seed in waiting if seed.request is not None]:
+                    _Group([seed for seed in waiting if seed.is_level_with(waiting[0])]).learn()
+            finally:
+                for seed in some:
+                    seed.stop()
+            errors += [seed.error for seed in some]
     return errors
 
 
-def _prepared(agent: Any) -> Any:
-    interrupts.check()
-    agent.prepare()
-    return agent
+class _Seed:
+    """One agent's loop, with its requests put as the arguments of compiled functions."""
+
+    def __init__(self, agent: DQN) -> None:
+        interrupts.check()
+        self.agent, self.learner = agent, agent.learner
+        source = agent.prepare().source
+        assert isinstance(source, CompiledSource)
+        self.source = source
+        self.error: Exception | None = None
+        self.request: Chunk | Request | None = None  # None once it has ended
+        self.fetch_replay: Callable[[], None] = lambda: None
+        self._requests = self._run()
+        self.answer(None)
+
+    def answer(self, reply: tuple[State, Collector, Report] | Played | None) -> None:
+        try:
+            self.request = next(self._requests) if reply is None else self._requests.send(reply)
+        except StopIteration:
+            self.request = None
+        except Exception as error:
+            self.request, self.error = None, error
+
+    def stop(self) -> None:
+        self._requests.close()
+
+    def is_level_with(self, other: "_Seed") -> bool:
+        """Whether their next rounds fall alike. A limit on episodes ends each seed's elsewhere."""
+        ours, theirs = (
+            (at.steps, at.evaluate_at, at.schedule_length, at.goal)
+            for at in (self.agent.position, other.agent.position)
+        )
+        return self is other or (ours == theirs and not self.agent.settings.episodes)
+
+    def _run(self) -> Generator[Chunk | Request, tuple | Played, None]:
+        agent, folder, source = self.agent, self.agent.folder, self.source
+        saver = driver.Saver(folder and (lambda: agent.save(folder.path)), lambda: 0)
+
+        def save() -> None:
+            self.fetch_replay()
+            self.learner.require_finite()
+            saver.save()
+
+        loop, reply = agent.loop(), None
+        with folder.held() if folder else nullcontext():
+            try:
+                while True:
+                    request, reply = loop.send(reply), None
+                    if isinstance(request, Advance):
+                        if folder and saver.is_due:
+                            save()
+                        offset = int(source.collector.collected)
+                        source.accept(*(yield source.chunk(request.steps)), offset)  # type: ignore[call-arg]
+                        continue
+                    player, *what = request
+                    if isinstance(player, CompiledRollouts) and player.task == source.task:
+                        played = []
+                        for each in player.requests(*what):
+                            played.append((yield each))
+                        reply = player.evaluation(played, request.episodes, request.cap)
+                    else:
+                        reply = player.play(*what)
+            except (StopIteration, GeneratorExit):
+                save()
 
 
-def _room(agent: Any) -> int:
+class _Group:
+    """A seed that has ended or fallen out of step rides along, since a smaller stack would have
+    to be compiled for."""
+
+    def __init__(self, seeds: list[_Seed]) -> None:
+        self._seeds, self._device = seeds, runtime.device()
+        self._run, self._play = _programs(seeds[0].learner.config, seeds[0].source.task)
+        replays = _stack([seed.learner.state.replay for seed in seeds])
+        self._replay = jax.device_put(replays, self._device)
+        self._active = dict(enumerate(seeds))
+        for seat, seed in self._active.items():
+            seed.fetch_replay = functools.partial(self._fetch_replay, seat)
+
+    def learn(self) -> None:
+        try:
+            while self._active:
+                interrupts.check()
+                # Evaluation comes first, so that all have reached the next chunk when it runs.
+                if any(isinstance(seed.request, Request) for seed in self._active.values()):
+                    self._evaluate()
+                    continue
+                leader = next((s for s in self._active.values() if s.request is not None), None)
+                for seat, seed in list(self._active.items()):
+                    if seed.request is None or not (leader and seed.is_level_with(leader)):
+                        self._leave(seat)
+                if leader:
+                    self._advance(leader)
+        finally:
+            for seat in list(self._active):
+                self._leave(seat)
+
+    def _advance(self, leader: _Seed) -> None:
+        riders = [self._active.get(seat, leader) for seat in range(len(self._seeds))]
+        states, collectors, chunks = _stack(
+            [(s.learner.state._replace(replay=None), s.source.collector, s.request) for s in riders]
+        )
+        with jax.default_device(self._device):
+            numbers = jax.device_get(leader.learner.hyperparameters)
+            state, *rest = self._run(numbers, states._replace(replay=self._replay), collectors, chunks)
+        self._replay = state.replay
+        after = jax.tree.map(np.array, (state._replace(replay=None), *rest))
+        for seat, seed in self._active.items():
+            state, collector, report = _pick(after, seat)
+            seed.answer((state._replace(replay=seed.learner.state.replay), collector, report))
+
+    def _evaluate(self) -> None:
+        asked = {n: s.request for n, s in self._active.items() if isinstance(s.request, Request)}
+        idle = next(iter(asked.values()))
+        idle = idle._replace(wanted=np.zeros_like(idle.wanted))
+        requests = _stack([asked.get(seat, idle) for seat in range(len(self._seeds))])
+        with jax.default_device(self._device):
+            played = jax.device_get(self._play(requests))
+        for seat in asked:
+            self._seeds[seat].answer(_pick(played, seat))
+
+    def _fetch_replay(self, seat: int) -> None:
+        learner = self._seeds[seat].learner
+        replay = jax.tree.map(np.array, _pick(self._replay, seat))
+        learner.state = learner.state._replace(replay=replay)
+
+    def _leave(self, seat: int) -> None:
+        self._fetch_replay(seat)
+        self._active.pop(seat).fetch_replay = lambda: None
+
+
+def _room(seed: _Seed) -> int:
     """How many such agents fit, allowing for the copies that stacking them makes."""
-    size = sum(leaf.nbytes for leaf in jax.tree.leaves(agent.collector.state))
-    host = psutil.virtual_memory().available
-    device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", host)
-    return max(1, min(_MOST_SEEDS, min(host, device) // (3 * size)))
+    size = sum(leaf.nbytes for leaf in jax.tree.leaves(seed.learner.state))
+    free = min(free_memory(), runtime.free_device_memory() or np.inf)
+    return int(np.clip(free // (3 * size), 1, _MOST_SEEDS))
 
 
-def _by_step(agents: list[Any]) -> Iterable[list[Any]]:
-    """Resumed runs may stand at different steps, and only those that are level share a loop."""
-    found: dict[int, list[Any]] = {}
-    for agent in agents:
-        found.setdefault(agent.steps, []).append(agent)
-    return found.values()
-
-
-def _split(both: Any) -> tuple[Any, Any]:
-    """Replay's rows and priorities, which only saving reads, and all the rest."""
-    state = both[0]
-    return (state.replay.rows, state.training.tree), _join((None, None), both)
-
-
-def _join(heavy: Any, light: Any) -> Any:
-    (rows, tree), (state, episodes) = heavy, light
-    replay, training = state.replay._replace(rows=rows), state.training._replace(tree=tree)
-    return state._replace(replay=replay, training=training), episodes
-
-
-def _stack(trees: Iterable[Any]) -> Any:
+def _stack(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack([np.asarray(leaf) for leaf in leaves]), *trees)
 
 
-def _pick(stacked: Any, seat: int) -> Any:
+def _pick(stacked: Tree, seat: int) -> Tree:
     return jax.tree.map(lambda leaf: leaf[seat], stacked)
 
 
 @functools.lru_cache(maxsize=8)
-def _programs(design: StaticConfig, task: BatchedTask) -> tuple[Any, Any]:
-    def run(knobs: Any, heavy: Any, light: Any, ticks: Any) -> Any:
-        return _split(compiled_collector.run(design, task, knobs, _join(heavy, light), ticks))
-
-    every = jax.vmap(run, in_axes=(None, 0, 0, None))
-    return jax.jit(every, donate_argnums=1), jax.jit(jax.vmap(task.player()))
-
-
-class _Group:
-    """A seed that has ended rides along, since a smaller stack would compile again."""
-
-    def __init__(self, agents: list[Any]) -> None:
-        self._agents, first = agents, agents[0].collector
-        self._knobs, self._device = first.knobs, jax.devices()[0]
-        self._run, self._play = _programs(first.design, first.task)
-        stacked = _stack((agent.collector.state, agent.collector.episodes) for agent in agents)
-        heavy, self._light = _split(stacked)
-        self.heavy = jax.device_put(heavy, self._device)
-        self._questions: SimpleQueue = SimpleQueue()
-        self._answers: list[SimpleQueue] = [SimpleQueue() for _ in agents]
-
-    def learn(self) -> list[BaseException | None]:
-        seats = range(len(self._agents))
-        for seat in seats:
-            threading.Thread(target=self._live, args=(seat,), daemon=True).start()
-        asked: dict[str, dict[int, Any]] = {"play": {}, "advance": {}, "ended": {}}
-        while True:
-            while sum(map(len, asked.values())) < len(seats):
-                kind, seat, question = self._questions.get()
-                asked[kind][seat] = question
-            # Evaluation comes first, so that all have reached the next chunk when it runs.
-            if asked["play"]:
-                self._answer(self._play_all, asked["play"])
-            elif asked["advance"]:
-                self._answer(self._advance_all, asked["advance"])
-            else:
-                return [asked["ended"][seat] for seat in seats]
-
-    def ask(self, kind: str, seat: int, *question: Any) -> Any:
-        """From an agent's thread."""
-        self._questions.put((kind, seat, question))
-        if isinstance(answer := self._answers[seat].get(), Exception):
-            raise answer
-        return answer
-
-    def _answer(self, work: Callable[..., dict[int, Any]], questions: dict[int, Any]) -> None:
-        try:
-            with jax.default_device(self._device):
-                answers = work(questions)
-        except Exception as error:
-            answers = dict.fromkeys(questions, error)
-        for seat in questions:
-            self._answers[seat].put(answers[seat])
-        questions.clear()
-
-    def _advance_all(self, questions: dict[int, Any]) -> dict[int, Any]:
-        stacks = jax.tree.leaves(self._light)
-        for seat, (light, _) in questions.items():  # a review clears its tally
-            for stack, leaf in zip(stacks, jax.tree.leaves(light), strict=True):
-                stack[seat] = leaf
-        ticks = min(ticks for _, ticks in questions.values())
-        heavy, light = self._run(self._knobs, self.heavy, self._light, np.int32(ticks))
-        self.heavy, self._light = heavy, jax.tree.map(np.array, light)
-        return {seat: (_pick(self._light, seat), ticks) for seat in questions}
-
-    def _play_all(self, questions: dict[int, Any]) -> dict[int, Any]:
-        policy, clock, wanted, *rest = next(iter(questions.values()))
-        idle = (policy, clock, np.zeros_like(wanted), *rest)
-        every = _stack(questions.get(seat, idle) for seat in range(len(self._agents)))
-        played = jax.device_get(self._play(*every))
-        return {seat: _pick(played, seat) for seat in questions}
-
-    def _live(self, seat: int) -> None:
-        agent, error = self._agents[seat], None
-        try:
-            with jax.default_device(jax.devices("cpu")[0]):
-                self._learn_in(seat, agent)
-        except BaseException as raised:
-            error = raised
-        self._questions.put(("ended", seat, error))
-
-    def _learn_in(self, seat: int, agent: Any) -> None:
-        own = agent.collector
-        seated = agent.collector = _Collector(own, self, seat, agent.position)
-        if agent.eval_task is agent.task:
-            agent._batched = _Task(**vars(own.task), ask=functools.partial(self.ask, "play", seat))
-        try:
-            agent.learn()
-        finally:
-            agent.collector, agent._batched, own.ticks = own, None, seated.ticks
-            own.state, own.episodes = jax.device_put(
-                jax.tree.map(np.array, (seated.state, seated.episodes))
-            )
-
-
-class _Collector(CompiledCollector):
-    def __init__(self, own: CompiledCollector, group: _Group, seat: int, position: Any) -> None:
-        vars(self).update(vars(own))
-        self._group, self._seat, self._position = group, seat, position
-        leaves, structure = jax.tree.flatten(group.heavy)
-        slices = [_Slice(group, i, seat) for i in range(len(leaves))]
-        self._heavy = jax.tree.unflatten(structure, slices)
-
-    def advance(self, ticks: int) -> None:
-        """Heads for the next review, which falls at the same step for every seed and where any
-        planned run ends. The loop's own `ticks` come from timing one agent, waits and all."""
-        ticks = min(self._position.review_at // self.design.envs - self.ticks, _LONGEST_CHUNK)
-        _, light = _split((self.state, self.episodes))
-        light, ticks = self._group.ask("advance", self._seat, light, ticks)
-        self.accept(_join(self._heavy, light), ticks)
-
-
-@dataclass(frozen=True)
-class _Task(BatchedTask):
-    ask: Any = field(compare=False)
-
-    def player(self) -> Any:
-        return self.ask
-
-
-class _Slice:
-    """One seed's part of an array on the device, fetched only when a checkpoint reads it."""
-
-    def __init__(self, group: _Group, leaf: int, seat: int) -> None:
-        self._group, self._leaf, self._seat = group, leaf, seat
-        stack = jax.tree.leaves(group.heavy)[leaf]
-        self.shape, self.dtype = stack.shape[1:], stack.dtype
-        self.nbytes = stack.nbytes // len(stack)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        stack = jax.tree.leaves(self._group.heavy)[self._leaf]
-        return np.array(jax.lax.dynamic_index_in_dim(stack, self._seat, keepdims=False), dtype)
+def _programs(
+    config: StaticConfig, task: BatchedTask
+) -> tuple[Callable[..., tuple[State, Collector, Report]], Callable[[Request], Played]]:
+    run = jax.vmap(functools.partial(compiled.run, config, task), in_axes=(None, 0, 0, 0))
+    play = jax.vmap(functools.partial(rollouts.play, task))
+    return runtime.jit(run, donate=(1,), small=False), runtime.jit(play, small=False)
