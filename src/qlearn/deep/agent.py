@@ -58,7 +58,9 @@ class DQN(Agent[DQNSettings, NetworkPolicy, NetworkLearner]):
         if self.steps:
             learner = self.learner
         else:  # so that its schedules aren't yet fixed
-            learner = self._new_learner(self.policy, self.settings.steps or self.plan.schedule_length)
+            learner = self._new_learner(
+                self.policy, self.settings.steps or self.plan.schedule_length
+            )
         return explain.steps(learner, stepper, count, seed)
 
     def explain_notes(self) -> list[str]:

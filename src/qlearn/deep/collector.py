@@ -187,7 +187,9 @@ class Collector:
                 truncated.append(env)
         if self._has_memory:
             self._question["stepped"][envs], self._question["first"][envs] = True, False
-            self._question["taken"][envs] = np.reshape([s.action for _, s in steps], (len(steps), -1))
+            self._question["taken"][envs] = np.reshape(
+                [s.action for _, s in steps], (len(steps), -1)
+            )
         self._show(envs, encoded)
         for env in truncated:
             self._truncate(env)
@@ -211,7 +213,10 @@ class Collector:
         return block
 
     def restore(self, block: Block) -> None:
-        self._rows, fields = jax.tree.map(np.array, block.rows), block._asdict() | block.rows._asdict()
+        self._rows, fields = (
+            jax.tree.map(np.array, block.rows),
+            block._asdict() | block.rows._asdict(),
+        )
         entries = zip(*(fields[name].tolist() for name in _Entry._fields), strict=True)
         self._entries = [entry for entry in map(_Entry._make, entries) if entry.stream != UNUSED]
         for number, entry in enumerate(self._entries):
@@ -234,7 +239,10 @@ class Collector:
 
     def _stage(self, envs: slice | list[int], count: int) -> None:
         """Copy present observations into the block's next rows."""
-        rows, observation = slice(len(self._entries), len(self._entries) + count), self._rows.observation
+        rows, observation = (
+            slice(len(self._entries), len(self._entries) + count),
+            self._rows.observation,
+        )
         observation.vector[rows] = self._vector[envs]
         for staged, present in zip(observation.images, self._images, strict=True):
             staged[rows] = present[envs]

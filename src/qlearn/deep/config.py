@@ -47,7 +47,7 @@ class StaticConfig:
             rules=rules,
             double=settings.double,
             prioritized=settings.prioritized,
-            conservative=settings.caution > 0,
+            conservative=bool(settings.conservatism),
             n_step=settings.n_step,
             traces=settings.trace_decay < 1,
             cut_returns=settings.cut_returns,
@@ -93,7 +93,7 @@ class Hyperparameters(NamedTuple):
     epsilon_end: jax.Array
     target_rate: jax.Array
     trace_decay: jax.Array
-    caution: jax.Array
+    conservatism: jax.Array
     schedule_length: jax.Array
     warmup: jax.Array
     steps_per_update: jax.Array
@@ -101,6 +101,7 @@ class Hyperparameters(NamedTuple):
     @classmethod
     def of(cls, settings: DQNSettings, spec: NetworkSpec, length: int) -> "Hyperparameters":
         derived = {
+            "conservatism": settings.conservatism or 0,
             "schedule_length": length,
             "warmup": defaults.warmup(settings, length),
             "steps_per_update": defaults.steps_per_update(settings, spec.inputs, length),

@@ -18,7 +18,6 @@ VECTOR: dict[str, object] = {
     "trace_decay": 1.0,
     "cut_returns": True,
     "quantiles": 1,
-    "caution": 0.0,
     "hidden": (64, 64),
     "batch_size": 128,
     "target_rate": 0.02,

@@ -1,6 +1,7 @@
 """The network learner, which any source can drive."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from qlearn.deep import rng, runtime
 from qlearn.deep.collector import Collector
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learning import checkpoint, exploration, rounds
-from qlearn.deep.learning.replay import Block
+from qlearn.deep.learning.replay import UNUSED, Block, Rows
 from qlearn.deep.learning.rounds import State
 from qlearn.deep.network import saving
 from qlearn.deep.network.network import Params
@@ -24,6 +25,7 @@ from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.transition import Action, Mask, Transition
 
 _PENDING = "pending"
+_LOADED_ROWS = 2**14  # at a time
 
 
 class _Round(NamedTuple):
@@ -42,10 +44,37 @@ def _round(
     return _Round(state, jax.tree.map(jnp.copy, state.training.params))
 
 
+def _fit(
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    state: State,
+    updates: jax.Array,
+    finish: jax.Array,
+) -> State:
+    size, each_step = config.round_steps, {"steps_per_update": jnp.ones(()), "warmup": 0}
+
+    def one_round(number: jax.Array, state: State) -> State:
+        count = jnp.minimum(updates - number * size, size)
+        return rounds.update(config, hyperparameters._replace(**each_step), state, count, True)
+
+    return jax.lax.fori_loop(0, (updates + finish * (size - 1)) // size, one_round, state)
+
+
+class _Programs(NamedTuple):
+    begin: Callable[..., State]
+    learn: Callable[..., _Round]
+    insert: Callable[..., State]
+    fit: Callable[..., State]
+
+
 @functools.lru_cache(maxsize=32)
-def _programs(config: StaticConfig) -> tuple[Callable[..., State], Callable[..., _Round]]:
-    learn = runtime.jit(functools.partial(_round, config), donate=(1,), small=config.is_small)
-    return runtime.jit(functools.partial(rounds.begin, config)), learn
+def _programs(config: StaticConfig) -> _Programs:
+    return _Programs(
+        begin=runtime.jit(functools.partial(rounds.begin, config)),
+        learn=runtime.jit(functools.partial(_round, config), (1,), config.is_small),
+        insert=runtime.jit(functools.partial(rounds.insert, config), (0,)),
+        fit=runtime.jit(functools.partial(_fit, config), (1,), config.is_small),
+    )
 
 
 class NetworkLearner:
@@ -61,12 +90,13 @@ class NetworkLearner:
     ) -> None:
         _require_room(config)
         self.config, self.hyperparameters, self.seed = config, hyperparameters, seed
+        self.saves_replay = True
         self._first_policy = policy
-        begin, self._learn = _programs(config)
+        self._programs = _programs(config)
         self._collector = Collector(config, policy.leaves, seed)
         self._thread = ThreadPoolExecutor(1)
         self._learning: Future[_Round] | None = None
-        self.state = begin(policy.params, rng.counter_at(seed))
+        self.state = self._programs.begin(policy.params, rng.counter_at(seed))
 
     @property
     def state(self) -> State:
@@ -86,7 +116,9 @@ class NetworkLearner:
         if self._policy is None:
             state, first = self.state, self._first_policy
             needs_mask = first.needs_mask or bool(state.masked)
-            self._policy = NetworkPolicy(first.spec, state.training.params, first.leaves, needs_mask)
+            self._policy = NetworkPolicy(
+                first.spec, state.training.params, first.leaves, needs_mask
+            )
         return self._policy
 
     @property
@@ -105,7 +137,9 @@ class NetworkLearner:
     def act(self) -> Sequence[Action]:
         if self._acting is None:
             state, block = self.state, self._collector.block()
-            self._acting = self._next = jax.device_put(jax.tree.map(np.array, state.training.params))
+            self._acting = self._next = jax.device_put(
+                jax.tree.map(np.array, state.training.params)
+            )
             self._collector.count_from(self.steps + int(block.rows.is_step.sum()))
         return self._collector.act(self.hyperparameters, self._acting)
 
@@ -114,6 +148,22 @@ class NetworkLearner:
         self._collector.update(transitions)
         if self._collector.is_full:
             self._hand_over(finish=False)
+
+    def load(self, rows: Rows) -> None:
+        """Put a log's rows, in their order, into replay. No checkpoint will hold them."""
+        self.saves_replay, size = False, min(_LOADED_ROWS, self.config.capacity)
+        numbers = np.arange(size, dtype=np.int32)
+        for start in range(0, len(rows.reward), size):
+            used = start + numbers < len(rows.reward)
+            some = jax.tree.map(operator.itemgetter(np.where(used, start + numbers, start)), rows)
+            block = Block(some, np.where(used, np.int32(0), np.int32(UNUSED)), numbers - 1)
+            self.state = self._programs.insert(self.state, block)
+
+    def fit(self, until: int, finish: bool) -> None:
+        """Rounds with no collecting, in which each update counts as a step. The last part of a
+        round before step `until` waits for the next call, unless this one is to `finish`."""
+        updates = np.int32(until - self.steps)
+        self.state = self._programs.fit(self.hyperparameters, self.state, updates, np.int32(finish))
 
     def set_schedule(self, length: int) -> None:
         length_array = jax.device_put(np.float32(length))
@@ -158,21 +208,26 @@ class NetworkLearner:
         )
 
     def arrays(self) -> Arrays:
-        arrays = checkpoint.to_arrays(self.state)
+        arrays = checkpoint.to_arrays(self.state, self.saves_replay)
         if self._collector.is_empty:
             return arrays
         return arrays | dict(prefixed(_PENDING, saving.named(self._collector.block())))
 
     def restore(self, arrays: Arrays) -> None:
-        self.state = checkpoint.from_arrays(self.state, arrays)
+        self.state = checkpoint.from_arrays(self.state, arrays, self.saves_replay)
         if pending := within(arrays, _PENDING):
             self._collector.restore(saving.restored(self._collector.block(), pending))
 
     def _hand_over(self, finish: bool) -> None:
         self._wait()
         self._policy, self._acting = None, self._acting and self._next
-        arguments = self.hyperparameters, self._state, self._collector.take_block(), np.bool_(finish)
-        self._learning = self._thread.submit(self._learn, *arguments)
+        arguments = (
+            self.hyperparameters,
+            self._state,
+            self._collector.take_block(),
+            np.bool_(finish),
+        )
+        self._learning = self._thread.submit(self._programs.learn, *arguments)
 
     def _wait(self) -> None:
         if self._learning:

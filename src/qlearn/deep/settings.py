@@ -129,7 +129,7 @@ class DQNSettings(Settings):
         before="image",
         structural=True,
     )
-    caution: float = setting(
+    conservatism: float | None = setting(
         "The weight of conservative Q-learning's penalty on the values of actions not taken.",
         "0; on a log, chosen from held-out episodes",
         low=0,

@@ -151,7 +151,9 @@ class _Group:
         )
         with jax.default_device(self._device):
             numbers = jax.device_get(leader.learner.hyperparameters)
-            state, *rest = self._run(numbers, states._replace(replay=self._replay), collectors, chunks)
+            state, *rest = self._run(
+                numbers, states._replace(replay=self._replay), collectors, chunks
+            )
         self._replay = state.replay
         after = jax.tree.map(np.array, (state._replace(replay=None), *rest))
         for seat, seed in self._active.items():

@@ -57,7 +57,9 @@ def checkpoint(
         old_name = name.removeprefix("rows/").replace("observation", "seen")
         read = whole[name].__getitem__ if name in whole else _reader(rows, old_name, order)
         for piece in pieces(row.nbytes, len(order)):
-            makers[f"{ROWS}/{name}/{piece.start}"] = functools.partial(_cast, read, piece, row.dtype)
+            makers[f"{ROWS}/{name}/{piece.start}"] = functools.partial(
+                _cast, read, piece, row.dtype
+            )
 
     capacity = length * envs
     count, newest = np.int32(len(order)), np.full(2 * envs, capacity, np.int32)

@@ -15,9 +15,11 @@ ROWS = "replay"
 PIECE_BYTES = 2**24  # replay is stored in pieces, so that reading it never holds it twice
 
 
-def to_arrays(state: State) -> dict[str, np.ndarray]:
+def to_arrays(state: State, with_replay: bool = True) -> dict[str, np.ndarray]:
     """Only replay's filled rows are kept. On the CPU nothing is copied, so the result must be
     dropped before learning goes on."""
+    if not with_replay:
+        return saving.named(state._replace(replay=None))
     arrays = saving.named(_without_rows(state))
     for name, array in prefixed(ROWS, saving.named(_rows(state.replay))).items():
         for piece in pieces(array[0].nbytes, int(state.replay.filled)):
@@ -25,8 +27,11 @@ def to_arrays(state: State) -> dict[str, np.ndarray]:
     return arrays
 
 
-def from_arrays(blank: State, arrays: Arrays) -> State:
+def from_arrays(blank: State, arrays: Arrays, with_replay: bool = True) -> State:
     """This uses up `blank`, whose replay is filled in place."""
+    if not with_replay:
+        state = jax.device_put(saving.restored(blank._replace(replay=None), arrays))
+        return state._replace(replay=blank.replay)
     state = jax.device_put(saving.restored(_without_rows(blank), arrays))
     capacity, filled = len(blank.replay.following), int(state.replay.filled)
     if not 0 <= int(state.replay.cursor) <= filled <= capacity:

@@ -34,5 +34,5 @@ def evaluate(
     if config.conservative:
         # Conservative Q-learning (Kumar et al., 2020) lowers the values of actions not taken.
         soft_maximum = jax.nn.logsumexp(legal_values(head, values, batch.legal), axis=-1)
-        losses += hyperparameters.caution * (soft_maximum.mean(axis=-1) - value)
+        losses += hyperparameters.conservatism * (soft_maximum.mean(axis=-1) - value)
     return jnp.where(batch.counted, losses, 0), td_errors

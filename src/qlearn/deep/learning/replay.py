@@ -74,7 +74,9 @@ def empty(config: StaticConfig) -> Replay:
     """Compiled environments and those in Python may take turns, so each has a stream of its own."""
     links, zero = jnp.zeros(config.capacity, jnp.int32), jnp.zeros((), jnp.int32)
     newest = jnp.full(2 * config.envs, config.capacity, jnp.int32)
-    return Replay(empty_rows(config.spec, config.capacity, xp=jnp), links, links, zero, zero, newest)
+    return Replay(
+        empty_rows(config.spec, config.capacity, xp=jnp), links, links, zero, zero, newest
+    )
 
 
 def insert(replay: Replay, block: Block) -> tuple[Replay, jax.Array]:
@@ -154,7 +156,9 @@ def take(tree: Tree, places: jax.Array) -> Tree:
     def rows(array: jax.Array) -> jax.Array:
         others = tuple(range(places.ndim, places.ndim + array.ndim - 1))
         numbers = jax.lax.GatherDimensionNumbers(others, (0,), (0,))
-        return jax.lax.gather(array, index, numbers, (1, *array.shape[1:]), mode="promise_in_bounds")
+        return jax.lax.gather(
+            array, index, numbers, (1, *array.shape[1:]), mode="promise_in_bounds"
+        )
 
     index = jax.lax.expand_dims(places, [-1])
     return jax.tree.map(rows, tree)

@@ -214,12 +214,17 @@ def descend(
         rate *= 1 - (1 - LAST_RATE) * progress
 
     def split(array: jax.Array) -> jax.Array:
-        return array.reshape(len(array), -1, config.batch_size, *array.shape[2:]).swapaxes(0, 1)
+        time, size, *rest = array.shape
+        return array.reshape(time, size // config.batch_size, config.batch_size, *rest).swapaxes(
+            0, 1
+        )
 
     stacked = jax.tree.map(split, batch)
 
     def loss(weights: Weights, one: Batch, weight: jax.Array | None) -> tuple[jax.Array, jax.Array]:
-        each, errors = losses.evaluate(config, hyperparameters, params._replace(weights=weights), one)
+        each, errors = losses.evaluate(
+            config, hyperparameters, params._replace(weights=weights), one
+        )
         return (each if weight is None else weight * each).mean(), errors
 
     def step(number: jax.Array, carry: tuple) -> tuple:

@@ -27,7 +27,7 @@ class BatchedTask:
     def of(cls, task: Task, spec: NetworkSpec) -> "BatchedTask":
         assert task.compiled is not None
         # What can't be shown to be the same is traced afresh.
-        key = task.fingerprint or object(), task.actions.bins, task.actions.ignores_masks
+        key = task.fingerprint or object(), task.actions.bins, task.actions.use_masks
         return cls(key, spec, task.compiled, task)
 
     def reset(self, noise: jax.Array) -> States:
@@ -52,7 +52,7 @@ class BatchedTask:
         mask = jax.vmap(self.functional.mask)(states)
         mask = self.task.mask_in(observations) if mask is None else mask
         size = (len(arrays[0]), self.spec.head.width)
-        if mask is None or self.task.actions.ignores_masks:
+        if mask is None or not self.task.actions.use_masks:
             mask = jnp.ones(size, bool)
         if mask.shape != size:
             raise QlearnError(f"A compiled task's mask must have one entry per action: {size[1]}.")

@@ -140,7 +140,9 @@ def run(
         state = rounds.learn(config, hyperparameters, state, block, finish)
 
         def note(old: jax.Array, new: jax.Array) -> jax.Array:
-            return jax.lax.dynamic_update_slice_in_dim(old, new, offset + done - collector.collected, 0)
+            return jax.lax.dynamic_update_slice_in_dim(
+                old, new, offset + done - collector.collected, 0
+            )
 
         rows, outcomes = collector.rows, collector.outcomes
         report = Report(
@@ -241,7 +243,10 @@ def _block(
         is_step=no,
     )
     steps = np.arange(len(no), dtype=np.int32)[:, None]
-    number, streams = 2 * envs * steps + np.arange(envs, dtype="i4"), envs + np.arange(envs, dtype="i4")
+    number, streams = (
+        2 * envs * steps + np.arange(envs, dtype="i4"),
+        envs + np.arange(envs, dtype="i4"),
+    )
     latest = number + envs * outcomes.truncated
     previous = jnp.where(steps > 0, jnp.roll(latest, 1, axis=0), UNUSED)
     used = steps < vector_steps
