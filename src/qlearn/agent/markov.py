@@ -1,0 +1,211 @@
+"""Whether a task needs memory: whether, in a little random play, the past predicts what the
+present observation can't. Where the evidence is weak, the task counts as Markov."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from qlearn.agent.seeds import Stream, derive
+from qlearn.errors import QlearnError
+from qlearn.tasks.compiled import CompiledTask
+from qlearn.tasks.observations import Leaf, read_many
+from qlearn.tasks.stepping import Stepper
+from qlearn.tasks.task import Task
+
+MOST_STEPS, FEWEST_STEPS = 1500, 400
+MOST_NUMBERS = 256  # in an observation; so few steps can't tell more apart
+MOST_FEATURES = 32
+LONGEST_LAG = 64
+SURE = 4.0  # standard errors
+
+
+class Evidence(NamedTuple):
+    reason: str
+    lag: int  # how many steps back the past mattered
+
+
+class Experience(NamedTuple):
+    """A row for each step, in order."""
+
+    observations: np.ndarray  # numbers standardised, and discrete values one-hot
+    changes: np.ndarray  # over the step, of the numbers that vary smoothly
+    actions: np.ndarray  # numbered as they were first met
+    choices: np.ndarray  # the same, one-hot in each dimension
+    rewards: np.ndarray
+    ages: np.ndarray  # earlier steps in the episode
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """Alternate runs of steps, since a step's neighbours would give its answer away."""
+        return np.arange(len(self.ages)) // 25 % 2 == 1
+
+    def earlier(self, rows: np.ndarray, lag: int | np.ndarray) -> np.ndarray:
+        """For each step, the row from `lag` steps before it; zeros before its episode began."""
+        return rows[np.arange(len(rows)) - np.minimum(lag, self.ages)] * (self.ages >= lag)[:, None]
+
+
+def needs_memory(task: Task, seed: int, steps: int | None) -> Evidence | None:
+    """Plays up to a tenth of `steps`, which the run doesn't count."""
+    count = min(MOST_STEPS, steps // 10) if steps else MOST_STEPS
+    if count < FEWEST_STEPS or not _is_worth_probing(task):
+        return None
+    env = task.env if task.single else task.make()
+    try:
+        played = _play(task, Stepper(env, task.actions), count, derive(seed, Stream.PROBE))
+    finally:
+        if not task.single:
+            env.close()
+    return _hidden_motion(played) or _reward_from_the_past(played)
+
+
+def _is_worth_probing(task: Task) -> bool:
+    if not task.has_environment or task.game or task.model:
+        return False
+    if sum(leaf.size for leaf in task.leaves if not leaf.text) > MOST_NUMBERS:
+        return False
+    if task.compiled:  # a state that is shown whole, or a JAX port's, hides nothing
+        return bool(task.functional) and type(task.compiled).observe is not CompiledTask.observe
+    # An object that Gymnasium didn't make may be a device, which takes only the steps asked for.
+    return not task.single or task.env.spec is not None
+
+
+def _play(task: Task, stepper: Stepper, count: int, seed: int) -> Experience:
+    rng = np.random.default_rng(seed)
+    pairs, actions, rewards, ages = [], [], [], []
+    try:
+        now = read_many(task.leaves, [stepper.reset(seed)])
+        while len(ages) < count:
+            ages.append(stepper.age)
+            actions.append(task.actions.random(rng, stepper.mask))
+            observation, reward, terminated, truncated = stepper.step(actions[-1])
+            pairs.append((now, now := read_many(task.leaves, [observation])))
+            rewards.append(reward)
+            if terminated or truncated:
+                now = read_many(task.leaves, [stepper.reset()])
+    except QlearnError as error:
+        stepper.blame(error, len(ages))
+        raise
+    columns, changes = [], []
+    for i, leaf in enumerate(task.leaves):
+        before, after = (
+            np.array([pair[side][i].ravel() for pair in pairs], float) for side in (0, 1)
+        )
+        columns.append(_features(leaf, before))
+        is_smooth = [len(np.unique(column)) > 100 for column in before.T]
+        changes.append(_standardised((after - before)[:, is_smooth]))
+    indices = np.reshape(actions, (count, -1))
+    numbered = np.unique(indices, axis=0, return_inverse=True)[1].ravel()
+    choices = np.hstack([_one_hot(column) for column in indices.T])
+    rewards_column = _standardised(np.array(rewards)[:, None])
+    return Experience(
+        np.hstack(columns), np.hstack(changes), numbered, choices, rewards_column, np.array(ages)
+    )
+
+
+def _hidden_motion(played: Experience) -> Evidence | None:
+    """Positions without their velocities: the last change predicts the next far better than the
+    present does. That can be so for an odd number of a Markov task, but not for half of them."""
+    if not played.changes.size:
+        return None
+    rows, test = played.ages > 0, played.held_out
+    train, test = rows & ~test, rows & test
+    if min(train.sum(), test.sum()) < FEWEST_STEPS // 4:
+        return None
+    present = np.hstack([played.observations, played.choices])
+    past = np.hstack([present, played.earlier(np.hstack([played.changes, played.choices]), 1)])
+    changes = played.changes
+    # Medians, since a bounce breaks any motion now and then.
+    with_past = np.median(abs(changes - _linear(past, changes, train))[test], axis=0)
+    alone = np.median(abs(_residuals(present, changes, train))[test], axis=0)
+    if np.mean((alone > 0.1) & (alone > 4 * with_past)) < 0.5:
+        return None
+    return Evidence("one observation doesn't show how things are moving", 1)
+
+
+def _reward_from_the_past(played: Experience) -> Evidence | None:
+    """Whether anything earlier predicts the part of the reward that the present leaves open."""
+    train, test, rewards = ~played.held_out, played.held_out, played.rewards
+    present = np.hstack([played.observations, played.choices])
+    _, groups, sizes = np.unique(present, axis=0, return_inverse=True, return_counts=True)
+    repeated = sizes[groups] > 1
+    if repeated.mean() > 0.8:
+        # Steps with one observation and action can be compared exactly, so any sure gain counts.
+        means = np.bincount(groups, rewards[:, 0]) / sizes
+        residuals, least_gain = rewards - means[groups, None], 0.03
+    else:
+        # A model stands in for that, and the past may only be making up for the model's faults.
+        residuals, least_gain = np.where(
+            test[:, None], _residuals(present, rewards, train), _residuals(present, rewards, test)
+        ), 0.5
+    if residuals[test].var() < 0.1:
+        return None
+    few_choices = played.choices if played.choices.shape[1] <= MOST_FEATURES else np.ones_like(rewards)
+    by_action = (few_choices * residuals)[train].T
+
+    def strength(clue: np.ndarray) -> float:
+        clue = clue[train] - clue[train].mean(axis=0)
+        return np.square(by_action @ clue).sum() / (np.square(clue).sum() + 1e-9)
+
+    lag, clue = max(_clues(played), key=lambda each: strength(each[1]))
+    crossed = (few_choices[:, :, None] * clue[:, None]).reshape(len(clue), -1)
+    gains = (residuals**2 - (residuals - _linear(crossed, residuals, train)) ** 2)[test]
+    bar = max(SURE * gains.std() / np.sqrt(len(gains)), least_gain * residuals[test].var())
+    if gains.mean() <= bar:
+        return None
+    return Evidence("its rewards depend on earlier steps, and not only on the observation", lag)
+
+
+def _clues(played: Experience) -> Iterator[tuple[int, np.ndarray]]:
+    """What an agent with memory would know at each step, each with how far back it reaches."""
+    observations, choices = _compressed(played.observations), _compressed(played.choices)
+    longest = min(int(played.ages.max()), LONGEST_LAG)
+    for lag in range(1, longest + 1):
+        yield lag, played.earlier(observations, lag)
+        yield lag, played.earlier(choices, lag)
+    yield longest, played.earlier(observations, played.ages)  # the episode's first
+    actions = played.actions
+    is_repeat = [actions[t] in actions[t - age : t] for t, age in enumerate(played.ages)]
+    yield longest, np.array(is_repeat, float)[:, None]
+
+
+def _residuals(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """What is left of `y` by a linear model, or by kernel ridge regression where that is better."""
+    left = y - _linear(x, y, train)
+    squares = np.square(x).sum(axis=1)
+    distances = squares[:, None] + squares[train] - 2 * x @ x[train].T
+    kernel = np.exp(-distances / (distances.mean() + 1e-9))
+    weights = np.linalg.solve(kernel[train] + 1e-3 * np.eye(train.sum()), left[train])
+    less = left - kernel @ weights
+    return np.where(abs(less[~train]).sum(axis=0) < abs(left[~train]).sum(axis=0), less, left)
+
+
+def _linear(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Ridge regression's prediction for every row."""
+    x, mean = x - x[train].mean(axis=0), y[train].mean(axis=0)
+    gram = x[train].T @ x[train] + 0.1 * np.eye(x.shape[1])
+    return mean + x @ np.linalg.solve(gram, x[train].T @ (y[train] - mean))
+
+
+def _features(leaf: Leaf, values: np.ndarray) -> np.ndarray:
+    if leaf.starts is None:
+        return _standardised(values[:, np.ptp(values, axis=0) > 0])
+    return np.hstack([_one_hot(column) for column in values.T])
+
+
+def _one_hot(values: np.ndarray) -> np.ndarray:
+    met = np.unique(values)
+    return 1.0 * (values[:, None] == met) if len(met) <= MOST_NUMBERS else _standardised(values[:, None])
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    x = x / (abs(x).max(axis=0) + 1e-300)
+    return (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9)
+
+
+def _compressed(x: np.ndarray) -> np.ndarray:
+    """Many features as their first principal components."""
+    if x.shape[1] <= MOST_FEATURES:
+        return x
+    x = x - x.mean(axis=0)
+    return x @ np.linalg.eigh(x.T @ x)[1][:, -MOST_FEATURES:]
