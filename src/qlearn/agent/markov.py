@@ -1,6 +1,7 @@
 """Whether a task needs memory: whether, in a little random play, the past predicts what the
 present observation can't. Where the evidence is weak, the task counts as Markov."""
 
+import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -147,13 +148,13 @@ def _reward_from_the_past(played: Experience) -> Evidence | None:
         clue = clue[train] - clue[train].mean(axis=0)
         return np.square(by_action @ clue).sum() / (np.square(clue).sum() + 1e-9)
 
-    lag, clue = max(_clues(played), key=lambda each: strength(each[1]))
-    crossed = (few_choices[:, :, None] * clue[:, None]).reshape(len(clue), -1)
-    gains = (residuals**2 - (residuals - _linear(crossed, residuals, train)) ** 2)[test]
-    bar = max(SURE * gains.std() / np.sqrt(len(gains)), least_gain * residuals[test].var())
-    if gains.mean() <= bar:
-        return None
-    return Evidence("its rewards depend on earlier steps, and not only on the observation", lag)
+    for lag, clue in heapq.nlargest(3, _clues(played), key=lambda each: strength(each[1])):
+        crossed = (few_choices[:, :, None] * clue[:, None]).reshape(len(clue), -1)
+        gains = (residuals**2 - (residuals - _linear(crossed, residuals, train)) ** 2)[test]
+        standard_error = gains.std() / np.sqrt(len(gains))
+        if gains.mean() > max(SURE * standard_error, least_gain * residuals[test].var()):
+            return Evidence("its rewards depend on earlier steps too", lag)
+    return None
 
 
 def _clues(played: Experience) -> Iterator[tuple[int, np.ndarray]]:
