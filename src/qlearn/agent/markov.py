@@ -51,24 +51,23 @@ def needs_memory(task: Task, seed: int, steps: int | None) -> Evidence | None:
     count = min(MOST_STEPS, steps // 10) if steps else MOST_STEPS
     if count < FEWEST_STEPS or not _is_worth_probing(task):
         return None
-    env = task.env if task.single else task.make()
+    env = task.make()
     try:
         played = _play(task, Stepper(env, task.actions), count, derive(seed, Stream.PROBE))
     finally:
-        if not task.single:
-            env.close()
+        task.release(env)
     return _hidden_motion(played) or _reward_from_the_past(played)
 
 
 def _is_worth_probing(task: Task) -> bool:
-    if not task.has_environment or task.game or task.model:
+    # An only environment may be a device, which must take just the steps that were asked for.
+    if not task.has_environment or task.single or task.game or task.model:
         return False
     if sum(leaf.size for leaf in task.leaves if not leaf.text) > MOST_NUMBERS:
         return False
     if task.compiled:  # a state that is shown whole, or a JAX port's, hides nothing
         return bool(task.functional) and type(task.compiled).observe is not CompiledTask.observe
-    # An object that Gymnasium didn't make may be a device, which takes only the steps asked for.
-    return not task.single or task.env.spec is not None
+    return True
 
 
 def _play(task: Task, stepper: Stepper, count: int, seed: int) -> Experience:
@@ -94,7 +93,9 @@ def _play(task: Task, stepper: Stepper, count: int, seed: int) -> Experience:
         )
         columns.append(_features(leaf, before))
         is_smooth = [len(np.unique(column)) > 100 for column in before.T]
-        changes.append(_standardised((after - before)[:, is_smooth]))
+        change = (after - before)[:, is_smooth]
+        # A jump, as when a ball is served again, would otherwise decide every fit.
+        changes.append(_standardised(np.clip(change, *np.percentile(change, [5, 95], axis=0))))
     indices = np.reshape(actions, (count, -1))
     numbered = np.unique(indices, axis=0, return_inverse=True)[1].ravel()
     choices = np.hstack([_one_hot(column) for column in indices.T])
@@ -119,7 +120,7 @@ def _hidden_motion(played: Experience) -> Evidence | None:
     # Medians, since a bounce breaks any motion now and then.
     with_past = np.median(abs(changes - _linear(past, changes, train))[test], axis=0)
     alone = np.median(abs(_residuals(present, changes, train))[test], axis=0)
-    if np.mean((alone > 0.1) & (alone > 4 * with_past)) < 0.5:
+    if np.mean((alone > 0.1) & (alone > 2.5 * with_past)) < 0.5:
         return None
     return Evidence("one observation doesn't show how things are moving", 1)
 
@@ -136,12 +137,13 @@ def _reward_from_the_past(played: Experience) -> Evidence | None:
         residuals, least_gain = rewards - means[groups, None], 0.03
     else:
         # A model stands in for that, and the past may only be making up for the model's faults.
-        residuals, least_gain = np.where(
-            test[:, None], _residuals(present, rewards, train), _residuals(present, rewards, test)
-        ), 0.5
+        on_test, on_train = (_residuals(present, rewards, rows) for rows in (train, test))
+        residuals, least_gain = np.where(test[:, None], on_test, on_train), 0.7
     if residuals[test].var() < 0.1:
         return None
-    few_choices = played.choices if played.choices.shape[1] <= MOST_FEATURES else np.ones_like(rewards)
+    few_choices = (
+        played.choices if played.choices.shape[1] <= MOST_FEATURES else np.ones_like(rewards)
+    )
     by_action = (few_choices * residuals)[train].T
 
     def strength(clue: np.ndarray) -> float:
@@ -196,7 +198,11 @@ def _features(leaf: Leaf, values: np.ndarray) -> np.ndarray:
 
 def _one_hot(values: np.ndarray) -> np.ndarray:
     met = np.unique(values)
-    return 1.0 * (values[:, None] == met) if len(met) <= MOST_NUMBERS else _standardised(values[:, None])
+    return (
+        1.0 * (values[:, None] == met)
+        if len(met) <= MOST_NUMBERS
+        else _standardised(values[:, None])
+    )
 
 
 def _standardised(x: np.ndarray) -> np.ndarray:
