@@ -3,6 +3,7 @@
 JAX's own cache is a setting of the whole process, has no bound, and never replaces a damaged entry.
 """
 
+import copyreg
 import hashlib
 import os
 import pickle
@@ -15,12 +16,17 @@ import jax
 import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
+from jax.experimental.layout import Layout
 from jax.stages import Compiled, Lowered
 
 from qlearn import files
 
 MOST_BYTES = 2**28
-_SUFFIX = ".program"
+_SUFFIX = ".xla"
+
+# JAX compares this marker by identity, which pickling would lose. A loaded program's results would
+# then be of other types than a fresh one's.
+copyreg.pickle(type(Layout.AUTO), lambda _: (getattr, (Layout, "AUTO")))
 
 
 def compile_or_load(lowered: Lowered, options: dict[str, str | int]) -> Compiled:

@@ -53,7 +53,7 @@ def n_step_returns(
 
 
 def lambda_return(n_step_targets: jax.Array, decay: jax.Array) -> jax.Array:
-    """The mean over the first axis, with weights that fall by `decay`. The last has all the rest."""
+    """The mean over the first axis, with weights that fall by `decay`. The last has the rest."""
     weights = decay ** jnp.arange(len(n_step_targets))
     weights = weights.at[:-1].multiply(1 - decay)
     return jnp.tensordot(weights, n_step_targets, 1, precision="highest")
