@@ -1,16 +1,14 @@
 """Small agents of every kind that can be exported."""
 
-import dataclasses
-
 import equinox as eqx
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
+from network.networks import shaken
 
 import qlearn
-from qlearn.agent.run import RunFolder
 
 
 class Noise(gym.Env):
@@ -33,20 +31,11 @@ def table(observations, actions=None, steps=300, **settings):
     return qlearn.TabularQ(Noise(observations, actions), **settings).learn(steps)
 
 
-def network(folder, observations, actions=None, *, algo="DQN", encoder=None, **settings):
+def network(observations, actions=None, *, algo="DQN", **settings):
     """With random weights and scales, which tell a wrong export apart as well as learned ones."""
-    env = Noise(observations, actions)
-    getattr(qlearn, algo)(env, encoder=encoder, hidden=(8, 8), **settings).save(folder)
-    run, rng = RunFolder(folder), np.random.default_rng(0)
-    saved = run.read()
-    policy = {
-        name: np.float32(array + rng.normal(0, 0.1, array.shape))
-        if name == "weights"
-        else np.float32(array + rng.uniform(0.5, 3, array.shape))
-        for name, array in saved.policy.items()
-    }
-    run.write(dataclasses.replace(saved, policy=policy))
-    return qlearn.load(folder, encoder=encoder)
+    agent = getattr(qlearn, algo)(Noise(observations, actions), hidden=(8, 8), **settings)
+    agent.policy.params = shaken(agent.policy.params)
+    return agent
 
 
 ACTIVATIONS = [
@@ -98,34 +87,43 @@ MIXED = spaces.Dict(
     }
 )
 PAIRS = spaces.MultiDiscrete([2, 3], start=[1, -1])
+LIMBS = spaces.Dict(
+    legs=box(2, 2, low=-1, high=3),
+    rest=spaces.Tuple([spaces.Discrete(5, start=2), spaces.MultiBinary(2)]),
+)
 
 MAKERS = {
-    "maze": lambda _: qlearn.TabularQ("maze").learn(3000),
-    "dense table": lambda _: table(
+    "maze": lambda: qlearn.TabularQ("maze").learn(3000),
+    "dense table": lambda: table(
         spaces.Tuple([spaces.Discrete(3, start=10), MIXED["inner"]]), PAIRS, double=True
     ),
-    "sparse table": lambda _: table(box(30, low=-2, high=2, dtype=np.int8), steps=11),
-    "sparse table with like states": lambda _: table(spaces.MultiDiscrete([2, 2**17]), steps=16),
-    "empty sparse table": lambda _: table(spaces.Discrete(10**9), steps=0),
-    "binned table": lambda _: table(
+    "sparse table": lambda: table(box(30, low=-2, high=2, dtype=np.int8), steps=11),
+    "sparse table with like states": lambda: table(spaces.MultiDiscrete([2, 2**17]), steps=16),
+    "empty sparse table": lambda: table(spaces.Discrete(10**9), steps=0),
+    "binned table": lambda: table(
         spaces.Dict({"at": box(3), "flag": spaces.Discrete(2)}),
         bins=(4, 1, 7),
         limits=[(-20, 20), (0, 1), (-30, 35)],
     ),
-    "vector": lambda run: network(run, box(4)),
-    "textbook": lambda run: network(run, spaces.Discrete(9, start=3), preset="textbook"),
-    "dict": lambda run: network(run, MIXED, PAIRS),
-    "stacked image": lambda run: network(run, picture(15, 14), frames=3),
-    "large image": lambda run: network(run, picture(3, 50, 53), frames=1),
-    "recurrent": lambda run: network(run, box(4), algo="DRQN", memory_size=5),
-    "recurrent image": lambda run: network(
-        run,
+    "vector": lambda: network(box(4)),
+    "textbook": lambda: network(spaces.Discrete(9, start=3), preset="textbook"),
+    "dict": lambda: network(MIXED, PAIRS),
+    "stacked image": lambda: network(picture(17, 16), frames=3),
+    "large image": lambda: network(picture(3, 50, 53), frames=1),
+    "recurrent": lambda: network(box(4), algo="DRQN", memory_size=5),
+    "recurrent image": lambda: network(
         spaces.Tuple([box(6, 7, 2, dtype=np.float64), spaces.MultiBinary([5, 5]), box(2)]),
+        read_as="image",
         algo="DRQN",
         memory_size=5,
         frames=2,
     ),
-    "own encoder": lambda run: network(
-        run, spaces.Tuple([box(3), box(2, 7, 6, low=-2, high=2)]), encoder=Layers(), frames=1
+    "grid and text": lambda: network(
+        spaces.Dict(view=box(7, 7, 3, low=0, high=20, dtype=np.uint8), mission=spaces.Text(6))
+    ),
+    "binned action": lambda: network(box(4), box(1, low=-2, high=2), quantiles=3),
+    "factored": lambda: network(box(4), LIMBS, algo="DRQN", memory_size=5),
+    "own encoder": lambda: network(
+        spaces.Tuple([box(3), box(2, 7, 6, low=-2, high=2)]), encoder=Layers(), frames=1
     ),
 }

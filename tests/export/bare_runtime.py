@@ -25,11 +25,12 @@ def play(session, given):
         feed = {name: array[step] for name, array in given.items()} | carried
         answers.append(dict(zip(names, session.run(None, feed), strict=True)))
         carried = {"memory": answers[-1]["next_memory"]} if carried else {}
-    return {name: np.stack([answer[name] for answer in answers]) for name in ("q_values", "action")}
+    return {name: np.stack([answer[name] for answer in answers]) for name in names}
 
 
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
+options.log_severity_level = 3  # it warns of every input that has a default
 for path in Path(sys.argv[1]).glob("*.onnx"):
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     masked = dict(np.load(path.with_suffix(".in.npz")))

@@ -126,7 +126,7 @@ def test_no_other_file_is_replaced(cli, run):
         assert Path(name).read_bytes() == before
 
 
-def test_mistakes_name_their_mend(cli, run, monkeypatch):
+def test_mistakes_name_their_fix(cli, run, monkeypatch):
     qlearn.DQN("CartPole-v1").save("network")
     os.mkdir("folder.csv")
     assert "End the name in .onnx or .csv" in cli("export", run, "policy.pt").err

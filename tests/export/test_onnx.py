@@ -9,20 +9,29 @@ import onnx
 import onnxruntime
 import pytest
 from export import agents
+from gymnasium import spaces
 
 import qlearn
 from qlearn.export import write
+from qlearn.tasks.spaces import pick
 
 STEPS, BATCH = 5, 7
 
 
 def expect(agent, observations, masks):
+    """Each output by name, with the axes (step, batch, ...)."""
     agent.reset()
-    answers = [
-        (agent.q_values(batch), agent.act(batch, mask))
-        for batch, mask in zip(observations, masks, strict=True)
-    ]
-    return [np.array(column) for column in zip(*answers, strict=True)]
+    answers = []
+    for batch, mask in zip(observations, masks, strict=True):
+        q, action = agent.q_values(batch), agent.act(batch, mask)
+        leaves = {leaf.name: pick(action, leaf.path) for leaf in agent.task.actions.leaves}
+        answers.append({"q_values": q} | leaves)
+    return {name: np.array([answer[name] for answer in answers]) for name in answers[0]}
+
+
+def session_of(agent, folder):
+    write(agent, folder / "policy.onnx")
+    return onnxruntime.InferenceSession(folder / "policy.onnx")
 
 
 @pytest.fixture(scope="module")
@@ -30,23 +39,23 @@ def played(tmp_path_factory):
     """For each kind of agent, its own answers and those of ONNX Runtime."""
     folder, expected = tmp_path_factory.mktemp("models"), {}
     for name, make in agents.MAKERS.items():
-        agent, rng = make(folder / f"{name} run"), np.random.default_rng(0)
+        agent, rng = make(), np.random.default_rng(0)
         write(agent, folder / f"{name}.onnx")
-        space, count = agent.task.observation_space, agent.task.actions.count
+        space, actions = agent.task.observation_space, agent.task.actions
         space.seed(0)  # as in training, so a sparse table has met the first of these and no others
-        seen = [[space.sample() for _ in range(BATCH)] for _ in range(STEPS)]
-        masks = rng.random((STEPS, BATCH, count)) < 0.4
-        masks |= rng.integers(count, size=(STEPS, BATCH, 1)) == np.arange(count)
+        observed = [[space.sample() for _ in range(BATCH)] for _ in range(STEPS)]
+        one_each = [np.eye(n)[rng.integers(n, size=(STEPS, BATCH))] for n in actions.dimensions]
+        masks = np.concatenate(one_each, axis=-1) + rng.random((STEPS, BATCH, actions.width)) > 0.6
         arrays = {
-            part.name.replace("observation", "obs"): [list(map(part.pick, row)) for row in seen]
-            for part in agent.task.leaves
+            leaf.name.replace("observation", "obs"): [list(map(leaf.pick, row)) for row in observed]
+            for leaf in agent.task.leaves
         }
         np.savez(folder / f"{name}.in.npz", mask=masks, **arrays)
-        masked = expect(agent, seen, masks)
+        masked = expect(agent, observed, masks)
         expected[name] = {
             "masked": masked,
-            "unmasked": expect(agent, seen, [None] * STEPS),
-            "alone": [column[:, :1] for column in masked],
+            "unmasked": expect(agent, observed, [None] * STEPS),
+            "alone": {output: array[:, :1] for output, array in masked.items()},
         }
     script = Path(__file__).with_name("bare_runtime.py")
     done = subprocess.run([sys.executable, script, folder], capture_output=True, text=True)
@@ -59,17 +68,18 @@ def test_onnx_runtime_gives_the_same_values_and_actions(played, name):
     folder, expected = played
     onnx.checker.check_model(folder / f"{name}.onnx", full_check=True)
     found = np.load(folder / f"{name}.out.npz")
-    for way, (q, actions) in expected[name].items():
-        np.testing.assert_allclose(found[f"{way} q_values"], q, rtol=0, atol=1e-4)
-        np.testing.assert_array_equal(found[f"{way} action"], actions, strict=True)
+    for way, outputs in expected[name].items():
+        np.testing.assert_allclose(found[f"{way} q_values"], outputs["q_values"], rtol=0, atol=1e-4)
+        for leaf in outputs.keys() - {"q_values"}:
+            np.testing.assert_array_equal(found[f"{way} {leaf}"], outputs[leaf], strict=True)
     # The comparison means something only if the mask and the observation matter.
-    (q, free), (_, masked) = expected[name]["unmasked"], expected[name]["masked"]
+    (q, free, *_), (_, masked, *_) = (expected[name][w].values() for w in ("unmasked", "masked"))
     assert (free != masked).any()
     assert name == "empty sparse table" or not np.allclose(q, q[0, 0], atol=1e-2)
 
 
 def test_a_sparse_table_meets_both_known_and_unknown_states(played):
-    known = played[1]["sparse table"]["unmasked"][0].any(axis=-1)
+    known = played[1]["sparse table"]["unmasked"]["q_values"].any(axis=-1)
     assert known.sum() == 11
 
 
@@ -78,9 +88,7 @@ def test_inputs_have_the_environments_own_names_shapes_and_types(played):
         session = onnxruntime.InferenceSession(played[0] / f"{name}.onnx")
         return {each.name: (each.type, each.shape) for each in session.get_inputs()}
 
-    found = inputs("dict")
-    assert found.pop("mask")[0] == "optional(tensor(bool))"
-    assert found == {
+    assert inputs("dict") == {
         "obs.count": ("tensor(int64)", ["batch", 1]),
         "obs.gear": ("tensor(int64)", ["batch"]),
         "obs.inner.0": ("tensor(int8)", ["batch", 2]),
@@ -89,20 +97,46 @@ def test_inputs_have_the_environments_own_names_shapes_and_types(played):
     }
     assert inputs("large image")["obs"] == ("tensor(uint8)", ["batch", 3, 50, 53])
     assert "memory" not in inputs("vector")
-    assert inputs("stacked image")["memory"] == ("tensor(float)", ["batch", 2 * 15 * 14])
+    assert inputs("stacked image")["memory"] == ("tensor(float)", ["batch", 2 * 17 * 16])
 
 
 def test_a_number_on_an_edge_falls_into_the_upper_bin(tmp_path):
     agent = agents.table(agents.box(1), bins=4, limits=[(-40, 40)])
-    write(agent, tmp_path / "policy.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
-    seen = np.float32([[-1e9], [-20.001], [-20], [0], [19.999], [20], [1e9]])
-    (q,) = session.run(["q_values"], {"obs": seen})
+    session = session_of(agent, tmp_path)
+    observed = np.float32([[-1e9], [-20.001], [-20], [0], [19.999], [20], [1e9]])
+    (q,) = session.run(["q_values"], {"obs": observed})
     np.testing.assert_array_equal(q, agent.q_table[[0, 0, 1, 2, 2, 3, 3]])
 
 
 def test_an_operation_with_no_translation_is_named(tmp_path):
-    agent = agents.network(tmp_path / "run", agents.box(4), encoder=eqx.nn.Lambda(jnp.sort))
+    agent = agents.network(agents.box(4), encoder=eqx.nn.Lambda(jnp.sort))
     with pytest.raises(qlearn.QlearnError, match=r"`sort`.*can't write as ONNX"):
         write(agent, tmp_path / "policy.onnx")
-    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("actions", "mask", "only"),
+    [(spaces.Discrete(3), [0, 0, 1], 2), (agents.PAIRS, [0, 1, 1, 0, 0], [2, -1])],
+)
+def test_a_mask_in_the_observation_is_obeyed(tmp_path, actions, mask, only):
+    space = spaces.Dict(at=agents.box(2), action_mask=spaces.MultiBinary(len(mask)))
+    agent = agents.network(space, actions)
+    agent.policy.needs_mask = True
+    at = np.float32(np.random.default_rng(0).normal(size=(20, 2)))
+    feed = {"obs.at": at, "obs.action_mask": np.int8([mask] * 20)}
+    assert session_of(agent, tmp_path).run(["action"], feed)[0].tolist() == [only] * 20
+
+
+def test_a_network_that_learned_with_masks_needs_one(tmp_path):
+    agent = agents.network(agents.box(2))
+    agent.policy.needs_mask = True
+    with pytest.raises(ValueError, match="mask"):
+        session_of(agent, tmp_path).run(None, {"obs": np.zeros((1, 2), np.float32)})
+
+
+def test_no_model_has_control_flow_or_optional_types(played):
+    for path in played[0].glob("*.onnx"):
+        graph = onnx.load(path).graph
+        assert all(value.type.HasField("tensor_type") for value in graph.input)
+        assert not {node.op_type for node in graph.node} & {"If", "Loop", "Scan"}

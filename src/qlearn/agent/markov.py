@@ -72,7 +72,8 @@ def _is_worth_probing(task: Task) -> bool:
 
 def _play(task: Task, stepper: Stepper, count: int, seed: int) -> Experience:
     rng = np.random.default_rng(seed)
-    pairs, actions, rewards, ages = [], [], [], []
+    pairs, actions, rewards = [], [], []
+    ages: list[int] = []
     try:
         now = read_many(task.leaves, [stepper.reset(seed)])
         while len(ages) < count:

@@ -62,12 +62,12 @@ class Graph:
 
     def reshape(self, value: Value, shape: Sequence[object]) -> str:
         """The one size that isn't a number follows from the batch."""
-        return self.op("Reshape", value, ints([n if isinstance(n, _FIXED) else -1 for n in shape]))
+        return self.op("Reshape", value, ints([n if is_fixed(n) else -1 for n in shape]))
 
     def expand(self, value: Value, shape: Sequence[object]) -> str:
         """Broadcast. A size that isn't a number is the batch's."""
         batch = self.op("Gather", self.op("Shape", self.inputs[0].name), ints([0]))
-        sizes = [ints([n]) if isinstance(n, _FIXED) else batch for n in shape]
+        sizes = [ints([n]) if is_fixed(n) else batch for n in shape]
         if not sizes:
             return self.name(value)
         return self.op("Expand", value, self.op("Concat", *sizes, axis=0))
@@ -92,9 +92,6 @@ class Graph:
         return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
 
 
-_FIXED = (int, np.integer)
-
-
 def _describe(
     name: str, shape: tuple[int, ...], dtype: DTypeLike, axis: str
 ) -> onnx.ValueInfoProto:
@@ -105,9 +102,9 @@ def element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def ints(values: ArrayLike) -> np.ndarray:
+def ints(values: ArrayLike | Sequence[object]) -> np.ndarray:
     return np.array(values, np.int64)
 
 
 def is_fixed(size: object) -> bool:
-    return isinstance(size, _FIXED)
+    return isinstance(size, int | np.integer)

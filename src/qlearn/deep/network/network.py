@@ -92,4 +92,4 @@ def _outputs(
     spec: NetworkSpec, params: Params, x: jax.Array, leading: tuple[int, ...]
 ) -> jax.Array:
     outputs = jnp.asarray(spec.head.outputs(params.weights.head(x).reshape(*leading, -1)))
-    return outputs if spec.plain else params.values.mean + params.values.std * outputs
+    return outputs if spec.plain else outputs * params.values.std + params.values.mean

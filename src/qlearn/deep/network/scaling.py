@@ -156,15 +156,15 @@ def track_values(
     rate = new / jnp.maximum(total, 1)
     gaps = jnp.where(valid, targets - scale.mean, 0)
     # Squares are taken in this unit, where they can't overflow.
-    unit = jnp.maximum(jnp.maximum(abs(gaps).max(), td_error), scale.target_std) + 1e-30
+    unit = jnp.maximum(jnp.maximum(jnp.abs(gaps).max(), td_error), scale.target_std) + 1e-30
     gap, square = ((y / jnp.maximum(count, 1)).sum() for y in (gaps / unit, (gaps / unit) ** 2))
     variance = (1 - rate) * (scale.target_std / unit) ** 2
     variance += rate * (
         square - rate * gap**2 + jnp.where(scale.updates > 0, td_error / unit, gap) ** 2
     )
     mean, target_std = scale.mean + rate * gap * unit, unit * jnp.sqrt(jnp.maximum(variance, 0))
-    largest = jnp.maximum(scale.largest_reward, jnp.where(valid, abs(rewards), 0).max())
-    std = jnp.maximum(target_std, 0.01 * jnp.maximum(abs(mean), largest))
+    largest = jnp.maximum(scale.largest_reward, jnp.where(valid, jnp.abs(rewards), 0).max())
+    std = jnp.maximum(target_std, 0.01 * jnp.maximum(jnp.abs(mean), largest))
     return ValueScale(mean, jnp.where(std > 0, std, scale.std), target_std, largest, total)
 
 
