@@ -10,7 +10,10 @@ from qlearn.tasks.registry import register_with_gymnasium
 if TYPE_CHECKING:
     from qlearn.agent.agent import Agent
     from qlearn.deep.agent import DQN, DRQN
+    from qlearn.deep.rules import Decision, Prediction, Step
     from qlearn.learners import load, train
+    from qlearn.logs.dataset import Dataset
+    from qlearn.logs.estimation import estimate
     from qlearn.studies.compare import compare
     from qlearn.studies.tune import tune
     from qlearn.tabular.agent import TabularQ
@@ -28,10 +31,15 @@ __all__ = [
     "MDP",
     "Agent",
     "CompiledTask",
+    "Dataset",
+    "Decision",
     "Maze",
+    "Prediction",
     "QlearnError",
+    "Step",
     "TabularQ",
     "compare",
+    "estimate",
     "explain",
     "load",
     "report",
@@ -46,10 +54,15 @@ _HOMES = {
     "CompiledTask": "tasks.compiled",
     "DQN": "deep.agent",
     "DRQN": "deep.agent",
+    "Dataset": "logs.dataset",
+    "Decision": "deep.rules",
+    "Prediction": "deep.rules",
+    "Step": "deep.rules",
     "MDP": "tasks.mdp",
     "Maze": "tasks.maze",
     "TabularQ": "tabular.agent",
     "compare": "studies.compare",
+    "estimate": "logs.estimation",
     "explain": "views.explanation",
     "load": "learners",
     "report": "views.report",

@@ -9,12 +9,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from qlearn import migration
-from qlearn.agent import metrics, progress
+from qlearn.agent import markov, metrics, progress
 from qlearn.agent import rules as own_rules
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.arrays import reading
 from qlearn.agent.episodes import EpisodeCallback
 from qlearn.agent.interrupts import Interrupted
+from qlearn.agent.log import Log, LogTask
 from qlearn.agent.loop import Callback
 from qlearn.agent.run import DESCRIPTION, RunFolder
 from qlearn.agent.settings import Settings, to_text
@@ -60,8 +61,30 @@ def algorithm(name: object) -> Algorithm:
     return ALGORITHMS[name]
 
 
-def choose(task: Task, keywords: Mapping[str, object]) -> tuple[str, str]:
-    """The learner for a task, and why. A keyword that only one kind takes asks for that kind."""
+class Pick(NamedTuple):
+    algo: str
+    reason: str
+    settings: Mapping[str, object] = {}  # that go with the choice
+
+
+def pick(task: Task | Log, keywords: Mapping[str, object]) -> Pick:
+    """The learner for a task, where the user named none."""
+    asked = _asked_for(keywords)
+    if isinstance(task, Log):
+        from qlearn.logs import selection
+
+        return Pick(*selection.choose(task, dict(keywords), asked))
+    algo, reason = asked or _suited_to(task)
+    if asked or keywords.get("preset") == "textbook":
+        return Pick(algo, reason)
+    common = Settings.of("", {name: keywords.get(name) for name in ("seed", "steps")})
+    if found := markov.needs_memory(task, common.seed, common.steps):
+        return Pick("drqn", found.reason, {"sequence_length": min(128, max(32, 2 * found.lag))})
+    return Pick(algo, reason)
+
+
+def _asked_for(keywords: Mapping[str, object]) -> tuple[str, str] | None:
+    """A keyword that only one kind of learner takes asks for that kind."""
 
     def takes(algo: str, name: str) -> bool:
         return name in (*ALGORITHMS[algo].settings.names(), *ALGORITHMS[algo].rule_names)
@@ -70,6 +93,10 @@ def choose(task: Task, keywords: Mapping[str, object]) -> tuple[str, str]:
         for name in keywords:
             if takes(algo, name) and not takes(other, name):
                 return algo, f"{name} is set"
+    return None
+
+
+def _suited_to(task: Task) -> tuple[str, str]:
     if task.model:
         return "q", f"its model is known ({task.model.states:,} states)"
     if any(leaf.space.dtype.kind == "f" for leaf in task.leaves):
@@ -94,20 +121,21 @@ def create(
     **keywords: object,
 ) -> tuple[AnyAgent, str | None]:
     """An untrained agent, and why that learner was picked if `algo` didn't say."""
-    opened = Task.open(task, task_args)
     keywords = {name: value for name, value in keywords.items() if value is not None}
     if "opponent" in keywords:
         keywords["opponent"] = _opponent(keywords["opponent"])
+    opened = task if isinstance(task, Log) and not task_args else Task.open(task, task_args)
     if start_from is not None:
         return _started_from(start_from, opened, algo, keywords)
     reason = None
     if algo is None:
-        algo, reason = choose(opened, keywords)
+        algo, reason, settings = pick(opened, keywords)
+        keywords |= settings
     return algorithm(algo).agent_type(opened, task_args=None, **keywords), reason
 
 
 def _started_from(
-    run: AnyAgent | RunPath, task: Task, algo: str | None, keywords: dict[str, object]
+    run: AnyAgent | RunPath, task: Task | Log, algo: str | None, keywords: dict[str, object]
 ) -> tuple[AnyAgent, str | None]:
     """A new run with another's policy, and so with the settings that shape it."""
     old = load(run, encoder=keywords.get("encoder")) if isinstance(run, str | os.PathLike) else run
@@ -142,6 +170,11 @@ def _started_from(
                 f"{name}={to_text(getattr(wanted, name))}. Drop {name}."
             )
         inherited[name] = had
+    if isinstance(task, Log) or isinstance(old.task, LogTask):
+        from qlearn.logs import transfer
+
+        agent = transfer.start(old, task, kind.agent_type, inherited | keywords)
+        return agent, None if algo else "it starts from one"
     agent = kind.agent_type(old.task.open_beside(task), task_args=None, **inherited | keywords)
     try:
         agent.start_from(old.policy.copy().arrays())
@@ -178,6 +211,8 @@ def train(
         agent, reason = create(task, algo, task_args=task_args, start_from=start_from, **keywords)
         if reason:
             progress.tell(f"Using {agent.title} on {agent.task.name}, since {reason}.")
+        for warning in agent.task.warnings if isinstance(agent.task, LogTask) else ():
+            progress.tell(warning, always=True)
         if agent.task.maze and agent.task.maze.gold_was_raised:
             progress.tell(f"Gold was raised to {agent.task.maze.gold:,g}, to be worth the walk.")
         try:
@@ -216,6 +251,8 @@ def learn(
         return callback and callback(row)
 
     agent.learn(steps, notify, on_episode=on_episode)
+    if out is not None and isinstance(agent.task, LogTask):
+        agent.save(out)  # now with its verdict, which checkpoints don't wait for
 
 
 def load(
@@ -244,7 +281,12 @@ def load(
         described = TaskDescription.from_json(saved.description.task)
         second = saved.description.eval_task
         second_described = None if second is None else TaskDescription.from_json(second)
-    opened = Task.reopen(described, task, task_args)
+    if described.kind == "log":
+        from qlearn.logs import dataset
+
+        opened: Task = dataset.reopen(described, task, folder.shown / DESCRIPTION)
+    else:
+        opened = Task.reopen(described, task, task_args)
     scored_on = None
     if eval_task is not None:
         scored_on = opened.open_beside(eval_task)

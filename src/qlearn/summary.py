@@ -11,6 +11,7 @@ from qlearn.agent.agent import AnyAgent
 from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.seeds import Stream, derive
 from qlearn.tasks.maze import Route
+from qlearn.tasks.model import Model
 
 if TYPE_CHECKING:
     from qlearn.tabular.solver import Solution
@@ -122,13 +123,8 @@ def _episodes_needed(agent: AnyAgent, score: Evaluation, random: Evaluation) -> 
     return episodes if episodes > USUAL_EPISODES else None
 
 
-def _exact(agent: AnyAgent, score: Evaluation, seed: int) -> Exact | None:
-    task, gamma = agent.eval_task, agent.settings.gamma
-    model, maze = task.model, task.maze
-    if model is None or agent.has_memory:  # with memory, a policy is no table of states
-        return None
-    from qlearn.tabular import solver, walkers
-
+def on_every_state(agent: AnyAgent, model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The agent's values, with minus infinity where illegal, and its greedy actions."""
     # A network spells each state out as one input among all the states, so it gets small batches.
     size = model.states if agent.tabular else max(1, 2**24 // model.states)
     batches = np.split(np.arange(model.states), range(size, model.states, size))
@@ -136,6 +132,17 @@ def _exact(agent: AnyAgent, score: Evaluation, seed: int) -> Exact | None:
     q = np.concatenate([agent.q_values(batch) for batch in batches], dtype=float)
     q = np.where(model.legal, q, np.where(legal, 0, -np.inf))
     policy = np.concatenate([agent.policy.act([batch], legal[batch]) for batch in batches])
+    return q, policy
+
+
+def _exact(agent: AnyAgent, score: Evaluation, seed: int) -> Exact | None:
+    task, gamma = agent.eval_task, agent.settings.gamma
+    model, maze = task.model, task.maze
+    if model is None or agent.has_memory:  # with memory, a policy is no table of states
+        return None
+    from qlearn.tabular import solver, walkers
+
+    q, policy = on_every_state(agent, model)
     # Undiscounted values may be infinite, which `solve` refuses and a summary need not.
     optimum = solver.solve_model(model, solver.finite(gamma))
     table = np.arange(q.shape[1]) == optimum.policy[:, None]

@@ -20,6 +20,7 @@ from qlearn.agent.environment_source import EnvironmentSource
 from qlearn.agent.episodes import Episode, EpisodeCallback, EpisodeLog
 from qlearn.agent.evaluation import CAP, Evaluation
 from qlearn.agent.evaluators import Arena, EpisodeEvaluator, TargetScore
+from qlearn.agent.log import Log, LogTask
 from qlearn.agent.loop import Callback, Loop, Training
 from qlearn.agent.metrics import Row
 from qlearn.agent.own_loop import OwnLoop
@@ -76,13 +77,17 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         for name in rules.keys() - self.rule_names():
             raise QlearnError(f"A table has no {name}. Drop it, or use algo='dqn'.")
         chosen = self.settings_type.of(self.title, given)
+        self.given = {name: getattr(chosen, name) for name in given}
+        if isinstance(task, Log):
+            if task_args or eval_task is not None:
+                raise QlearnError("A log takes no task_args or eval_task. See qlearn.estimate.")
+            task, chosen = task.prepare(type(self), chosen, rules)
         opened = Task.open(task, task_args)
         opened = opened.with_actions(chosen.action_bins, factored=False if self.tabular else None)
         opened = opened.unmasked() if chosen.ignore_mask else opened
         second = None if eval_task is None else opened.open_beside(eval_task)
         self._begin(opened, second, opponent, rules)
         self.recorded_rules = {name: own_rules.name_of(rule) for name, rule in rules.items()}
-        self.given = {name: getattr(chosen, name) for name in given}
         self.settings = self._defaults(chosen.filled(gamma=opened.usual_gamma), restoring=False)
         self._policy = self._make_policy(None)
 
@@ -181,10 +186,12 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     @cached_property
     def plan(self) -> Plan:
-        return self._plan()
+        return self.task.plan if isinstance(self.task, LogTask) else self._plan()
 
     def notes(self) -> list[str]:
         """Sentences for the summary, on how the task was read and stepped."""
+        if isinstance(self.task, LogTask):
+            return self.task.notes
         source = self._training and self._training.source
         stepped = source.environments if isinstance(source, EnvironmentSource) else None
         notes = [self.task.actions.note(), *(stepped.notes() if stepped else [])]
@@ -206,6 +213,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         if explore:
             return (self._own_loop or self._open_own_loop()).act(obs, mask)
         task, policy = self.task, self.policy
+        if type(task) is not Task and isinstance(task, LogTask):  # the first test is quicker
+            return task.act(policy, obs, mask)
         leaves, batched = read_batch(task.leaves, obs)
         if mask is None:
             mask = task.mask_in(obs)
@@ -223,7 +232,10 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     def q_values(self, obs: object) -> np.ndarray:
         """One value for each action, in the task's reward units. A batch gives a row each."""
-        leaves, batched = read_batch(self.task.leaves, obs)
+        task = self.task
+        leaves, batched = (
+            task.read(obs) if isinstance(task, LogTask) else read_batch(task.leaves, obs)
+        )
         values = np.array(self.policy.q_values(leaves))
         return values if batched else values[0]
 
@@ -254,7 +266,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         training, folder = self.prepare(), self.folder
         total = self.position.goal if steps else self.settings.steps
         saver = driver.Saver(
-            (lambda: self.save(folder.path)) if folder else None, lambda: training.learner.nbytes
+            (lambda: self._write(folder.path)) if folder else None, lambda: training.learner.nbytes
         )
         training.episode_log.callback = on_episode
         try:
@@ -321,7 +333,10 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             at.schedule_length = self.settings.first_schedule_length(self.plan.schedule_length)
             at.evaluate_at = self.plan.next_evaluation(0, at.schedule_length)
         learner = self._make_learner(self._policy)
-        source, evaluator = self._make_source(learner), self._evaluator_for(learner)
+        if isinstance(self.task, LogTask):
+            source, evaluator = self.task.make_parts(self, learner)
+        else:
+            source, evaluator = self._make_source(learner), self._evaluator_for(learner)
         training = Training(
             learner, source, evaluator, self.settings, self.plan, at, self.episode_log, self.metrics
         )
@@ -337,6 +352,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     def _open_own_loop(self) -> OwnLoop:
         if self._diverged:
             raise self._diverged
+        self._require_no_log()
         fresh = not self.position.schedule_length
         if fresh and "envs" in self.settings.names() and "envs" not in self.given:
             self.settings = self.settings.changed(envs=1)
@@ -394,6 +410,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         opponent: object = None,
         seconds: float = math.inf,
     ) -> Evaluation:
+        self._require_no_log()
         episodes = whole_number("episodes", episodes, MOST_EPISODES)
         seed = self.settings.seed if seed is None else Settings(seed=seed).seed
         self._follow_changes()
@@ -423,6 +440,13 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     def _shares_environment(self, task: Task) -> bool:
         return self.task.has_environment and task.single and task.env is self.task.env
 
+    def _require_no_log(self) -> None:
+        if isinstance(self.task, LogTask):
+            raise QlearnError(
+                f"{self.task.name} is a log, with no environment to play in. Score the agent with "
+                "qlearn.estimate(agent, data), or take it into an environment with start_from."
+            )
+
     def _checked_opponent(self, opponent: object) -> games.Opponent | None:
         if opponent is not None and not self.task.game:
             raise QlearnError(f"{self.task.name} is no two-player game. Drop opponent.")
@@ -446,6 +470,11 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run folder: a new or empty one, or one that holds this same run."""
+        if isinstance(self.task, LogTask) and not self._diverged:
+            self.task.before_saving(self)
+        self._write(path)
+
+    def _write(self, path: str | os.PathLike[str]) -> None:
         if self._diverged:
             raise self._diverged
         second = None if self.eval_task is self.task else self.eval_task
@@ -478,6 +507,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     def close(self) -> None:
         """Close the environments that qlearn made. The agent makes new ones if it needs them."""
+        if isinstance(self.task, LogTask):
+            return
         if self._training:
             self._training.source.close()
         for task in {self.task, self.eval_task}:

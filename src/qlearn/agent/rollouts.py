@@ -92,6 +92,7 @@ class EnvironmentRollouts:
             opponent=opponent if task.game else None,
             stops_stalls=pictured and CAP < cap == task.time_limit,
             seconds=seconds,
+            truncation=Ending.CUT_OFF if task.limit_is_a_cap else Ending.TRUNCATED,
         )
 
 
@@ -106,6 +107,7 @@ def play(
     opponent: Actor | None = None,
     stops_stalls: bool = False,
     seconds: float = math.inf,
+    truncation: Ending = Ending.TRUNCATED,
 ) -> Evaluation:
     """After `seconds`, the environments finish the round of episodes that any has begun."""
     actions, envs, deadline = steppers[0].actions, len(steppers), time.perf_counter() + seconds
@@ -155,7 +157,7 @@ def play(
                 if not (terminated or truncated or stalled or stepper.age >= cap):
                     continue
                 if terminated or truncated:
-                    episode.ending = Ending.TERMINATED if terminated else Ending.TRUNCATED
+                    episode.ending = Ending.TERMINATED if terminated else truncation
                 episode.length, episode.info = stepper.age, _numbers(stepper.info)
                 episode.since_reward.clear()
                 if time.perf_counter() > deadline:
