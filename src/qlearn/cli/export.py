@@ -1,13 +1,13 @@
 """The command export."""
 
 import argparse
-from typing import Any
+from typing import cast
 
 from qlearn.cli import parsing
 from qlearn.cli.output import Output
 
 
-def add_commands(commands: Any) -> None:
+def add_commands(commands: parsing.Commands) -> None:
     exporting = parsing.command(commands, "export", export)
     parsing.add_run(exporting)
     exporting.add_argument("file", help="NAME.onnx, or NAME.csv for a table.")
@@ -22,7 +22,7 @@ def export(given: argparse.Namespace, output: Output) -> None:
     if "rows" in contents:
         lines.append(("States", f"{contents['rows']:,}"))
     for label, side in {"Input": "inputs", "Output": "outputs"}.items():
-        for name, value in contents.get(side, {}).items():
+        for name, value in cast(dict, contents.get(side, {})).items():
             shape, note = ", ".join(map(str, value["shape"])), ", optional" * value["optional"]
             lines.append((label, f"{name}: {value['type']} [{shape}]{note}"))
     output.result({"run": given.run, "file": given.file} | contents, lines)

@@ -4,17 +4,19 @@ import contextlib
 import sys
 
 import qlearn
-from qlearn.cli import export, runs, studies, tasks, views
+from qlearn.agent import progress
+from qlearn.cli import export, logs, runs, studies, tasks, views
 from qlearn.cli.output import Output
 from qlearn.cli.parsing import Parser
 from qlearn.errors import QlearnError
+from qlearn.tasks.secrets import redact
 
 
 def build_parser() -> Parser:
-    parser = Parser(prog="qlearn", description=qlearn.__doc__)
+    parser = Parser(prog="qlearn", description=qlearn.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=qlearn.__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
-    for module in (runs, tasks, views, export, studies):
+    for module in (runs, tasks, views, logs, export, studies):
         module.add_commands(commands)
     return parser
 
@@ -28,10 +30,10 @@ def main(arguments: list[str] | None = None) -> int:
             return 0
         output = Output(sys.stdout, given.json)
         # Whatever an environment prints must not land among the results.
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(sys.stderr), progress.silenced(given.quiet):
             given.handler(given, output)
     except QlearnError as error:
-        print(f"qlearn: {error}", file=sys.stderr)
+        print(f"qlearn: {redact(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
         return 128 + getattr(interrupt, "number", 2)

@@ -5,11 +5,14 @@ The `chart` macro in templates/parts.html draws one as HTML, and `plots.draw` wi
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qlearn.pages.numbers import short
+
+Numbers = list[float] | np.ndarray
 
 COLOURS = 8  # page.css has .c0 to .c7
 _MOST_POINTS = 600
@@ -18,10 +21,10 @@ _MOST_POINTS = 600
 @dataclass(frozen=True)
 class Line:
     label: str
-    x: Any  # sequences of numbers, of one length
-    y: Any
-    low: Any = None  # a band around the line
-    high: Any = None
+    x: Numbers
+    y: Numbers
+    low: Numbers | None = None  # a band around the line
+    high: Numbers | None = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,23 @@ class Chart:
     floor: float = -math.inf  # anything lower is drawn at this height
 
 
-def layout(chart: Chart) -> dict[str, Any]:
+class Stroke(NamedTuple):
+    label: str
+    colour: int
+    points: str
+    lone: bool
+    band: str
+
+
+class Layout(NamedTuple):
+    lines: list[Stroke]
+    levels: list[tuple[str, float, float]]  # each one's name, value and position
+    x_ticks: list[tuple[str, float]]
+    y_ticks: list[tuple[str, float]]
+    x_label: str
+
+
+def layout(chart: Chart) -> Layout:
     """Positions in percent of the plot, from its top left. The page stretches the lines to any
     width and sets the labels as text, so they stay readable on a phone."""
     tables = [_columns(line, chart.floor) for line in chart.lines]
@@ -44,42 +63,45 @@ def layout(chart: Chart) -> dict[str, Any]:
     levels = {name: max(y, chart.floor) for name, y in chart.levels.items() if math.isfinite(y)}
     heights = [*every[1:].ravel(), *levels.values()] or [0.0]
     y_ticks = _ticks(min(heights), max(heights), 5)
-    scale: Any = np.log10 if chart.log_x else np.asarray
     left, right = (every[0].min(), every[0].max()) if every.size else (1, 1)
-    if chart.log_x and right >= 100 * left > 0:
+    log_x = chart.log_x and right >= 100 * left > 0
+    if log_x:
         powers = range(math.ceil(math.log10(left)), math.floor(math.log10(right)) + 1)
         x_ticks = [10.0**power for power in powers[:: -(-len(powers) // 6)]]
     else:
-        scale, left = np.asarray, min(left, 0)
+        left = min(left, 0)
         x_ticks = [tick for tick in _ticks(left, right, 5) if left <= tick <= right]
 
-    def across(x: Any) -> Any:
+    def scale(x: ArrayLike) -> np.ndarray:
+        return np.log10(x) if log_x else np.asarray(x)
+
+    def across(x: ArrayLike) -> np.ndarray:
         return np.round(100 * (scale(x) - scale(left)) / (scale(right) - scale(left) or 1), 2)
 
-    def down(y: Any) -> Any:
-        return np.round(100 * (y_ticks[-1] - y) / (y_ticks[-1] - y_ticks[0]), 2)
+    def down(y: ArrayLike) -> np.ndarray:
+        return np.round(100 * (y_ticks[-1] - np.asarray(y)) / (y_ticks[-1] - y_ticks[0]), 2)
 
     def points(x: np.ndarray, y: np.ndarray) -> str:
         return " ".join(f"{a:g},{b:g}" for a, b in zip(across(x), down(y), strict=True))
 
     lines = [
-        {
-            "label": line.label,
-            "colour": i % COLOURS,
+        Stroke(
+            line.label,
+            colour=i % COLOURS,
             # A lone point is given twice, which draws a dot.
-            "points": points(*np.repeat([x, y], 1 + (len(x) == 1), axis=1)),
-            "lone": len(x) == 1,
-            "band": "" if line.low is None else f"{points(x, low)} {points(x[::-1], high[::-1])}",
-        }
+            points=points(*np.repeat([x, y], 1 + (len(x) == 1), axis=1)),
+            lone=len(x) == 1,
+            band="" if line.low is None else f"{points(x, low)} {points(x[::-1], high[::-1])}",
+        )
         for i, (line, (x, y, low, high)) in enumerate(zip(chart.lines, tables, strict=True))
     ]
-    return {
-        "lines": lines,
-        "levels": [(name, chart.levels[name], down(y)) for name, y in levels.items()],
-        "x_ticks": list(zip(_labels(x_ticks), across(x_ticks), strict=True)),
-        "y_ticks": list(zip(_labels(y_ticks), down(np.array(y_ticks)), strict=True)),
-        "x_label": chart.x_label + (" (log scale)" if scale is np.log10 else ""),
-    }
+    return Layout(
+        lines,
+        levels=[(name, chart.levels[name], float(down(y))) for name, y in levels.items()],
+        x_ticks=list(zip(_labels(x_ticks), across(x_ticks), strict=True)),
+        y_ticks=list(zip(_labels(y_ticks), down(y_ticks), strict=True)),
+        x_label=chart.x_label + " (log scale)" * bool(log_x),
+    )
 
 
 def _columns(line: Line, floor: float) -> np.ndarray:
@@ -104,4 +126,4 @@ def _ticks(low: float, high: float, most: int) -> list[float]:
 
 
 def _labels(ticks: list[float]) -> list[str]:
-    return [short(tick, digits=9) for tick in ticks]
+    return [short(tick, 9) for tick in ticks]

@@ -3,14 +3,24 @@
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+# A flag's word; True for one that takes none; a dict for one that is repeated with KEY=VALUE.
+Flags = Mapping[str, str | bool | Mapping[str, str] | None]
 
 
-def flag(name: str, value: str) -> list[str]:
-    """The words that give a keyword its value."""
-    option = "--" + name.replace("_", "-")
-    # On its own, argparse would take -1e-05 for another flag.
-    return [f"{option}={value}"] if value.startswith("-") else [option, value]
+def command(name: str, subject: str, flags: Flags) -> str:
+    words = ["qlearn", name, f"./{subject}" if subject.startswith("-") else subject]
+    for keyword, value in flags.items():
+        flag = "--" + keyword.replace("_", "-")
+        if isinstance(value, Mapping):
+            words += [word for key in value for word in (flag, f"{key}={value[key]}")]
+        elif isinstance(value, str):
+            # On its own, argparse would take -1e-05 for another flag.
+            words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+        elif value:
+            words.append(flag)
+    return join(words)
 
 
 def join(words: Iterable[str]) -> str:

@@ -1,17 +1,21 @@
 """What a comparison found."""
 
-import importlib
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from qlearn.studies.folder import ERROR
+from qlearn.pages.numbers import number
+from qlearn.pages.parts import Table
+from qlearn.studies.folder import ERROR, REPORT
 from qlearn.studies.statistics import FEWEST_SEEDS, Estimate, Sample
 from qlearn.studies.trial import Outcome, Trial
+from qlearn.studies.variants import shown
+
+Row = dict[str, object]
 
 MEASURES = {"score": "mean_return", "steps": "steps"}  # and their names in a run's summary
+_MOST_PAIRS, _MOST_FAILURES = 6, 5
 
 
 class Variant:
@@ -24,7 +28,7 @@ class Variant:
         self.solved = sum(outcome.summary["stopped"] == "solved" for outcome in self.finished)
         self.scores = [outcome.score for outcome in self.finished]
         self.samples = {
-            measure: Sample([outcome.summary[key] for outcome in self.finished], number)
+            measure: Sample([outcome.measure(key) for outcome in self.finished], number)
             for measure, key in MEASURES.items()
             if self.finished
         }
@@ -38,10 +42,16 @@ class Variant:
     def steps(self) -> Estimate | None:
         return self.samples["steps"].estimate if self.finished else None
 
-    def as_json(self) -> dict[str, Any]:
+    @property
+    def is_like_random(self) -> bool:
+        """Whether most of its trials play no better than at random."""
+        alike = sum(outcome.summary.get("beats_random") is False for outcome in self.finished)
+        return 2 * alike > len(self.finished)
+
+    def as_json(self) -> Row:
         return {
             "variant": self.label,
-            "settings": self.settings,
+            "settings": shown(self.settings),
             "seeds": len(self.trials),
             "failed": self.failed,
             "solved": self.solved,
@@ -58,19 +68,24 @@ class Difference:
     first: Variant
     second: Variant
     measure: str
+    pairs: int = 1  # that the study compares
 
     @cached_property
     def estimate(self) -> Estimate:
-        return self.first.samples[self.measure].minus(self.second.samples[self.measure])
+        return self.first.samples[self.measure].minus(self.second.samples[self.measure], self.pairs)
+
+    @property
+    def seeds(self) -> int:
+        return min(len(self.first.finished), len(self.second.finished))
 
     @property
     def verdict(self) -> str:
-        if min(len(self.first.finished), len(self.second.finished)) < FEWEST_SEEDS:
+        if self.seeds < FEWEST_SEEDS:
             return "too few seeds to tell"
         _, low, high = self.estimate
         return "higher" if low > 0 else "lower" if high < 0 else "within the noise"
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Row:
         return {
             "first": self.first.label,
             "second": self.second.label,
@@ -86,6 +101,7 @@ class Comparison:
     task: str
     folder: Path
     variants: list[Variant]
+    on_log: bool = False
 
     @property
     def open_ended(self) -> bool:
@@ -100,14 +116,12 @@ class Comparison:
 
     @cached_property
     def differences(self) -> list[Difference]:
-        return [
-            Difference(first, second, measure)
-            for measure in (MEASURES if self.open_ended else ["score"])
-            for first, second in itertools.combinations(self.ranked, 2)
-        ]
+        pairs = list(itertools.combinations(self.ranked, 2))
+        measures = MEASURES if self.open_ended else ["score"]
+        return [Difference(*pair, measure, len(pairs)) for measure in measures for pair in pairs]
 
     @property
-    def trials(self) -> list[dict[str, Any]]:
+    def trials(self) -> list[Row]:
         """A flat row for each, failed ones included."""
         return [
             {"variant": variant.label} | trial_row(self.folder, trial, outcome)
@@ -115,7 +129,7 @@ class Comparison:
             for trial, outcome in variant.trials
         ]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Row:
         return {
             "study": str(self.folder),
             "task": self.task,
@@ -124,19 +138,96 @@ class Comparison:
             "trials": self.trials,
         }
 
+    @property
+    def about(self) -> str:
+        """What a score is."""
+        seeds = len(self.variants[0].trials)
+        counted = f"{seeds:,} seed{'s' * (seeds > 1)}"
+        which = "estimated" if self.on_log else "mean"
+        return f"the interquartile mean over {counted} of each run's {which} return"
+
+    @property
+    def warnings(self) -> list[str]:
+        alike = [variant.label for variant in self.variants if variant.is_like_random]
+        found = [f"No better than random play on most seeds: {'; '.join(alike)}."] * bool(alike)
+        shared = (
+            "Every seed learned from the same log, so these intervals show only the learner's "
+            "noise. `qlearn eval` on a trial gives the estimate's own interval, which is wider."
+        )
+        return found + [shared] * self.on_log
+
+    def score_table(self) -> Table:
+        header = ["Variant", "Score", "95% interval", "Steps", "Solved", "Failed"]
+        rows = [
+            [
+                variant.label,
+                *(_cells(variant.score, len(variant.finished)) if variant.score else ["-", "-"]),
+                f"{variant.steps.value:,.0f}" if variant.steps else "-",
+                f"{variant.solved:,}",
+                f"{variant.failed:,}",
+            ]
+            for variant in self.variants
+        ]
+        # Only a run with no length asks whether it has solved the task.
+        if all(each.settings.keys() & {"steps", "episodes", "seconds"} for each in self.variants):
+            solved = header.index("Solved")
+            for row in (header, *rows):
+                del row[solved]
+        return Table(header, rows, tuple(range(1, len(header))))
+
+    def difference_table(self) -> Table:
+        """Where the pairs are many, the best against each other. The CSV file has them all."""
+        rows = []
+        for each in self.differences:
+            first, second = each.first, each.second
+            if each.pairs <= _MOST_PAIRS or first is self.ranked[0]:
+                verdict = each.verdict + ", failures aside" * bool(first.failed or second.failed)
+                cells = _cells(each.estimate, each.seeds)
+                rows.append([first.label, second.label, each.measure, *cells, verdict])
+        header = ["Variant", "Against", "In", "Difference", "95% interval", "Verdict"]
+        return Table(header, rows, (3, 4))
+
+    def as_text(self, search: list[Row]) -> str:
+        """`search` has the trials that came before, in tuning."""
+        parts = [f"{self.task}: {self.about}", self.score_table().as_text(), *self.warnings]
+        if self.differences:
+            parts.append(self.difference_table().as_text())
+        if failed := failures(self.trials + search):
+            lines = [f"{row['error']}\n  {row['traceback']}" for row in failed[:_MOST_FAILURES]]
+            lines += ["The report lists the rest."] * (len(failed) > _MOST_FAILURES)
+            parts.append(
+                "\n".join([f"{len(failed):,} failed, which the scores leave out:", *lines])
+            )
+        return "\n\n".join([*parts, f"Report: {self.folder / REPORT}"])
+
     def __repr__(self) -> str:
-        return view().as_text(self)
+        return self.as_text([])
 
 
-def trial_row(study: Path, trial: Trial, outcome: Outcome) -> dict[str, Any]:
-    row = {"seed": trial.seed, "run": str(study / trial.name)}
+def trial_row(study: Path, trial: Trial, outcome: Outcome) -> Row:
+    row: Row = {"seed": trial.seed, "run": str(study / trial.name)}
     if outcome.error:
         traceback = str(study / trial.name / ERROR)
         return row | {"status": "failed", "error": outcome.cause, "traceback": traceback}
-    plain = {k: v for k, v in outcome.summary.items() if k != "task" and not isinstance(v, list)}
-    return row | {"status": "pruned" if trial.until else "finished"} | plain
+    row["status"] = "pruned" if trial.until else "finished"
+    return row | _plain({k: v for k, v in outcome.summary.items() if k not in ("task", "interval")})
 
 
-def view() -> Any:
-    """The one place where studies reach across to a view."""
-    return importlib.import_module("qlearn.studies.report")
+def failures(trials: list[Row]) -> list[Row]:
+    return [row for row in trials if row["status"] == "failed"]
+
+
+def _plain(found: Row, prefix: str = "") -> Row:
+    """Without lists, and with a column such as info.is_success for each entry of a dict."""
+    row: Row = {}
+    for name, value in found.items():
+        if isinstance(value, dict):
+            row |= _plain(value, f"{prefix}{name}.")
+        elif not isinstance(value, list):
+            row[prefix + name] = value
+    return row
+
+
+def _cells(estimate: Estimate, seeds: int) -> list[str]:
+    interval = f"{number(estimate.low)} to {number(estimate.high)}"
+    return [number(estimate.value), interval if seeds > 1 else "-"]

@@ -8,36 +8,44 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from qlearn.agent.arrays import reading
 from qlearn.agent.cells import inert
 from qlearn.agent.locking import LOCK, Folder
 from qlearn.agent.run import new_folder
 from qlearn.errors import QlearnError
+from qlearn.files import PARTIAL, write
+from qlearn.studies.subject import UNKNOWN
 from qlearn.studies.trial import Outcome, Trial
+from qlearn.studies.variants import Keywords
 
 DESCRIPTION, REPORT, ERROR = "study.json", "report.html", "error.txt"
 
 
 class StudyFolder(Folder):
-    def __init__(self, path: str | os.PathLike, description: dict[str, Any]) -> None:
+    def __init__(self, path: str | os.PathLike, description: Keywords) -> None:
         super().__init__(path)
         self._description = json.loads(json.dumps(description))
 
     @classmethod
-    def under_runs(cls, description: dict[str, Any], resume: bool) -> "StudyFolder":
-        """A new folder, or with `resume` the one where this same study was left unfinished."""
-        name = description["task"]["name"].rpartition(":")[2]
-        for file in sorted(Path("runs").glob(f"*/{DESCRIPTION}")) if resume else []:
+    def under_runs(cls, description: Keywords) -> "StudyFolder":
+        """The folder where this same study was left unfinished, or else a new one."""
+        for file in sorted(Path("runs").glob(f"*/{DESCRIPTION}")):
             found = cls(file.parent, description)
             with suppress(QlearnError):
                 if not (file.parent / REPORT).exists() and not found._differences():
                     return found
-        return cls(new_folder(f"{description['command']}-{Path(name).stem}"), description)
+        name = Path(str(description["name"]).rpartition(":")[2]).stem
+        return cls(new_folder(f"{description['command']}-{name}"), description)
+
+    @property
+    def unknown(self) -> list[str]:
+        """The parts that have no fingerprint, and so never count as the same again."""
+        lists = {k: v for k, v in self._description.items() if isinstance(v, list)}
+        return [name for name, prints in lists.items() if prints[0].startswith(UNKNOWN)]
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def claimed(self) -> Iterator[None]:
         """Claim a new or empty folder, or one that holds this same study."""
         with self._locked(self._require_ours):
             write(self.path / DESCRIPTION, json.dumps(self._description, indent=2).encode())
@@ -59,7 +67,7 @@ class StudyFolder(Folder):
             write(self._result(trial), json.dumps(dataclasses.asdict(outcome)).encode())
             error.unlink(missing_ok=True)
 
-    def write_csv(self, name: str, rows: list[dict[str, Any]]) -> None:
+    def write_csv(self, name: str, rows: list[Keywords]) -> None:
         text = io.StringIO()
         writer = csv.DictWriter(text, list({column: None for row in rows for column in row}))
         writer.writeheader()
@@ -72,27 +80,21 @@ class StudyFolder(Folder):
     def _differences(self) -> list[str]:
         with reading(self.shown / DESCRIPTION):
             saved = dict(json.loads((self.path / DESCRIPTION).read_bytes()))
-        return [key for key, value in self._description.items() if saved.get(key) != value]
+        ours = self._description
+        return [key for key in ours | saved if saved.get(key) != ours.get(key)]
 
     def _require_ours(self) -> None:
-        if (self.path / DESCRIPTION).exists():
-            if differences := self._differences():
-                raise QlearnError(
-                    f"{self.shown} holds a different study: it differs in {', '.join(differences)}"
-                    ". Name a new or empty folder, or give that study's command again."
-                )
-        elif self.path.exists() and set(os.listdir(self.path)) - {LOCK, f".{DESCRIPTION}"}:
-            raise QlearnError(f"{self.shown} holds other files. Name a new or empty folder.")
-
-
-def write(file: Path, contents: bytes) -> None:
-    """The file is whole or as it was, wherever this stops."""
-    staged = file.with_name(f".{file.name}")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        staged.write_bytes(contents)
-        staged.replace(file)
-    except OSError as error:
-        raise QlearnError(
-            f"Can't write {file}: {error.strerror}. Free some space; the study then resumes."
-        ) from None
+        if not (self.path / DESCRIPTION).exists():
+            names = os.listdir(self.path) if self.path.exists() else []
+            if any(name != LOCK and not name.endswith(PARTIAL) for name in names):
+                raise QlearnError(f"{self.shown} holds other files. Name a new or empty folder.")
+        elif self.unknown:
+            raise QlearnError(
+                f"{self.shown} holds a study, and its {' and '.join(self.unknown)} can't be shown "
+                "to be the same as this one's. Name a new or empty folder."
+            )
+        elif differences := self._differences():
+            raise QlearnError(
+                f"{self.shown} holds a different study: it differs in {', '.join(differences)}. "
+                "Name a new or empty folder, or give that study's command again."
+            )

@@ -1,46 +1,54 @@
-"""The charts of a run's metrics."""
+"""The charts of one run."""
 
+import dataclasses
 import math
 
-from qlearn.agent.agent import Agent
+import numpy as np
+
+from qlearn.agent.agent import AnyAgent
+from qlearn.agent.log import LogTask
 from qlearn.pages.charts import Chart, Line
 from qlearn.pages.numbers import number
-from qlearn.views.learning.scores import Verdict
+from qlearn.summary import Summary
+from qlearn.views.play import episode
 
-_EXACT = "Earned, computed exactly"
+_STARTS = 30  # at which the return's distribution is predicted
 
 
-def column(agent: Agent, name: str, label: str = "") -> Line:
+def column(agent: AnyAgent, name: str, label: str = "") -> Line:
     rows = [row for row in agent.metrics if name in row]
     return Line(label, [row["steps"] for row in rows], [row[name] for row in rows])
 
 
-def curves(agent: Agent, verdict: Verdict) -> list[Chart]:
+def charts(agent: AnyAgent, summary: Summary | None) -> list[Chart]:
     """The learning curve first. A chart whose measurements weren't taken is left out."""
-    # A table learns most in its first steps, which a linear axis would hide.
-    log_x = agent.algo == "q"
+    log_x = agent.tabular  # a table learns most in its first steps, which a linear axis would hide
+
+    on_log = isinstance(agent.task, LogTask)
 
     def lines(**labels: str) -> list[Line]:
-        return [line for pair in labels.items() if (line := column(agent, *pair)).x]
+        return [line for pair in labels.items() if len((line := column(agent, *pair)).x)]
 
     scores, values = {}, {}
-    if verdict.exact:
-        scores["Optimal play"] = verdict.exact.optimal_score.mean
-        values["Optimum"] = verdict.exact.optimum.start_value
-    if verdict.random:
-        scores["Random play"] = verdict.random.mean
-    floor = _floor(agent, verdict)
+    if summary and summary.exact:
+        scores["Optimal play"] = summary.exact.optimal_score.mean
+        values["Optimum"] = summary.exact.optimum.start_value
+    if summary:
+        scores["Random play"] = summary.random.mean
+    floor = _floor(agent, list(values.values()))
     clipped = ""
     if floor > -math.inf:
         clipped = f" A policy that circles is worth far less, and is drawn at {number(floor)}."
-
-    if verdict.score and column(agent, "earned").x and not verdict.score.terminated.all():
+    caveat = clipped
+    if summary and lines(earned="") and not summary.score.terminated.all():
         caveat = " Here episodes also stop at a time limit, which a prediction looks past."
-    else:
-        caveat = clipped
 
-    played = lines(score="Evaluation", train_return="Training, with exploration")
-    if played:
+    training = (
+        "Self-play, for the first player" if agent.task.game else "Training, with exploration"
+    )
+    if played := lines(
+        score="Held-out estimate" if on_log else "Evaluation", train_return=training
+    ):
         note = "The mean return of an episode, as learning went on."
         learning = Chart("Learning curve", "Return", played, scores, note, log_x=log_x)
     else:
@@ -49,13 +57,14 @@ def curves(agent: Agent, verdict: Verdict) -> list[Chart]:
         learning = Chart(
             "Learning curve", "Discounted return", exact, values, note, log_x=log_x, floor=floor
         )
-    charts = [
+    actual = lines(earned="Actual") or lines(policy_value="Actual, computed exactly")
+    found = [
         learning,
         Chart(
-            "Predicted and earned",
+            "Predicted and actual return",
             "Discounted return",
-            lines(predicted="Predicted") + (lines(earned="Earned") or lines(policy_value=_EXACT)),
-            note="From the start of an episode. A prediction above what is earned is "
+            lines(predicted="Predicted") + actual,
+            note="From the start of an episode. A prediction above the actual return is "
             "overestimation." + caveat,
             log_x=log_x,
             floor=floor,
@@ -64,26 +73,44 @@ def curves(agent: Agent, verdict: Verdict) -> list[Chart]:
             "Exploration",
             "Epsilon",
             lines(epsilon="Epsilon"),
-            note="The share of steps that took a random action.",
+            note="The probability that a step takes a random action.",
             log_x=log_x,
         ),
         Chart(
-            "Error",
-            "Mean size of the error",
+            "TD error",
+            "Mean size of the TD error",
             lines(error="Target minus prediction"),
-            note="Chance in the task keeps it above zero. Growth without end means divergence.",
+            note="A stochastic task keeps it above zero. Growth without end means divergence.",
             log_x=log_x,
         ),
     ]
-    return [chart for chart in charts if chart.lines]
+    if summary and (getattr(agent.settings, "quantiles", None) or 1) > 1:
+        found.append(_distribution(agent, summary))
+    if on_log:
+        found = [dataclasses.replace(chart, x_label="Updates") for chart in found]
+    return [chart for chart in found if chart.lines]
 
 
-def _floor(agent: Agent, verdict: Verdict) -> float:
+def _distribution(agent: AnyAgent, summary: Summary) -> Chart:
+    def line(label: str, returns: np.ndarray) -> Line:
+        return Line(label, (np.arange(returns.size) + 0.5) / returns.size, np.sort(returns, None))
+
+    predicted = episode.first_quantiles(agent, 1 if summary.score.identical else _STARTS)
+    return Chart(
+        "The return's distribution",
+        "Discounted return",
+        [line("Predicted", predicted), line("Actual", summary.score.discounted_returns)],
+        note="From the start of an episode: the predicted quantiles, and the sorted returns of the "
+        "evaluation. The left end shows the worst that is likely to happen.",
+        x_label="Share of episodes with a lower return",
+    )
+
+
+def _floor(agent: AnyAgent, optimum: list[float]) -> float:
     """With gamma near 1, a policy that circles is worth so little that it flattens the rest."""
     exact = column(agent, "policy_value").y
-    if not exact:
+    if not len(exact):
         return -math.inf
-    sane = [max(exact), *column(agent, "predicted").y]
-    sane += [verdict.exact.optimum.start_value] if verdict.exact else []
-    size = max(*map(abs, sane), agent.metrics[-1].get("largest_reward", 0))
-    return min(sane) - size if min(exact) < min(sane) - 20 * size else -math.inf
+    usual = [max(exact), *column(agent, "predicted").y, *optimum]
+    size = max(map(abs, usual))
+    return min(usual) - size if size and min(exact) < min(usual) - 20 * size else -math.inf

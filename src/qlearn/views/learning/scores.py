@@ -1,91 +1,126 @@
-"""A score that is quick to get: a slow task is played for fewer episodes, or for none."""
+"""What fresh episodes show of an agent, in the words that the terminal and the report share."""
 
-import time
-from dataclasses import dataclass
-from typing import Any
+import math
+from typing import NamedTuple
 
-import numpy as np
-
-from qlearn.agent import evaluation
-from qlearn.agent.agent import Agent
+from qlearn.agent import games
+from qlearn.agent.agent import AnyAgent
 from qlearn.agent.evaluation import Evaluation
 from qlearn.errors import QlearnError
-from qlearn.summary import Exact, summarise
-from qlearn.tasks.stepping import Stepper
+from qlearn.pages.numbers import number
+from qlearn.pages.parts import Stat
+from qlearn.summary import Summary, summarise
+from qlearn.tasks.maze import USUAL_GOLD, Maze, Route
 from qlearn.views.play import episode
 
-EPISODES = 100
-SECONDS = 0.5  # for a trial episode and for random play; the score gets three times this
-_SIDE_BY_SIDE = 8  # evaluation chooses actions about this much faster than one at a time
+_MOST_INFO = 8
+_ENDINGS = {"gold": "ends on gold", "hurdle": "ends on a hurdle", "lost": "ends lost"}
 
 
-@dataclass(frozen=True)
-class Verdict:
-    score: Evaluation | None = None
-    random: Evaluation | None = None
-    exact: Exact | None = None
-    absent: str | None = None  # why there is no environment to play in
+class Assessed(NamedTuple):
+    summary: Summary | None
+    absent: str = ""  # why there is none, where the user could fix that
 
 
-class _OutOfTime(Exception):
-    pass
-
-
-def judge(agent: Agent) -> Verdict:
-    task = agent.eval_task
+def assess(agent: AnyAgent) -> Assessed:
+    if not agent.eval_task.has_environment:
+        return Assessed(None)
     try:
-        _ = task.env
+        _ = agent.eval_task.env
     except QlearnError as error:
-        return Verdict(absent=str(error))
-    is_compiled = task.model if agent.algo == "q" else task.functional
-    episodes = EPISODES if is_compiled else _affordable_episodes(agent)
-    if task.model:
-        summary = summarise(agent, max(episodes, 1))
-        return Verdict(summary.score, summary.random, summary.exact)
-    return Verdict(agent.evaluate(episodes), _random_play(agent)) if episodes else Verdict()
+        return Assessed(None, str(error))
+    return Assessed(summarise(agent))
 
 
-def action_shares(agent: Agent, counts: np.ndarray) -> list[tuple[str, float]]:
-    shown = episode.leading(counts)
-    shares = [(agent.task.action_names[a], counts[a] / counts.sum()) for a in shown]
-    if len(shown) < len(counts):
-        shares.append(
-            (f"{len(counts) - len(shown):,} others", 1 - counts[shown].sum() / counts.sum())
+def is_optimal(summary: Summary) -> bool:
+    exact = summary.exact
+    return exact is not None and math.isclose(
+        exact.policy_value, exact.optimum.start_value, rel_tol=1e-6, abs_tol=1e-12
+    )
+
+
+def is_like_random(summary: Summary) -> bool:
+    """Where even the optimum is no better than random play, that is no fault of the agent's."""
+    return not (summary.beats_random or is_optimal(summary))
+
+
+def figures(score: Evaluation) -> list[Stat]:
+    """Beside the return: a game's outcomes by seat, the task's own figures, and its `info`."""
+    left, stats = dict(score.figures), []
+    for seat in games.SEATS:
+        if f"wins_{seat}" in left:
+            won, drawn, lost = (left.pop(f"{kind}_{seat}") for kind in ("wins", "draws", "losses"))
+            note = f"{drawn:.1%} drawn, {lost:.1%} lost"
+            stats.append(Stat(f"Moving {seat}", f"{won:.1%} won", note))
+    stats += [Stat(name.replace("_", " ").capitalize(), number(x)) for name, x in left.items()]
+    info = list(score.info.items())[:_MOST_INFO]
+    return stats + [Stat(name, number(x), "the mean in an episode's last info") for name, x in info]
+
+
+def notes(summary: Summary) -> list[str]:
+    agent, share = summary.agent, summary.score.unvisited_share
+    found = agent.notes()
+    if agent.task.game:
+        found.append(
+            f"These games are against {'your opponent' if agent.opponent else 'random play'}."
         )
-    return shares
+    if share:
+        found.append(
+            f"{number(100 * share, 2)}% of these steps were in states that training never visited, "
+            "where it takes the action that is best on average."
+        )
+    return found
 
 
-def _affordable_episodes(agent: Agent) -> int:
-    with episode.environment(agent) as env:
-        for moment in episode.moments(agent, env):
-            if moment.step == 0:  # whatever had to be compiled now has been
-                began = time.perf_counter() - moment.waited
-            spent = time.perf_counter() - began
-            if spent > SECONDS:
-                return 0
-    cost = moment.waited + (spent - moment.waited) / _SIDE_BY_SIDE
-    return max(1, min(EPISODES, int(3 * SECONDS / cost)))
+def action_shares(agent: AnyAgent, score: Evaluation) -> list[tuple[str, float]]:
+    """Of the steps. With factored actions, each step takes one choice in every dimension."""
+    counts, actions = score.action_counts, agent.task.actions
+    shares = counts * len(actions.dimensions) / max(counts.sum(), 1)
+    shown = episode.leading(counts, 3 * episode.MOST_ACTIONS if actions.factored else None)
+    found = [(agent.task.action_names[action], float(shares[action])) for action in shown]
+    if len(shown) < len(counts) and not actions.factored:
+        found.append((f"{len(counts) - len(shown):,} others", max(0, 1 - shares[shown].sum())))
+    return found
 
 
-def _random_play(agent: Agent) -> Evaluation | None:
-    actions, seed = agent.task.actions, episode.first_seed(agent)
-    at_random = evaluation.random_actor(actions, seed)
-    cap = agent.eval_task.time_limit or evaluation.CAP
+def describe_route(route: Route) -> str:
+    if route.ends_on == "loop":
+        return "circles and never ends"
+    steps = len(route.tiles) - 1
+    walk = f"{steps:,} step{'s' * (steps != 1)}"
+    points = f"{route.points:,.10g} point{'s' * (route.points != 1)}"
+    return f"{_ENDINGS.get(route.ends_on, f'ends on {route.ends_on}')} after {walk}, for {points}"
 
-    def act_in_time(*seen: Any) -> Any:
-        if time.perf_counter() > began + SECONDS:
-            raise _OutOfTime
-        return at_random(*seen)
 
-    with episode.environment(agent) as env:
-        lanes, began = [Stepper(env, actions)], time.perf_counter()
-        try:
-            trial = evaluation.play(lanes, act_in_time, 1, seed=seed, gamma=1, cap=cap)
-        except _OutOfTime:
-            return None
-        episodes = int(SECONDS / (time.perf_counter() - began))
-        if episodes < min(EPISODES, max(3, 20_000 // trial.lengths[0])):
-            if episodes < 2:
-                return trial
-            return evaluation.play(lanes, at_random, episodes, seed=seed, gamma=1, cap=cap)
-    return agent.evaluate_random_play()
+def maze_notes(maze: Maze, best: Route) -> list[str]:
+    found = []
+    steps = len(best.tiles) - 1
+    if best.ends_on == "gold" and steps > maze.shortest:
+        found.append(f"The best route takes {steps:,} steps; the shortest takes {maze.shortest:,}.")
+    if maze.gold_was_raised:
+        found.append(f"Gold was raised to {maze.gold:,g}: {USUAL_GOLD:g} isn't worth this walk.")
+    return found
+
+
+def first_right(summary: Summary) -> int | None:
+    """The step of the first evaluation at which a maze's route was a best one, if it is now."""
+    exact = summary.exact
+    if not (exact and exact.route and exact.best_route) or exact.best_route.ends_on == "loop":
+        return None
+    best = exact.best_route.points
+    rows = [
+        row
+        for row in summary.agent.metrics
+        if math.isclose(row.get("route_points", math.nan), best)
+    ]
+    is_right = exact.route.ends_on != "loop" and math.isclose(exact.route.points, best)
+    return int(rows[0]["steps"]) if rows and is_right else None
+
+
+def route_notes(summary: Summary) -> list[str]:
+    exact, maze = summary.exact, summary.agent.eval_task.maze
+    if not (maze and exact and exact.best_route):
+        return []
+    step = first_right(summary)
+    first = [f"The route was first right at step {step:,}."] if step else []
+    return first + maze_notes(maze, exact.best_route)

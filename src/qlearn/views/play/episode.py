@@ -1,114 +1,110 @@
-"""One greedy episode, moment by moment, and its pictures."""
+"""One greedy episode, moment by moment."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
 
-from qlearn.agent import evaluation
-from qlearn.agent.agent import Agent
+from qlearn.agent import games, rollouts
+from qlearn.agent.agent import AnyAgent
+from qlearn.agent.evaluation import CAP
+from qlearn.agent.parts import Policy
 from qlearn.agent.seeds import Stream, derive
-from qlearn.errors import QlearnError, missing_extra
 from qlearn.pages.numbers import number
-from qlearn.tasks.compiled import CompiledEnv
+from qlearn.tasks.observations import read_many
 from qlearn.tasks.stepping import Stepper
-from qlearn.tasks.task import Task
+from qlearn.tasks.transition import Action
+
+if TYPE_CHECKING:
+    from qlearn.deep.network.policy import NetworkPolicy
 
 MOST_ACTIONS = 8  # that are shown side by side
-
-
-class CannotDraw(QlearnError):
-    """The task gives no pictures."""
+_LONGEST_TEXT = 200
 
 
 class Moment(NamedTuple):
     step: int
-    observation: Any
+    observation: object
     values: np.ndarray  # minus infinity where illegal
-    action: int | None  # about to be taken; None when the episode is over
-    total: float  # the return so far
+    chosen: list[int]  # the values of the action about to be taken; none when the episode is over
+    total: float  # the agent's return so far
     terminated: bool
-    waited: float  # seconds spent in the environment so far
+    is_opponents: bool  # whether it is the opponent's turn in a game
 
 
-def first_seed(agent: Agent) -> int:
+def first_seed(agent: AnyAgent) -> int:
     """Of the first episode of an evaluation."""
     return derive(derive(agent.settings.seed, Stream.EVALUATION), 0)
 
 
 @contextmanager
-def environment(agent: Agent, drawing: bool = False) -> Iterator[gym.Env]:
+def environment(agent: AnyAgent) -> Iterator[gym.Env]:
     """An environment to play in, and not training's own wherever there is another."""
-    task = agent.eval_task
-    env = _drawing(task) if drawing else task.make()
-    if task.single:
-        agent.evaluate(1, max_steps=1)  # so that training knows its open episode is lost
+    env = agent.eval_task.make()
+    agent.end_episodes()
     try:
         yield env
     finally:
-        if not task.single:
-            env.close()
+        agent.eval_task.release(env)
 
 
-def moments(agent: Agent, env: gym.Env) -> Iterator[Moment]:
-    """While a moment is being looked at, `env` stands in its state."""
-    stepper, cap = Stepper(env, agent.task.actions), agent.eval_task.time_limit or evaluation.CAP
-    remembers = agent.algo == "drqn" or getattr(agent.settings, "frames", 1) > 1
-    began = time.perf_counter()
-    seen, total, terminated, over = stepper.reset(first_seed(agent)), 0.0, False, False
-    waited = time.perf_counter() - began
-    agent.reset()
-    try:
-        while True:
-            values, mask = agent.q_values(seen), stepper.mask
-            action = None if over else int(evaluation.greedy(values, mask))
-            values = values if mask is None else np.where(mask, values, -np.inf)
-            yield Moment(stepper.age, seen, values, action, total, terminated, waited)
-            if action is None:
-                return
-            if remembers:
-                agent.act(seen, mask)
-            began = time.perf_counter()
-            seen, reward, terminated, truncated = stepper.step(action)
-            waited += time.perf_counter() - began
-            total, over = total + reward, terminated or truncated or stepper.age >= cap
-    finally:
-        agent.reset()
+def moments(agent: AnyAgent, env: gym.Env) -> Iterator[Moment]:
+    """While a moment is being looked at, `env` stands in its state. In a game, the agent moves
+    first, against the opponent of its evaluations."""
+    task, policy, seed = agent.eval_task, _fresh_policy(agent), first_seed(agent)
+    stepper, cap = Stepper(env, task.actions), task.time_limit or CAP
+    opponent = rollouts.random_actor(task.actions, seed)
+    opponent = games.as_actor(agent.opponent, task.actions) if agent.opponent else opponent
+    observation, total, turn, terminated, over = stepper.reset(seed), 0.0, 1, False, False
+    while True:
+        leaves, mask = read_many(task.leaves, [observation]), stepper.mask
+        values = np.where(True if mask is None else mask, policy.q_values(leaves)[0], -np.inf)
+        if over:
+            yield Moment(stepper.age, observation, values, [], total, terminated, False)
+            return
+        action = _greedy(policy, leaves, mask)  # also on the opponent's turn, for its memory
+        if turn < 0:
+            (action,) = opponent([0], [observation], [mask], [False]).actions
+        chosen = columns(task.actions.dimensions, action)
+        yield Moment(stepper.age, observation, values, chosen, total, False, turn < 0)
+        observation, reward, terminated, truncated = stepper.step(action)
+        total, turn = total + turn * reward, turn * stepper.sign
+        over = terminated or truncated or stepper.age >= cap
 
 
-def picture(env: gym.Env, longest_side: int) -> Any:
-    """The environment's present state, as a Pillow image."""
-    from PIL import Image
+def first_quantiles(agent: AnyAgent, episodes: int) -> np.ndarray:
+    """The quantiles of the return that a network predicts as each of some episodes begins."""
+    task, policy, found = agent.eval_task, cast("NetworkPolicy", _fresh_policy(agent)), []
+    with environment(agent) as env:
+        stepper = Stepper(env, task.actions)
+        for i in range(episodes):
+            leaves = read_many(task.leaves, [stepper.reset(None if i else first_seed(agent))])
+            policy.reset()
+            quantiles = policy.quantiles(leaves)[0]
+            chosen = columns(task.actions.dimensions, _greedy(policy, leaves, stepper.mask))
+            found.append(quantiles[:, chosen].mean(axis=1))
+    return np.array(found)
 
-    try:
-        pixels: Any = env.render()
-    except gym.error.DependencyNotInstalled:
-        raise CannotDraw(str(missing_extra("render"))) from None
-    except NotImplementedError:
-        pixels = None
-    if np.ndim(pixels) not in (2, 3):
-        raise CannotDraw("The task's render() gave no picture. Make it return an RGB array.")
-    image = Image.fromarray(np.asarray(pixels, np.uint8)).convert("RGB")
-    side = max(image.size)
-    if side > longest_side:
-        return image.reduce(-(-side // longest_side))
-    zoom = max(1, 240 // side)
-    return image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
+
+def columns(dimensions: Sequence[int], action: int | Sequence[int]) -> list[int]:
+    """Where an action stands among the action values: in one place for each dimension."""
+    return (np.cumsum([0, *dimensions[:-1]]) + action).tolist()
 
 
 def frame_rate(env: gym.Env) -> float:
     return min(env.metadata.get("render_fps") or 8, 50)  # browsers slow a faster GIF down
 
 
-def describe(observation: Any) -> str:
+def describe(observation: object) -> str:
     """An observation in a line."""
-    if isinstance(observation, dict):
-        return ", ".join(f"{name} {describe(part)}" for name, part in observation.items())
+    if isinstance(observation, Mapping):
+        return ", ".join(f"{name} {describe(leaf)}" for name, leaf in observation.items())
     if isinstance(observation, tuple):
         return f"({', '.join(map(describe, observation))})"
+    if isinstance(observation, str):  # quoted, which also keeps control codes from a terminal
+        return repr(observation[:_LONGEST_TEXT]) + "..." * (len(observation) > _LONGEST_TEXT)
     array = np.asarray(observation)
     if array.size > 12:
         return f"an array of {' by '.join(map(str, array.shape))} numbers"
@@ -116,21 +112,20 @@ def describe(observation: Any) -> str:
     return f"[{items}]" if array.ndim else items
 
 
-def leading(scores: np.ndarray) -> list[int]:
+def leading(scores: np.ndarray, most: int | None = None) -> list[int]:
     """The actions that rank highest, in their own order."""
-    return sorted(np.argsort(-scores, kind="stable")[:MOST_ACTIONS].tolist())
+    return sorted(np.argsort(-scores, kind="stable")[: most or MOST_ACTIONS].tolist())
 
 
-def _drawing(task: Task) -> gym.Env:
-    if task.env.render_mode == "rgb_array":
-        return task.make()
-    if task.functional and not task.single:
-        return CompiledEnv(task.functional, "rgb_array")
-    mend = 'Its environment must be made with render_mode="rgb_array", and draw in render().'
-    if not task.single and "rgb_array" in task.env.metadata.get("render_modes", ()):
-        try:
-            return task.source.make(render_mode="rgb_array")
-        except TypeError as error:
-            if "render_mode" not in str(error):
-                raise
-    raise CannotDraw(f"{task.name} gives no pictures. {mend}")
+def _fresh_policy(agent: AnyAgent) -> Policy:
+    """One whose memory is not that of the user's own episode with `act`."""
+    if not agent.has_memory:
+        return agent.policy
+    policy = agent.policy.copy()
+    policy.reset()
+    return policy
+
+
+def _greedy(policy: Policy, leaves: list[np.ndarray], mask: np.ndarray | None) -> Action:
+    index = policy.act(leaves, None if mask is None else mask[None])[0].tolist()
+    return tuple(index) if isinstance(index, list) else index

@@ -5,80 +5,89 @@ import io
 import itertools
 import os
 import time
-from typing import Any
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
+import gymnasium as gym
 import numpy as np
+from PIL import Image
 
-from qlearn.agent.agent import Agent
-from qlearn.views import files
+from qlearn.agent.agent import AnyAgent
+from qlearn.errors import QlearnError, missing_extra
+from qlearn.tasks.compiled import CompiledEnv
+from qlearn.tasks.secrets import redact
+from qlearn.tasks.task import Task
+from qlearn.views import destination
 from qlearn.views.play import episode
-from qlearn.views.play.episode import CannotDraw, Moment
+from qlearn.views.play.episode import Moment
 
 GIF_STEPS = 1000
-SECONDS = 0.7  # for a report's frames
+SECONDS = 1.0  # for a report's frames
 _MOST_FRAMES, _MOST_BYTES = 300, 1_200_000
 
 
-def record(agent: Agent, path: str | os.PathLike) -> Moment:
-    """Write a greedy episode, up to `GIF_STEPS` steps of it, as a GIF. Returns its last moment."""
-    from PIL import Image
+class CannotDraw(QlearnError):
+    """The task gives no pictures."""
 
-    files.require_free(path)
+
+def record(agent: AnyAgent, path: str | os.PathLike) -> Moment:
+    """Write a greedy episode, up to `GIF_STEPS` steps of it, as a GIF. Returns its last moment."""
+    destination.require_free(path)
     frames = []
-    with episode.environment(agent, drawing=True) as env:
+    with _drawing(agent) as env:
         for moment in itertools.islice(episode.moments(agent, env), GIF_STEPS + 1):
             last = moment
-            frames.append(episode.picture(env, 640).quantize(method=Image.Quantize.FASTOCTREE))
+            frames.append(_picture(env, 640).quantize(method=Image.Quantize.FASTOCTREE))
         delay = round(100 / episode.frame_rate(env)) * 10  # a GIF counts in hundredths of a second
-    delays = [delay] * (len(frames) - 1) + [1000]
     buffer = io.BytesIO()
     frames[0].save(
         buffer,
         "GIF",
         save_all=True,
         append_images=frames[1:],
-        duration=delays,
+        duration=[delay] * (len(frames) - 1) + [1000],
         loop=0,
-        comment=files.MARK,
+        comment=destination.MARK,
     )
-    files.write(path, buffer.getvalue())
+    destination.write(path, buffer.getvalue())
     return last
 
 
-def film_data(agent: Agent) -> dict[str, Any]:
-    """For templates/film.js. A task with no pictures shows its observations."""
+def film_data(agent: AnyAgent) -> dict[str, object]:
+    """For the report's film.js. A task with no pictures shows its observations."""
     try:
-        return _shoot(agent, drawing=True) | {"note": ""}
+        with _drawing(agent) as env:
+            return _shoot(agent, env, drawn=True) | {"note": ""}
     except CannotDraw as error:
-        return _shoot(agent, drawing=False) | {"note": str(error)}
+        with episode.environment(agent) as env:
+            return _shoot(agent, env, drawn=False) | {"note": str(error)}
 
 
-def _shoot(agent: Agent, drawing: bool) -> dict[str, Any]:
+def _shoot(agent: AnyAgent, env: gym.Env, drawn: bool) -> dict[str, object]:
     moments, scenes, size = [], [], 0
-    with episode.environment(agent, drawing) as env:
-        for moment in itertools.islice(episode.moments(agent, env), _MOST_FRAMES + 1):
-            moments.append(moment)
-            scenes.append(_encoded(env) if drawing else episode.describe(moment.observation))
-            size += len(scenes[-1])
-            if moment.step == 0:  # by now, the renderer has been loaded
-                deadline = time.perf_counter() + SECONDS
-            if size > _MOST_BYTES or time.perf_counter() > deadline:
-                break
-        rate = episode.frame_rate(env) if drawing else 4
-    taken = [moment.action for moment in moments if moment.action is not None]
-    shown = episode.leading(np.bincount(taken, minlength=agent.task.actions.count))
+    for moment in itertools.islice(episode.moments(agent, env), _MOST_FRAMES + 1):
+        moments.append(moment)
+        scenes.append(_encoded(env) if drawn else redact(episode.describe(moment.observation)))
+        size += len(scenes[-1])
+        if moment.step == 0:  # by now, the renderer has been loaded
+            deadline = time.perf_counter() + SECONDS
+        if size > _MOST_BYTES or time.perf_counter() > deadline:
+            break
     names = agent.task.action_names
+    counts = np.bincount([i for moment in moments for i in moment.chosen], minlength=len(names))
+    shown = episode.leading(counts, len(names) if len(names) <= 12 else None)
     return {
-        "drawn": drawing,
-        "rate": rate,
+        "drawn": drawn,
+        "rate": episode.frame_rate(env) if drawn else 4,
         "actions": [names[action] for action in shown],
-        "is_whole": moments[-1].action is None,
+        "is_whole": not moments[-1].chosen,
         "frames": [
             {
                 "scene": scene,
                 "total": moment.total,
-                "action": None if moment.action is None else names[moment.action],
-                "best": shown.index(moment.action) if moment.action in shown else -1,
+                "mover": "The opponent" if moment.is_opponents else "Action",
+                "action": ", ".join(names[i] for i in moment.chosen) or None,
+                "best": [shown.index(i) for i in moment.chosen if i in shown],
                 "values": [v if np.isfinite(v) else None for v in moment.values[shown].tolist()],
             }
             for moment, scene in zip(moments, scenes, strict=True)
@@ -86,7 +95,47 @@ def _shoot(agent: Agent, drawing: bool) -> dict[str, Any]:
     }
 
 
-def _encoded(env: Any) -> str:
+@contextmanager
+def _drawing(agent: AnyAgent) -> Iterator[gym.Env]:
+    task = agent.eval_task
+    is_drawing = task.env.render_mode == "rgb_array"
+    with episode.environment(agent) if is_drawing else closing(_made_to_draw(task)) as env:
+        yield env
+
+
+def _made_to_draw(task: Task) -> gym.Env:
+    if task.functional and not task.single:
+        return CompiledEnv(task.functional, "rgb_array")
+    if not task.single and "rgb_array" in task.env.metadata.get("render_modes", ()):
+        try:
+            return task.origin.make(render_mode="rgb_array")
+        except TypeError as error:
+            if "render_mode" not in str(error):
+                raise
+    fix = 'Its environment must be made with render_mode="rgb_array", and draw in render().'
+    raise CannotDraw(f"{task.name} gives no pictures. {fix}")
+
+
+def _picture(env: gym.Env, longest_side: int) -> Image.Image:
+    try:
+        pixels = np.asarray(env.render())
+    except gym.error.DependencyNotInstalled:
+        raise CannotDraw(str(missing_extra("render"))) from None
+    except NotImplementedError:
+        pixels = np.empty(0)
+    if pixels.ndim not in (2, 3):
+        raise CannotDraw("The task's render() gave no picture. Make it return an RGB array.")
+    if pixels.dtype.kind == "f" and pixels.max() <= 1:
+        pixels = 255 * pixels
+    image = Image.fromarray(pixels.astype(np.uint8)).convert("RGB")
+    side = max(image.size)
+    if side > longest_side:
+        return image.reduce(-(-side // longest_side))
+    zoom = max(1, 240 // side)
+    return image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
+
+
+def _encoded(env: gym.Env) -> str:
     buffer = io.BytesIO()
-    episode.picture(env, 480).save(buffer, "JPEG", quality=85)
+    _picture(env, 480).save(buffer, "JPEG", quality=85)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

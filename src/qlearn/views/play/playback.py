@@ -2,34 +2,36 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from qlearn.agent.agent import Agent
+from qlearn.agent.agent import AnyAgent
 from qlearn.pages.numbers import number
-from qlearn.tasks import pong
-from qlearn.tasks.maze import COLOURS, Maze
+from qlearn.tasks.builtin import pong
+from qlearn.tasks.compiled import CompiledEnv
+from qlearn.views.grids import text as grid_text
+from qlearn.views.grids.map import Map
 from qlearn.views.play import episode
 from qlearn.views.play.episode import Moment
 
 _BAR = 24  # characters
 
 
-def play(agent: Agent, console: Console) -> Moment:
+def play(agent: AnyAgent, console: Console) -> Moment:
     """Animate a greedy episode, and return its last moment. Where the console is no terminal,
     only the end is drawn."""
     with episode.environment(agent) as env:
         # Below the scene are a line for each action and a few more.
-        height = max(5, console.height - min(agent.task.actions.count, episode.MOST_ACTIONS) - 4)
-        scene, rate = _scene(env, console.width, height)
+        height = max(5, console.height - min(agent.task.actions.width, episode.MOST_ACTIONS) - 4)
+        scene, rate = _scene(agent, env, console.width, height)
         with Live(console=console, auto_refresh=False) as live:
             for moment in episode.moments(agent, env):
                 due = time.perf_counter() + 1 / rate
-                if moment.action is not None and not console.is_terminal:
+                if moment.chosen and not console.is_terminal:
                     scene(moment)  # a maze keeps its trail
                     continue
                 live.update(scene(moment) + _bars(agent, moment), refresh=True)
@@ -39,46 +41,26 @@ def play(agent: Agent, console: Console) -> Moment:
     return moment
 
 
-def _scene(env: Any, width: int, height: int) -> tuple[Callable[[Moment], Text], float]:
+def _scene(
+    agent: AnyAgent, env: gym.Env, width: int, height: int
+) -> tuple[Callable[[Moment], Text], float]:
     """A function that draws a moment, and how many to show a second."""
-    inner = env.unwrapped
-    if isinstance(inner, Maze):
+    world, inner = Map.of(agent.eval_task), env.unwrapped
+    if world and len(world.grid.layers) == 1:
         trail: set[int] = set()
 
-        def maze(moment: Moment) -> Text:
-            trail.add(inner.state)
-            return _maze(inner, trail, width // 2, height)
+        def grid(moment: Moment) -> Text:
+            trail.add(state := np.asarray(moment.observation).item())
+            return grid_text.position_picture(world, state, trail, width, height)
 
-        return maze, max(6, inner.shortest / 15)
-    if isinstance(getattr(inner, "functional", None), pong.Pong):
+        return grid, max(6, sum(world.grid.shape) / 15)
+    if isinstance(inner, CompiledEnv) and isinstance(inner.functional, pong.Pong):
         return lambda _: _court(inner.state, min(width - 4, 50), min(height - 2, 20)), 30
-    return lambda moment: Text(
-        f"Sees {episode.describe(moment.observation)}\n"
-    ), episode.frame_rate(env)
 
+    def observation(moment: Moment) -> Text:
+        return Text(f"Observes {episode.describe(moment.observation)}\n")
 
-def _maze(maze: Maze, trail: set[int], width: int, height: int) -> Text:
-    """As much as fits, around the agent."""
-    rows, columns = maze.grid.shape
-    row, column = divmod(maze.state, columns)
-    top, left = (
-        max(0, min(row - height // 2, rows - height)),
-        max(0, min(column - width // 2, columns - width)),
-    )
-    text = Text()
-    for r in range(top, min(top + height, rows)):
-        for c in range(left, min(left + width, columns)):
-            tile, state = maze.grid[r, c], r * columns + c
-            if state == maze.state:
-                text.append("@ ", "bold reverse")
-            elif tile == ".":
-                text.append(*(("o ", "bold cyan") if state in trail else (". ", "dim")))
-            else:
-                text.append(
-                    "██" if tile == "#" else f"{tile} ", f"bold #{bytes(COLOURS[tile]).hex()}"
-                )
-        text.append("\n")
-    return text
+    return observation, episode.frame_rate(env)
 
 
 def _court(state: np.ndarray, width: int, height: int) -> Text:
@@ -93,11 +75,14 @@ def _court(state: np.ndarray, width: int, height: int) -> Text:
     return Text("\n".join([edge, *map("".join, cells.tolist()), edge, ""]))
 
 
-def _bars(agent: Agent, moment: Moment) -> Text:
+def _bars(agent: AnyAgent, moment: Moment) -> Text:
     text = Text(f"Step {moment.step:,}, return {number(moment.total, 6)}")
-    if moment.action is None:
+    text.append(", the opponent's turn" * moment.is_opponents)
+    if not moment.chosen:
         return text
-    shown, names = episode.leading(moment.values), agent.task.action_names
+    ranks = moment.values.copy()
+    ranks[moment.chosen] = np.inf
+    shown, names = episode.leading(ranks), agent.task.action_names
     finite = moment.values[shown][np.isfinite(moment.values[shown])]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
     width = max(len(names[action]) for action in shown)
@@ -109,6 +94,6 @@ def _bars(agent: Agent, moment: Moment) -> Text:
             else ""
         )
         text.append(f"\n{names[action]:>{width}} ")
-        text.append(f"{bar:<{_BAR}}", "bold cyan" if action == moment.action else "dim")
+        text.append(f"{bar:<{_BAR}}", "bold cyan" if action in moment.chosen else "dim")
         text.append(f" {number(value) if legal else 'not legal'}")
     return text

@@ -1,167 +1,202 @@
-"""A run as one HTML page."""
+"""What goes into a run's report."""
 
 import base64
 import dataclasses
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from qlearn import learners
-from qlearn.agent.agent import Agent
+from qlearn.agent.agent import Agent, AnyAgent
 from qlearn.agent.evaluation import Evaluation
+from qlearn.agent.log import LogTask
 from qlearn.agent.settings import to_text
 from qlearn.errors import QlearnError
 from qlearn.pages import page
 from qlearn.pages.numbers import number
-from qlearn.pages.parts import Finding
-from qlearn.views import files, terminal
-from qlearn.views.grids.grid import Grid, grid_of
-from qlearn.views.learning.curves import column, curves
-from qlearn.views.learning.scores import EPISODES, Verdict, action_shares, judge
+from qlearn.pages.parts import Finding, Stat
+from qlearn.pages.paths import without_folders
+from qlearn.summary import Summary
+from qlearn.tasks.secrets import redact
+from qlearn.views import commands, destination
+from qlearn.views.grids.map import Map
+from qlearn.views.learning import curves, scores
 from qlearn.views.play import film
 from qlearn.views.report import tables
 from qlearn.views.report.diagnosis import diagnose
-from qlearn.views.report.recipe import recipe
 
 NAME = "report.html"
+_LAST_EPISODES = 100
 
 
-def report(run: Agent | str | os.PathLike, path: str | os.PathLike | None = None) -> Path:
+class Setting(NamedTuple):
+    name: str
+    value: str
+    is_given: bool
+    about: str
+
+
+@dataclasses.dataclass
+class Parts:
+    """What the page shows of a run's result. It leaves out whatever is empty."""
+
+    stats: list[Stat]
+    findings: list[Finding]
+    notes: Sequence[str] = ()
+    summary: Summary | None = None
+    estimate: tuple[float, float] | None = None
+    shares: Sequence[tuple[str, float]] = ()
+    film: dict[str, object] | None = None
+    world: Map | None = None
+    map: dict[str, object] | None = None
+    still: str | None = None  # the address of a picture, for a grid too large for the map
+    table: tables.QTable | None = None
+    log: str | None = None
+
+
+def report(run: AnyAgent | str | os.PathLike, path: str | os.PathLike | None = None) -> Path:
     """Write the report of an agent or a run folder, by default as report.html in that folder.
     Returns where it went."""
     if isinstance(run, Agent):
-        agent, folder = run, run.folder.shown if run.folder else Path()
-    elif isinstance(run, str | os.PathLike):
-        agent, folder = learners.load(run), Path(run)
-    else:
+        return write(run, path or (run.folder.shown if run.folder else Path()) / NAME)[0]
+    if not isinstance(run, str | os.PathLike):
         raise QlearnError(f"A report is of an agent or a run folder, not of {run!r:.60}.")
-    return write(agent, folder / NAME if path is None else path)[0]
+    with learners.load(run) as agent:
+        return write(agent, path or Path(run, NAME))[0]
 
 
-def write(agent: Agent, path: str | os.PathLike) -> tuple[Path, list[Finding]]:
+def write(agent: AnyAgent, path: str | os.PathLike) -> tuple[Path, list[Finding]]:
     """Also returns the page's warnings."""
-    files.require_free(path)
-    verdict = judge(agent)
-    findings = _gaps(verdict) + diagnose(agent, verdict)
-    grid = grid_of(agent.eval_task) if verdict.exact else None
-    is_maze = grid is not None and grid.maze is not None  # whose map plays the route itself
-    commands, notes = recipe(agent)
+    destination.require_free(path)
+    parts = _of_log(agent) if isinstance(agent.task, LogTask) else _of_play(agent)
+    lines, command_notes = commands.repeat(agent)
     html = page.render(
         __package__,
         "report.html",
-        title=f"{learners.NAMES[agent.algo]} on {agent.task.name}",
+        title=f"{agent.title} on {agent.task.name}",
         agent=agent,
-        verdict=verdict,
-        stats=_stats(agent, verdict),
-        routes=_routes(agent, verdict),
-        findings=findings,
-        charts=curves(agent, verdict),
-        shares=action_shares(agent, verdict.score.action_counts) if verdict.score else [],
-        estimate=_estimate(agent, verdict),
-        film=None if verdict.absent or is_maze else film.film_data(agent),
+        charts=curves.charts(agent, parts.summary),
         settings=_settings(agent),
-        commands=commands,
-        notes=notes,
+        commands=lines,
+        command_notes=command_notes,
         maze_file=_maze_file(agent),
-        **_table_views(agent, verdict, grid),
+        **vars(parts),
     )
-    return files.write(path, html), findings
+    return destination.write(path, html.encode(errors="replace")), parts.findings
 
 
-def _gaps(verdict: Verdict) -> list[Finding]:
-    if verdict.absent:
-        text = f"So this page has no fresh score, random play or animation. {verdict.absent}"
-        return [Finding("The task wasn't at hand.", text)]
-    if verdict.score is None:
-        text = "An episode takes longer than a report may. For a fresh score, run qlearn eval."
-        return [Finding("The task is too slow to score here.", text)]
-    return []
+def _of_log(agent: AnyAgent) -> Parts:
+    from qlearn.views.report import log
+
+    section = log.section(agent)
+    return Parts(section.stats, section.findings, log=section.html)
 
 
-def _stats(agent: Agent, verdict: Verdict) -> list[tuple[str, str, str]]:
-    """The headline figures: a label, a value and a note for each."""
-    score, random, exact = verdict.score, verdict.random, verdict.exact
-    if score is None:
-        kept = {
-            "score": "Last score in training",
-            "policy_value": "Last exact value in training",
-            "train_return": "Last training return, with exploration",
-        }
-        lines = [line for pair in kept.items() if (line := column(agent, *pair)).x]
-        return [(line.label, number(line.y[-1]), f"at step {line.x[-1]:,}") for line in lines]
-    count = len(score.returns)
-    note = f"{_interval(score)}, " * (count > 1) + _episodes(score)
-    note += f", {score.cut_off:,} cut off at {score.cap:,} steps" * bool(score.cut_off)
-    note += f" (qlearn eval plays {EPISODES})" * (count < EPISODES)
-    stats = [("Score", number(score.mean), note)]
-    if random:
-        stats.append(("Random play", number(random.mean), _episodes(random)))
-    else:
-        stats.append(("Random play", "unknown", "too slow to play here; qlearn eval has it"))
+def _of_play(agent: AnyAgent) -> Parts:
+    (summary, absent), table = scores.assess(agent), tables.table_of(agent)
+    parts = Parts(
+        _stats(summary) if summary else _stats_of_training(agent), diagnose(agent, summary)
+    )
+    if absent:
+        text = f"So this page has no fresh score, random play or animation. {absent}"
+        parts.findings.insert(0, Finding("The task wasn't at hand.", without_folders(redact(text))))
+    if summary is None:
+        parts.notes, parts.table = agent.notes(), tables.of_table(table) if table else None
+        return parts
+    exact = summary.exact
+    world = parts.world = Map.of(agent.eval_task) if exact else None
+    parts.summary, parts.estimate = summary, _estimate(summary)
+    parts.notes = _routes(summary) + scores.notes(summary)
+    parts.shares = scores.action_shares(agent, summary.score)
+    if not (world and world.maze):  # whose map plays the route itself
+        parts.film = film.film_data(agent)
+    if exact and world and world.grid.tiles.size <= tables.MOST_TILES:
+        parts.map = tables.map_data(agent, world, exact)
+    elif world:
+        from qlearn.views import plots
+
+        parts.still = plots.as_address(plots.values(agent))
+    if exact and (world or not table):
+        parts.table = tables.of_model(agent, exact, world)
+    elif table:
+        parts.table = tables.of_table(table)
+    return parts
+
+
+def _stats(summary: Summary) -> list[Stat]:
+    score, random, exact = summary.score, summary.random, summary.exact
+    agent = summary.agent
+    where = "" if agent.eval_task is agent.task else f", on {agent.eval_task.name}"
+    stats = [
+        Stat("Score", number(score.mean), score.basis + where),
+        Stat("Random play", number(random.mean), _count(random)),
+    ]
     if exact:
         best = number(exact.optimum.start_value, 5)
         stats += [
-            ("Optimal play", number(exact.optimal_score.mean), _interval(exact.optimal_score)),
-            ("Exact value", number(exact.policy_value, 5), f"of an optimal {best}, discounted"),
+            Stat("Optimal play", number(exact.optimal_score.mean), exact.optimal_score.basis),
+            Stat("Exact value", number(exact.policy_value, 5), f"of an optimal {best}, discounted"),
         ]
-    figures = score.figures.items()
-    return stats + [(name.replace("_", " ").capitalize(), number(x), "") for name, x in figures]
+    return stats + scores.figures(score)
 
 
-def _interval(played: Evaluation) -> str:
-    return "95% interval " + " to ".join(map(number, played.interval))
-
-
-def _episodes(played: Evaluation) -> str:
-    return f"{len(played.returns):,} episodes" if len(played.returns) > 1 else "one episode"
-
-
-def _estimate(agent: Agent, verdict: Verdict) -> tuple[float, float] | None:
-    """The value predicted at the start, and the discounted return earned from there."""
-    if verdict.exact and (model := agent.eval_task.model):
-        return float(model.starts @ verdict.exact.q.max(axis=1)), verdict.exact.policy_value
-    return (verdict.score.predicted, verdict.score.earned) if verdict.score else None
-
-
-def _routes(agent: Agent, verdict: Verdict) -> list[str]:
-    exact = verdict.exact
-    if not (exact and exact.route and exact.best_route and (maze := agent.eval_task.maze)):
+def _stats_of_training(agent: AnyAgent) -> list[Stat]:
+    """Where there is no environment to play in. Evaluations during training picked the policy,
+    so none of them is shown as its score."""
+    returns, count = agent.episode_log.rows["return"], agent.episode_log.count
+    if not len(returns):
         return []
-    ours, best = map(terminal.describe_route, (exact.route, exact.best_route))
+    some = min(_LAST_EPISODES, -(-len(returns) // 4))
+    note = f"the mean of {some:,} episodes, with exploration"
     return [
-        f"The route {ours}.",
-        "No route is better." if ours == best else f"The best route {best}.",
-        *terminal.maze_notes(maze, exact.best_route),
+        Stat("Return late in training", number(returns[-some:].mean()), note),
+        Stat("Return early in training", number(returns[:some].mean()), note),
+        Stat("Training episodes", f"{count:,}"),
     ]
 
 
-def _table_views(agent: Any, verdict: Verdict, grid: Grid | None) -> dict[str, Any]:
-    views: dict[str, Any] = {"grid": grid, "map": None, "still": None, "table": None}
-    q = verdict.exact.q if verdict.exact else agent.q_table if agent.algo == "q" else None
-    if q is None:
-        return views
-    if grid and grid.letters.size <= tables.MOST_TILES:
-        views["map"] = tables.map_data(agent, grid, q)
-    elif grid:
-        from qlearn.views import plots
-
-        views["still"] = plots.as_address(plots.values(agent))
-    return views | {"table": tables.q_table(agent, grid, q)}
+def _count(played: Evaluation) -> str:
+    return f"{len(played.returns):,} episodes" if len(played.returns) > 1 else "one episode"
 
 
-def _settings(agent: Agent) -> list[tuple[str, str, bool, str]]:
-    """Each setting's name and value, whether the user gave it, and what it means."""
-    rows = []
+def _estimate(summary: Summary) -> tuple[float, float]:
+    """The value predicted at the start, and the discounted return from there."""
+    if summary.exact and (model := summary.agent.eval_task.model):
+        return float(model.starts @ summary.exact.q.max(axis=1)), summary.exact.policy_value
+    return summary.score.predicted, summary.score.discounted_return
+
+
+def _routes(summary: Summary) -> list[str]:
+    exact = summary.exact
+    if not (exact and exact.route and exact.best_route):
+        return []
+    ours, best = map(scores.describe_route, (exact.route, exact.best_route))
+    return [
+        f"The route {ours}.",
+        "No route is better." if ours == best else f"The best route {best}.",
+        *scores.route_notes(summary),
+    ]
+
+
+def _settings(agent: AnyAgent) -> list[Setting]:
+    rows = [
+        Setting(rule, name, True, "Your own code.") for rule, name in agent.recorded_rules.items()
+    ]
     for field in dataclasses.fields(agent.settings):
         value, about = getattr(agent.settings, field.name), field.metadata["about"]
         if value is None:
             value, about = "not set", f"{about} Unless set: {field.metadata['usual']}."
         text = value if isinstance(value, str) else to_text(value)
-        rows.append((field.name, text, field.name in agent.given, about.replace("`", "")))
+        text = text if len(text) <= 200 else f"{text[:200]}..."
+        if field.name not in agent.recorded_rules:
+            rows.append(
+                Setting(field.name, text, field.name in agent.given, about.replace("`", ""))
+            )
     return rows
 
 
-def _maze_file(agent: Agent) -> str | None:
+def _maze_file(agent: AnyAgent) -> str | None:
     text = agent.task.description.maze
     if not text or len(text) > 2 * tables.MOST_TILES:
         return None

@@ -2,117 +2,162 @@
 
 import base64
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from qlearn.agent.agent import Agent
-from qlearn.views.grids import grid as grids
-from qlearn.views.grids.grid import Grid
+from qlearn.agent.agent import AnyAgent
+from qlearn.errors import QlearnError
+from qlearn.summary import Exact
+from qlearn.views.grids.map import GOLD, INK, RAMP, ROUTE, UNLEARNED, Map, is_unlearned
 from qlearn.views.play import episode
-from qlearn.views.report import diagnosis
+
+if TYPE_CHECKING:
+    from qlearn.tabular.agent import TabularQ
 
 MOST_TILES = 160_000  # whose values surely fit in a page
 _MOST_BYTES = 3_000_000
 _MOST_ROWS = 500
 
 
-def map_data(agent: Agent, grid: Grid, q: np.ndarray) -> dict[str, Any]:
+class Frame(NamedTuple):
+    """The map at one step of training."""
+
+    step: int
+    packed: str
+    routes: list[list[int]]
+
+    @property
+    def size(self) -> int:
+        return len(self.packed) + 8 * sum(map(len, self.routes))
+
+
+class QTable(NamedTuple):
+    """The rows that matter most."""
+
+    heading: str
+    states: list[str]
+    values: np.ndarray
+    visits: np.ndarray | None
+    total: int  # how many rows there are to show
+    which: str  # of them these are
+
+    @property
+    def actions(self) -> list[int]:
+        best = self.values.argmax(axis=1)
+        return episode.leading(np.bincount(best, minlength=self.values.shape[1]))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.values.shape == (self.total, len(self.actions))
+
+
+def table_of(agent: AnyAgent) -> "TabularQ | None":
+    """The agent, if it has a row for each state. With tile coding, it has none."""
+    table = cast("TabularQ", agent)
+    return table if agent.tabular and (table.settings.tilings or 1) == 1 else None
+
+
+def visits(table: "TabularQ") -> np.ndarray | None:
+    """A saved run holds them only in its checkpoint."""
+    try:
+        return table.learner.table.visits if table.steps else None
+    except QlearnError:
+        return None
+
+
+def of_model(agent: AnyAgent, exact: Exact, world: Map | None) -> QTable:
+    """Of a large grid, the states on the route."""
+    table = table_of(agent)
+    counts = visits(table) if table else None
+    if world is None:
+        rows = np.flatnonzero(~is_unlearned(exact.q))
+        shown = rows[:_MOST_ROWS]
+        return QTable("State", list(map(str, shown)), exact.q[shown], None, len(rows), "the first")
+    shown = rows = np.flatnonzero(world.live)
+    if len(rows) > _MOST_ROWS:
+        layer = world.grid.layers[0]
+        route = layer.states.ravel()[world.route(exact.policy, layer)]
+        shown = route[world.live[route]][:_MOST_ROWS]
+    places = [world.place(row) for row in shown.tolist()]
+    return QTable(
+        heading=", ".join(places[0] if places else ["state"]).capitalize(),
+        states=[", ".join(place.values()) for place in places],
+        values=exact.q[shown],
+        visits=None if counts is None else counts[shown].sum(axis=1),
+        total=len(rows),
+        which="from the route",
+    )
+
+
+def of_table(table: "TabularQ") -> QTable:
+    counts, q = visits(table), table.q_table
+    rows = np.flatnonzero(~is_unlearned(q) if counts is None else counts.any(axis=1))
+    if counts is not None:
+        rows = rows[np.argsort(-counts[rows].sum(axis=1), kind="stable")]
+    shown = np.sort(rows[:_MOST_ROWS])
+    return QTable(
+        heading="State, as bins" if table.settings.bins else "State",
+        states=[episode.describe(each.squeeze()) for each in table.table.indices[shown]],
+        values=q[shown],
+        visits=None if counts is None else counts[shown].sum(axis=1),
+        total=len(rows),
+        which="the first" if counts is None else "the most visited",
+    )
+
+
+def map_data(agent: AnyAgent, world: Map, exact: Exact) -> dict[str, object]:
     """For templates/map.js."""
     tables = {step: table for step, table in agent.snapshots.items() if step < agent.steps}
-    tables[agent.steps] = q.astype(np.float32)
+    tables[agent.steps] = exact.q.astype(np.float32)
     steps = list(tables)
     # Once nothing changes any more, the slider has nothing to show.
     while len(steps) > 1 and np.array_equal(tables[steps[-2]], tables[agent.steps]):
         del steps[-2]
-    frames = {agent.steps: _frame(grid, agent.steps, tables[agent.steps], grid.policy(q))}
-    room = _MOST_BYTES - _size(frames[agent.steps])
-    for step in _spread(steps[:-1]):
-        frame = _frame(grid, step, tables[step], grid.policy(tables[step]))
-        room -= _size(frame)
+    frames = [_frame(world, agent.steps, tables[agent.steps], exact.policy)]
+    room = _MOST_BYTES - frames[0].size
+    for step in _evenly(steps[:-1]):
+        frame = _frame(world, step, tables[step], world.policy(tables[step]))
+        room -= frame.size
         if room < 0:
             break
-        frames[step] = frame
+        frames.append(frame)
+    grid, in_order = world.grid, np.arange(world.grid.tiles.size)
     return {
-        "columns": grid.letters.shape[1],
-        "letters": "".join(grid.letters.ravel().tolist()),
-        "live": _packed(grid.live.tobytes()),
-        "key": grid.key,
-        "dark": [letter for letter, (_, colour) in grid.key.items() if colour == grids.GOLD],
-        "marks": grid.marks,
+        "columns": grid.shape[1],
+        "tiles": " ".join(grid.tiles.ravel().tolist()),
+        "live": _packed(world.live.tobytes()),
+        "key": {tile: (grid.key[tile], colour) for tile, colour in world.colours.items()},
+        "dark": [tile for tile, colour in world.colours.items() if colour == GOLD],
+        "marks": world.marks,
         "actions": agent.task.action_names,
         "fences": grid.fences,
         "layers": [
-            # In the one map of a maze or a lake, a tile's number is its state.
-            {
-                "choice": layer.choice,
-                "states": layer.states.ravel().tolist() if layer.choice else None,
-            }
-            for layer in grid.layers
+            # Where a tile's number is its state, the states are left out.
+            {"choice": dict(choice)}
+            | ({} if (states.ravel() == in_order).all() else {"states": states.ravel().tolist()})
+            for states, _, choice in grid.layers
         ],
-        "frames": [frames[step] for step in sorted(frames)],
-        "span": grid.span(q),
-        "ramp": grids.RAMP,
-        "colours": {"unlearned": grids.UNLEARNED, "route": grids.ROUTE, "ink": grids.INK},
+        "frames": [frame._asdict() for frame in sorted(frames)],
+        "range": world.value_range(exact.q),
+        "ramp": RAMP,
+        "colours": {"unlearned": UNLEARNED, "route": ROUTE, "ink": INK},
     }
 
 
-def q_table(agent: Any, grid: Grid | None, q: np.ndarray) -> dict[str, Any]:
-    """The rows that matter most: of a large grid those on the route, else the most visited."""
-    counts = diagnosis.visits(agent)
-    if grid:
-        rows, which = np.flatnonzero(grid.live), "from the route"
-        total = len(rows)
-        if total > _MOST_ROWS:
-            route = np.array(grid.route(grid.policy(q), grid.layers[0]))
-            rows = route[grid.live[route]][:_MOST_ROWS]
-        places = [grid.place(row) for row in rows.tolist()]
-        heading = ", ".join(places[0]).capitalize()
-        names = [", ".join(place.values()) for place in places]
-    else:
-        seen = ~grids.is_unlearned(q) if counts is None else counts.any(axis=1)
-        rows, which = np.flatnonzero(seen), "the first" if counts is None else "the most visited"
-        total = len(rows)
-        if counts is not None:
-            rows = rows[np.argsort(-counts[rows].sum(axis=1), kind="stable")]
-        rows = np.sort(rows[:_MOST_ROWS])
-        digits = agent.table.digits[rows] if agent.algo == "q" else rows[:, None]
-        names = [episode.describe(each.squeeze()) for each in digits]
-        heading = "State, as bins" if getattr(agent.settings, "bins", None) else "State"
-    best = q[rows].argmax(axis=1)
-    actions = episode.leading(np.bincount(best, minlength=q.shape[1]))
-    visits = [None] * len(rows) if counts is None else counts[rows].sum(axis=1)
-    return {
-        "actions": {action: agent.task.action_names[action] for action in actions},
-        "rows": list(zip(names, q[rows], best, visits, strict=True)),
-        "heading": heading,
-        "total": total,
-        "which": which,
-        "has_visits": counts is not None,
-        "is_whole": len(rows) == total and len(actions) == q.shape[1],
-    }
-
-
-def _frame(grid: Grid, step: int, q: np.ndarray, policy: np.ndarray) -> dict[str, Any]:
+def _frame(world: Map, step: int, q: np.ndarray, policy: np.ndarray) -> Frame:
     bits = np.ascontiguousarray(q, "<f4").view("<u4").ravel()
-    if q.size > 20_000:  # the lowest byte won't pack, and the others keep nearly five digits
+    if q.size > 20_000:  # the lowest byte won't pack, and the others keep nearly five figures
         bits = (bits + 0x80) >> 8 << 8
     planes = bits.view(np.uint8).reshape(-1, 4).T  # like bytes side by side pack well
-    return {
-        "step": step,
-        "packed": _packed(planes.tobytes() + policy.astype(np.uint8).tobytes()),
-        "routes": [grid.route(policy, layer) for layer in grid.layers],
-    }
-
-
-def _size(frame: dict[str, Any]) -> int:
-    return len(frame["packed"]) + 8 * sum(map(len, frame["routes"]))
+    packed = _packed(planes.tobytes() + policy.astype(np.uint8).tobytes())
+    return Frame(step, packed, [world.route(policy, layer) for layer in world.grid.layers])
 
 
 def _packed(data: bytes) -> str:
     return base64.b64encode(zlib.compress(data, 3)).decode()
 
 
-def _spread(items: list[int]) -> list[int]:
-    """In an order such that, wherever it is cut short, what comes before is evenly spread."""
+def _evenly(items: list[int]) -> list[int]:
+    """In an order such that, wherever it stops, what comes before is evenly spaced."""
     return [items[i] for i in sorted(range(len(items)), key=lambda i: f"{i:08b}"[::-1])]

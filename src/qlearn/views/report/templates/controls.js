@@ -23,19 +23,19 @@ function makeBars(parent, names) {
       const isKnown = Number.isFinite(values[i]);
       const share = high > low ? (values[i] - low) / (high - low) : 0;
       bar.style.width = isKnown ? `${15 + 85 * share}%` : "0";
-      bar.className = i === best ? "best" : "";
+      bar.className = best.includes(i) ? "best" : "";
       figure.textContent = isKnown ? number(values[i]) : absent;
     });
   };
 }
 
-// Makes a button start and stop calls of `tick`, which returns false to stop. Returns the switch.
-function makeTimer(button, milliseconds, tick) {
+// Makes a button start and stop calls of `advance`, which returns false to stop. Returns the switch.
+function makeTimer(button, milliseconds, advance) {
   const label = button.textContent;
   let timer = null;
   function run(on) {
     clearInterval(timer);
-    timer = on ? setInterval(() => tick() || run(false), milliseconds) : null;
+    timer = on ? setInterval(() => advance() || run(false), milliseconds) : null;
     button.textContent = on ? "Pause" : label;
   }
   button.addEventListener("click", () => run(timer === null));

@@ -22,12 +22,13 @@ function makeShades(ramp) {
 
 async function showMap(map) {
   const LENS = 9, SMALLEST_MARKED = 11; // in tiles, and in pixels
-  const { columns, colours } = map, rows = map.letters.length / columns, actions = map.actions.length;
+  const { columns, colours } = map, letters = map.tiles.split(" ");
+  const rows = letters.length / columns, actions = map.actions.length;
   const live = await unpack(map.live), shades = makeShades(map.ramp);
   const frames = await Promise.all(map.frames.map((frame) => readFrame(frame, actions)));
   const canvas = byId("map"), lens = byId("lens"), ground = document.createElement("canvas");
   const showBars = makeBars(byId("tile-bars"), map.actions);
-  let frame = frames.at(-1), layer = 0, pointed = frame.routes[0][0], size = 1;
+  let frame = frames.at(-1), layer = 0, pointed = frame.routes[0][0] ?? 0, size = 1;
 
   const stateOf = (tile) => map.layers[layer].states?.[tile] ?? tile;
   const valuesOf = (state) => [...frame.q.subarray(state * actions, (state + 1) * actions)];
@@ -35,8 +36,8 @@ async function showMap(map) {
   const placeOf = (tile) => [tile % columns, Math.floor(tile / columns)];
 
   function colourOf(tile) {
-    const state = stateOf(tile), [low, high] = map.span;
-    if (!isLearned(state)) return (!live[state] && map.key[map.letters[tile]]?.[1]) || colours.unlearned;
+    const state = stateOf(tile), [low, high] = map.range;
+    if (!isLearned(state)) return (!live[state] && map.key[letters[tile]]?.[1]) || colours.unlearned;
     const share = (frame.q[state * actions + frame.policy[state]] - low) / (high - low);
     return shades[Math.max(0, Math.min(255, Math.floor(256 * share)))];
   }
@@ -58,20 +59,20 @@ async function showMap(map) {
   }
 
   function mark(pen, tile) {
-    const state = stateOf(tile), letter = map.letters[tile], [x, y] = placeOf(tile).map((n) => n + 0.5);
+    const state = stateOf(tile), letter = letters[tile], [x, y] = placeOf(tile).map((n) => n + 0.5);
     const move = isLearned(state) && map.marks[frame.policy[state]];
     if (Array.isArray(move)) {
       const at = (ahead, aside) => [x + ahead * move[1] + aside * move[0], y + ahead * move[0] + aside * move[1]];
       stroke(pen, [at(-0.2, 0), at(0.2, 0), at(0.05, 0.14), at(0.2, 0), at(0.05, -0.14)], 0.055, colours.ink);
     } else if (move) write(pen, move, x, y, 0.45, colours.ink);
     if (!(letter in map.key) || letter === "#") return;
-    const ink = map.dark.includes(letter) ? colours.ink : "white";
-    if (!live[state]) return write(pen, letter, x, y, 0.5, ink);
+    const ink = map.dark.includes(letter) ? colours.ink : "white", wide = Math.max(1, 0.75 * letter.length);
+    if (!live[state]) return write(pen, letter, x, y, 0.5 / wide, ink);
     pen.fillStyle = map.key[letter][1];
     pen.beginPath();
     pen.arc(x - 0.3, y - 0.3, 0.17, 0, 7);
     pen.fill();
-    write(pen, letter, x - 0.3, y - 0.3, 0.24, ink);
+    write(pen, letter, x - 0.3, y - 0.3, 0.24 / wide, ink);
   }
 
   // Draws some of the tiles, `side` pixels wide each. Returns a pen whose unit is a tile.
@@ -103,9 +104,9 @@ async function showMap(map) {
 
   function point(tile) {
     pointed = tile;
-    const [x, y] = placeOf(tile), state = stateOf(tile), kind = map.key[map.letters[tile]]?.[0];
+    const [x, y] = placeOf(tile), state = stateOf(tile), kind = map.key[letters[tile]]?.[0];
     byId("tile").textContent = `Row ${y}, column ${x}${kind ? ` (${kind})` : ""}`;
-    showBars(live[state] ? valuesOf(state) : [], isLearned(state) ? frame.policy[state] : -1, live[state] ? "not legal" : "-");
+    showBars(live[state] ? valuesOf(state) : [], isLearned(state) ? [frame.policy[state]] : [], live[state] ? "not legal" : "-");
     Object.assign(canvas, { width: ground.width, height: ground.height });
     const pen = canvas.getContext("2d");
     pen.drawImage(ground, 0, 0);

@@ -1,6 +1,7 @@
 """Trials on this machine: a process for each core, kept for the study so that it compiles once."""
 
 import contextlib
+import ctypes
 import importlib.metadata
 import multiprocessing
 import os
@@ -10,15 +11,17 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 import loky
 
-from qlearn.studies import trial as trials
-from qlearn.studies.payload import Payload
-from qlearn.studies.trial import Outcome, Trial
+from qlearn.studies.trial import Outcome
+from qlearn.studies.workers import job as jobs
+from qlearn.studies.workers.job import Job
+from qlearn.studies.workers.payload import Payload
 
+DIED = "Its process died: the task crashed it, or memory ran out."
 _VARIABLES = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -42,6 +45,8 @@ def pin(allowed: list[int], thread: int = 0) -> None:
 class Local:
     """Each worker has an executor to itself, so that a crash fails one trial and no other."""
 
+    attempts = 1
+
     def __init__(self, payload: Payload, workers: int | None) -> None:
         self._payload = payload
         # Compiled code piles up over many variants, and loky then rightly starts a new worker.
@@ -51,55 +56,55 @@ class Local:
         self.capacity = workers or min(len(allowed), loky.cpu_count())
         first = os.getpid()  # so that small studies side by side don't all pick core 0
         pinned = [[allowed[(first + i) % len(allowed)]] for i in range(self.capacity)]
-        self._lifeline, self._held = multiprocessing.Pipe(duplex=False)
+        self._lifeline, self._sending_end = multiprocessing.Pipe(duplex=False)
         self._workers = [_Worker(core, self._lifeline) for core in pinned]
         self._whole = _Worker(allowed, self._lifeline)
 
-    def submit(self, trial: Trial, folder: Path) -> Future:
+    def submit(self, job: Job, folder: Path) -> Future:
         idle = next(worker for worker in self._workers if not worker.busy)
-        return idle.submit(trials.run, self._payload, trial, folder)
+        return idle.submit(jobs.run, self._payload, job, folder)
 
     def outcome(self, future: Future) -> Outcome:
         try:
             return future.result()
         except loky.BrokenProcessPool:
-            return Outcome(error="Its process died: the task crashed it, or memory ran out.")
+            return Outcome(error=DIED, crashed=True)
 
     def has_gpu(self) -> bool:
         """Only a worker loads JAX to look, and only if JAX has a plug-in for some device."""
         plugins = importlib.metadata.entry_points(group="jax_plugins")
         return bool(plugins) and self._whole.submit(_backend).result() == "gpu"
 
-    def learn_together(self, seeds: list[Trial], study: Path) -> Future:
-        return self._whole.submit(trials.learn_together, self._payload, seeds, study)
+    def learn_vmapped(self, seeds: dict[Path, Job]) -> Future:
+        return self._whole.submit(jobs.learn_vmapped, self._payload, seeds)
 
     def close(self) -> None:
         """Trials that are still running save first."""
         workers = [*self._workers, self._whole]
         try:
             if running := [worker.job for worker in workers if worker.job and worker.busy]:
-                self._held.close()
+                self._sending_end.close()
                 wait(running)
         finally:
             for worker in workers:
                 worker.end()
-            self._held.close()
+            self._sending_end.close()
             self._lifeline.close()
 
 
 class _Worker:
     """A process, started when it is first needed and again if it has died."""
 
-    def __init__(self, allowed: list[int], lifeline: Any) -> None:
+    def __init__(self, allowed: list[int], lifeline: Connection) -> None:
         self._arguments = allowed, lifeline
-        self._executor: Any = None
+        self._executor: loky.ProcessPoolExecutor | None = None
         self.job: Future | None = None
 
     @property
     def busy(self) -> bool:
         return self.job is not None and not self.job.done()
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+    def submit(self, function: Callable[..., object], *arguments: object) -> Future:
         while True:
             self._executor = self._executor or loky.ProcessPoolExecutor(
                 1, initializer=_begin, initargs=self._arguments, env=_VARIABLES
@@ -131,10 +136,12 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _begin(allowed: list[int], lifeline: Any) -> None:
+def _begin(allowed: list[int], lifeline: Connection) -> None:
     # XLA sizes its thread pool from this, and sums may round differently over more threads.
     pin(allowed)
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(None, True)  # which ignores Ctrl-C
+    else:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     os.dup2(2, 1)  # whatever an environment prints must not land among the results
 

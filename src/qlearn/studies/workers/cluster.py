@@ -1,4 +1,4 @@
-"""Trials on a Ray cluster. Ray schedules and retries them, and run folders travel as bytes."""
+"""Trials on a Ray cluster. Ray schedules them, and run folders travel as bytes."""
 
 import contextlib
 import logging
@@ -8,53 +8,61 @@ import sys
 import tempfile
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-from qlearn.agent import run
 from qlearn.errors import QlearnError, import_extra
-from qlearn.studies import folder as folders
-from qlearn.studies import local
-from qlearn.studies import trial as trials
-from qlearn.studies.payload import Payload
-from qlearn.studies.trial import Outcome, Trial
+from qlearn.studies.trial import Outcome
+from qlearn.studies.workers import job as jobs
+from qlearn.studies.workers import local
+from qlearn.studies.workers.job import Job
+from qlearn.studies.workers.payload import Payload
+from qlearn.studies.workers.saved import SavedRun
 
-RETRIES = 3  # of a trial whose process or node died
 _MOST_QUEUED = 2000
-# In an order that is safe to stop anywhere in, as when a run saves.
-_FILES = (run.METRICS, run.SNAPSHOTS, run.CHECKPOINT, run.POLICY, run.DESCRIPTION)
 
 
 class Cluster:
+    attempts = 4  # at a trial whose process or node dies
+
     def __init__(self, payload: Payload, workers: int | None, address: str) -> None:
         self.capacity = workers or _MOST_QUEUED
         self._ray = ray = import_extra("ray", "ray")
         self._connects = not ray.is_initialized()
         if self._connects:
-            _require_reachable(address)
-            try:
-                ray.init(address, logging_level=logging.WARNING)
-            except ray.exceptions.RayError as error:  # such as a missing token
-                raise QlearnError(f"Ray refused: {' '.join(str(error).split())}") from None
-            except (ConnectionError, ValueError) as error:
-                raise _unreachable(address, error) from None
+            self._connect(address)
         self._payload = ray.put(payload)
-        self._remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_run)
-        self._running: dict[Future, tuple[Any, Path]] = {}
+        # Allowed any retries at all, Ray retries a task that runs out of memory for ever.
+        self._remote = ray.remote(num_cpus=1, max_retries=0)(_run)
+        self._running: dict[Future, tuple[object, Path]] = {}
 
-    def submit(self, trial: Trial, folder: Path) -> Future:
-        reference = self._remote.remote(self._payload, trial, _read(folder))
+    def _connect(self, address: str) -> None:
+        _require_reachable(address)
+        try:
+            self._ray.init(address, logging_level=logging.WARNING)
+        except (ConnectionError, ValueError) as error:
+            raise _unreachable(address, error) from None
+        except (self._ray.exceptions.RayError, RuntimeError) as error:
+            self._ray.shutdown()
+            cause = " ".join(str(error).split())
+            fix = "\nInstall the same Python and Ray on every machine." * ("mismatch" in cause)
+            raise QlearnError(f"Ray refused: {cause}{fix}") from None
+
+    def submit(self, job: Job, folder: Path) -> Future:
+        reference = self._remote.remote(self._payload, job, SavedRun.read(folder))
         future = reference.future()
         self._running[future] = reference, folder
         return future
 
     def outcome(self, future: Future) -> Outcome:
         _, folder = self._running.pop(future)
+        errors = self._ray.exceptions
         try:
-            outcome, files = future.result()
-        except self._ray.exceptions.RayError as error:
-            return Outcome.failure(error)
-        _write(folder, files)
+            outcome, saved = future.result()
+        except errors.OutOfMemoryError:
+            return Outcome(error="Its node ran out of memory. Lower --workers.", crashed=True)
+        except errors.RayError as error:
+            return Outcome.failure(error, crashed=not isinstance(error, errors.RayTaskError))
+        saved.write(folder)
         return outcome
 
     def close(self) -> None:
@@ -84,15 +92,13 @@ def _unreachable(address: str, error: Exception) -> QlearnError:
     )
 
 
-def _run(
-    payload: Payload, trial: Trial, files: dict[str, bytes]
-) -> tuple[Outcome, dict[str, bytes]]:
-    if trial.settings["algo"] != "q" and "jax" not in sys.modules:
+def _run(payload: Payload, job: Job, saved: SavedRun) -> tuple[Outcome, SavedRun]:
+    if not job.tabular and "jax" not in sys.modules:
         _start_jax_on_one_core()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name, "run")
-        _write(folder, files)
-        return trials.run(payload, trial, folder), _read(folder)
+        saved.write(folder)
+        return jobs.run(payload, job, folder), SavedRun.read(folder)
 
 
 def _start_jax_on_one_core() -> None:
@@ -105,20 +111,7 @@ def _start_jax_on_one_core() -> None:
     os.environ["JAX_PLATFORMS"] = "cpu"
     import jax
 
-    from qlearn.deep import runtime
-
-    runtime.configure()
     jax.devices()
     for thread in psutil.Process().threads():
         with contextlib.suppress(ProcessLookupError):
             local.pin(allowed, thread.id)
-
-
-def _read(folder: Path) -> dict[str, bytes]:
-    return {name: (folder / name).read_bytes() for name in _FILES if (folder / name).exists()}
-
-
-def _write(folder: Path, files: dict[str, bytes]) -> None:
-    for name in _FILES:
-        if name in files:
-            folders.write(folder / name, files[name])

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from qlearn import files
 from qlearn.errors import QlearnError
 
 MARK = b"Made by qlearn"  # near the start of every page and recording
@@ -17,23 +18,13 @@ def require_free(path: str | os.PathLike) -> Path:
     except FileNotFoundError:
         return path
     except OSError as error:
-        raise _refusal(path, error) from None
+        raise QlearnError(f"Can't write {path}: {error.strerror}. Name another file.") from None
     if start and MARK not in start:
         raise QlearnError(f"{path} exists, and qlearn didn't draw it. Name another file.")
     return path
 
 
-def write(path: str | os.PathLike, contents: str | bytes) -> Path:
+def write(path: str | os.PathLike, contents: bytes) -> Path:
     path = require_free(path)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(
-            contents.encode(errors="replace") if isinstance(contents, str) else contents
-        )
-    except OSError as error:
-        raise _refusal(path, error) from None
+    files.write(path, contents)
     return path
-
-
-def _refusal(path: Path, error: OSError) -> QlearnError:
-    return QlearnError(f"Can't write {path}: {error.strerror}. Name another file.")

@@ -1,0 +1,61 @@
+"""The user's own code, named on the command line as FILE.py:NAME."""
+
+import argparse
+import os
+from pathlib import Path
+
+from qlearn import learners
+from qlearn.errors import QlearnError
+from qlearn.tasks.naming import load_from_file
+
+METAVAR = "FILE.py:NAME"
+_HELP = {
+    "encoder": "An Equinox module of your own, or a function that makes one.",
+    "target": "A target rule of your own.",
+    "loss": "A loss of your own.",
+    "exploration": "An exploration rule of your own.",
+    "optimizer": "An Optax optimiser.",
+    "opponent": "In a game, whom to evaluate against: a function from an observation to an "
+    "action, or a run folder. By default, random play.",
+}
+
+
+def names() -> list[str]:
+    """The keywords that take code."""
+    rules = (name for each in learners.ALGORITHMS.values() for name in each.rule_names)
+    return list(dict.fromkeys([*rules, "opponent"]))
+
+
+def add_flags(parser: argparse.ArgumentParser, leave_out: set[str]) -> None:
+    group = parser.add_argument_group("code of your own")
+    for name in names():
+        if name not in leave_out:
+            group.add_argument(f"--{name}", metavar=METAVAR, help=_HELP.get(name))
+
+
+def is_code(name: str, value: object) -> bool:
+    """A plain word for `exploration` is the setting of that name."""
+    is_setting = any(name in each.settings.names() for each in learners.ALGORITHMS.values())
+    return name in names() and isinstance(value, str) and (".py" in value or not is_setting)
+
+
+def typed(given: argparse.Namespace) -> dict[str, str]:
+    return {name: text for name, text in vars(given).items() if is_code(name, text)}
+
+
+def load_all(given: argparse.Namespace) -> dict[str, object]:
+    return {name: load(name, text) for name, text in typed(given).items()}
+
+
+def load(name: str, text: str) -> object:
+    if name == "opponent" and (text == "random" or os.path.isdir(text)):
+        return None if text == "random" else text
+    file, _, attribute = text.rpartition(":")
+    if not file.endswith(".py"):
+        raise QlearnError(f"--{name} takes a file and a name in it, such as mine.py:my_{name}.")
+    found = load_from_file(Path(file).expanduser(), attribute)
+    if name == "encoder":
+        import equinox
+
+        return found if isinstance(found, equinox.Module) or not callable(found) else found()
+    return found() if isinstance(found, type) else found

@@ -1,0 +1,105 @@
+"""What a study trains on, and what tells it from another study's."""
+
+import uuid
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from qlearn import learners
+from qlearn.agent.agent import Agent
+from qlearn.agent.log import Log
+from qlearn.agent.run import RunFolder
+from qlearn.errors import QlearnError
+from qlearn.studies import variants
+from qlearn.studies.variants import Keywords
+from qlearn.studies.workers.saved import SavedRun
+from qlearn.tasks.fingerprint import fingerprint
+from qlearn.tasks.task import Task
+
+if TYPE_CHECKING:
+    from qlearn.logs.dataset import Dataset
+
+UNKNOWN = "unknown-"  # begins the fingerprint of something that has none
+
+
+class Tasks(NamedTuple):
+    learned: "Task | Dataset"
+    scored: Task | None  # if that is another
+
+
+class Subject:
+    """The task under each set of arguments that the variants give it. Each is opened once."""
+
+    def __init__(self, task: object, arguments: Keywords, eval_task: object) -> None:
+        self._task, self._arguments, self._eval_task = task, arguments, eval_task
+        self._opened: dict[frozenset[tuple[str, int]], Tasks] = {}
+        self._picks: dict[tuple[int, frozenset[str]], Keywords] = {}
+        self._runs: dict[int, SavedRun | None] = {}
+
+    @property
+    def name(self) -> str:
+        return next(iter(self._opened.values())).learned.name
+
+    @property
+    def is_log(self) -> bool:
+        return isinstance(self._task, Log)
+
+    def tasks(self, keywords: Keywords) -> Tasks:
+        varied = variants.task_args(keywords)
+        key = frozenset((name, id(value)) for name, value in varied.items())
+        if key not in self._opened:
+            self._opened[key] = self._open(self._arguments | varied)
+        return self._opened[key]
+
+    def _open(self, arguments: Keywords) -> Tasks:
+        if self.is_log:
+            if arguments or self._eval_task is not None:
+                raise QlearnError("A log takes no task_args or eval_task. Leave them out.")
+            return Tasks(cast("Dataset", self._task), None)
+        task = Task.open(self._task, arguments or None)
+        if not task.has_environment:
+            raise QlearnError(f"A study needs environments, and {task.name} has none. Give a task.")
+        return Tasks(task, None if self._eval_task is None else task.open_beside(self._eval_task))
+
+    def own_parts(self, keywords: Keywords) -> Keywords:
+        """A variant's rules, and its other keywords that aren't settings, ready to be sent."""
+        parts = {}
+        for name, value in keywords.items():
+            if name in variants.RUNS and id(value) not in self._runs:
+                self._runs[id(value)] = SavedRun.of(value)
+            if name != "task_args" and not variants.is_setting(name, value):
+                parts[name] = self._runs.get(id(value)) or value
+        return parts
+
+    def pick(self, keywords: Keywords) -> Keywords:
+        """The learner that `train` would pick, and the settings that go with that choice. Variants
+        that differ only in their values get the same."""
+        if start := keywords.get("start_from"):
+            if isinstance(start, Agent):
+                return {"algo": start.algo}
+            return {"algo": RunFolder(str(start)).read().description["algo"]}
+        task = self.tasks(keywords).learned
+        key = id(task), frozenset(keywords)
+        if key not in self._picks:
+            plain = {k: v for k, v in keywords.items() if not k.startswith(variants.TASK)}
+            picked = learners.pick(task, plain)
+            self._picks[key] = {"algo": picked.algo, **picked.settings}
+        return self._picks[key]
+
+    def identity(self, every: Iterable[Keywords]) -> Keywords:
+        """Fingerprints of all that these variants use, but for their settings."""
+        found: dict[str, list[str]] = {}
+        for keywords in every:
+            task, second = self.tasks(keywords)
+            prints = {name: fingerprint(part) for name, part in self.own_parts(keywords).items()}
+            prints |= {"task": task.fingerprint}
+            prints |= {"eval_task": second.fingerprint} if second else {}
+            for name, known in prints.items():
+                # What can't be shown to be the same is different.
+                found.setdefault(name, []).append(known or UNKNOWN + uuid.uuid4().hex)
+        return {"name": self.name, **found}
+
+    def close(self) -> None:
+        for pair in self._opened.values():
+            for task in pair:
+                if isinstance(task, Task):
+                    task.close()

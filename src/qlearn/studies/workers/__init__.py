@@ -1,0 +1,1 @@
+"""Where trials run, and how a task and its code get there."""
