@@ -152,7 +152,7 @@ class Actions:
         in_parts = isinstance(masks, tuple | Mapping)
         if isinstance(masks, list) and len(masks) == count and not self._is_one_mask(masks):
             return np.array([self.read_mask(mask) for mask in masks]).reshape(count, self.width)
-        flags, by_dimension = self._joined(masks) if in_parts or count else (_flags(masks), False)
+        flags, by_dimension = self._joined(masks) if in_parts or count else (read_flags(masks), False)
         legal = self._legal(flags, by_dimension, batch_axes=int(flags.ndim == 2))
         if legal.ndim == 2 and len(legal) != count:
             raise QlearnError(f"There are {len(legal)} masks for {count} observations. Pair them.")
@@ -218,7 +218,7 @@ class Actions:
         elif isinstance(mask, tuple | list) and len(self.sizes) > 1 and _is_nested(mask):
             parts = list(mask)
         else:
-            return _flags(mask), False
+            return read_flags(mask), False
         return np.concatenate([self._joined(part)[0] for part in parts], axis=-1), True
 
     def _legal(self, flags: np.ndarray, by_dimension: bool, batch_axes: int) -> np.ndarray:
@@ -303,7 +303,7 @@ def _is_nested(mask: tuple[object, ...] | list[object]) -> bool:
     return bool(mask) and isinstance(mask[0], tuple | list | np.ndarray | Mapping)
 
 
-def _flags(mask: object) -> np.ndarray:
+def read_flags(mask: object) -> np.ndarray:
     """A new array of booleans. Other numbers may be a list of actions, or terms to add."""
     try:
         given = np.asarray(mask)

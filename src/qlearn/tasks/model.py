@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 
 import gymnasium as gym
 import numpy as np
@@ -23,6 +24,10 @@ class Model:
     rewards: np.ndarray
     ends: np.ndarray
     starts: np.ndarray  # the probability of beginning in each state
+
+    def __post_init__(self) -> None:
+        for array in (*self.outcomes, self.starts):
+            array.flags.writeable = False  # what is derived from them is cached
 
     @classmethod
     def from_outcomes(
@@ -67,6 +72,10 @@ class Model:
         return np.diff(self.offsets).reshape(self.states, -1) > 0
 
     @cached_property
+    def start_sums(self) -> np.ndarray:
+        return np.cumsum(self.starts)
+
+    @cached_property
     def deterministic(self) -> bool:
         return bool((self.probabilities == 1).all())
 
@@ -105,20 +114,31 @@ class ModelEnv(gym.Env):
 
     illegal_reward = 0.0
 
-    def __init__(self, model: Model, max_steps: int | None) -> None:
+    def __init__(self, model: Model, max_steps: float | None) -> None:
         self.model = model
         self.max_steps = max_steps
         self.observation_space = gym.spaces.Discrete(model.states)
         self.action_space = gym.spaces.Discrete(model.legal.shape[1])
-        self._start_sums = np.cumsum(model.starts)
         self.state = int(model.starts.argmax())
         self._age = 0
+
+    @property
+    def max_steps(self) -> int | None:
+        """Where episodes are truncated, if anywhere."""
+        return self._max_steps
+
+    @max_steps.setter
+    def max_steps(self, steps: float | None) -> None:
+        steps = None if steps == np.inf else steps
+        if not (steps is None or (isinstance(steps, Real) and steps >= 1 and steps % 1 == 0)):
+            raise QlearnError(f"max_steps must be a whole number from 1 up, not {steps!r:.40}.")
+        self._max_steps = None if steps is None else int(steps)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, object] | None = None
     ) -> tuple[int, dict[str, object]]:
         super().reset(seed=seed)
-        self.state, self._age = self._draw(self._start_sums), 0
+        self.state, self._age = self._draw(self.model.start_sums), 0
         return self.state, self._info()
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, object]]:
@@ -134,7 +154,7 @@ class ModelEnv(gym.Env):
             self.state = int(model.next_states[first])
             reward, ended = float(model.rewards[first]), bool(model.ends[first])
         self._age += 1
-        truncated = self.max_steps is not None and self._age >= self.max_steps
+        truncated = self._max_steps is not None and self._age >= self._max_steps
         return self.state, reward, ended, truncated, self._info()
 
     def layout(self) -> Grid | None:

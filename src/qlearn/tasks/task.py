@@ -193,6 +193,8 @@ class Task:
     @cached_property
     def maze(self) -> Maze | None:
         inner = self.env.unwrapped if self.model else None
+        if isinstance(inner, Maze) and not self.is_own:
+            inner.is_copy = True
         return inner if isinstance(inner, Maze) else None
 
     @cached_property
@@ -322,6 +324,8 @@ class Task:
         self.has_environment = description.kind not in ("spaces", "log")
         self.game = bool(description.players)
         self.clips_rewards = description.kind == "atari"
+        # Whether its time limit only stops games that would never end.
+        self.limit_is_a_cap = description.kind == "atari"
         vars(self).pop("action_names", None)
         if not self.leaves:
             raise QlearnError(f"{self.name}'s observation is empty. Give its space a part.")
@@ -361,7 +365,7 @@ class Task:
     def _present_state(self, model: Model | None = None) -> tuple[object, ...]:
         """What `refresh` compares. None stands for a part that can't be shown to be the same."""
         if type(self.origin.given) is Maze:
-            return (self.origin.given.options,)
+            return (dict(self.origin.given.options),)
         env = self._maker.first
         inner, limit = env.unwrapped, trust.time_limit(env) or 0
         if isinstance(inner, CompiledEnv):

@@ -10,6 +10,8 @@ Json = Any
 JsonObject = dict[str, Json]
 
 MOST_ITEMS = 10_000  # a larger value is data, which doesn't belong in a run's description
+FLAGS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)  # as people type them
+FLAGS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
 _CONTAINERS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 

@@ -1,7 +1,5 @@
 """Mazes and grid worlds, drawn as text."""
 
-from qlearn.tasks.maze.maze import COLOURS, USUAL_GOLD, Maze, Route
-from qlearn.tasks.maze.text import read_text
-from qlearn.tasks.maze.walks import ENDINGS
+from qlearn.tasks.maze.maze import COLOURS, ENDINGS, USUAL_GOLD, Maze, Route, colour
 
-__all__ = ["COLOURS", "ENDINGS", "USUAL_GOLD", "Maze", "Route", "read_text"]
+__all__ = ["COLOURS", "ENDINGS", "USUAL_GOLD", "Maze", "Route", "colour"]

@@ -1,26 +1,30 @@
-"""The maze: its rules as a model, and the defaults that make the best route end on gold."""
+"""The maze: its dynamics as a model, and the defaults that make the best route end on gold."""
 
 import math
 import os
-from collections.abc import Sequence
-from numbers import Real
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
 from qlearn.errors import QlearnError
-from qlearn.tasks.grid import Grid
-from qlearn.tasks.maze.text import MOST_TILES, parse, read_text
-from qlearn.tasks.maze.walks import ENDINGS, MOVES, cheapest, neighbours, random_grid
+from qlearn.tasks.grid import MOVES, Grid
+from qlearn.tasks.maze.options import NAMES, Options
+from qlearn.tasks.maze.text import MOST_TILES, as_text, is_number, parse, read_text
+from qlearn.tasks.maze.walks import cheapest, landings, neighbours, random_grid
 from qlearn.tasks.model import Model, ModelEnv
 
 CLASSIC = "A..F.\n.H..L\n.F.H.\nL..F.\n..H.G\n"
 USUAL_GOLD = 50.0
+ENDINGS = {"G": "gold", "H": "hurdle", "L": "lost"}
 COLOURS = {
     ".": (240, 240, 236),
     "#": (60, 64, 72),
     "A": (37, 99, 235),
+    "C": (150, 84, 50),
     "F": (74, 170, 96),
     "G": (240, 190, 30),
     "H": (214, 60, 60),
@@ -28,150 +32,223 @@ COLOURS = {
 }
 
 
+def colour(tile: str) -> tuple[int, int, int]:
+    """A reward is coloured as gold is, and a penalty as a hurdle."""
+    return COLOURS[{"+": "G", "-": "H"}.get(tile[0], tile)]
+
+
 class Route(NamedTuple):
     tiles: list[list[int]]  # [row, column], the start included
     points: float
-    ends_on: str  # gold, hurdle or lost; "loop" if it comes back to a tile, and so never ends
+    # "gold" (with no G, the highest number), "hurdle", "lost" or another "number"; "loop" if it
+    # comes back to a tile, and so never ends.
+    ends_on: str
 
 
 class Maze(ModelEnv):
     """A grid of tiles. The observation is `row * columns + column`; the actions are up, down,
-    left and right.
+    left and right. A keyword may also be a line of the text, such as "step: -0.04".
 
     Args:
         text: the maze as drawn, or the path of its file.
-        step: what every step pays. The other rewards come on top.
+        step: what every step pays, -1 by default. The other rewards come on top: `food` (1),
+            `hurdle` (-50), `lost` (-50), `cliff` (-99), and `wall` (0) for bumping into one.
         gold: 50 unless set, and more in a maze where 50 wouldn't be worth the walk.
-        slip: the chance that a move is replaced by a legal one at random.
+        bump: whether a move into a wall is legal. It leaves the agent where it is.
+        slip: the probability that a move is replaced by a legal one at random.
+        sideways: the probability that a move veers, half to its left and half to its right.
+        wind: for each column, how many rows it lifts an agent that moves from there.
+        numbers_end: whether a tile with a number ends the episode, as it does by default.
+        max_steps: where episodes are truncated; `math.inf` for nowhere.
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 6}
     action_names = tuple(MOVES)
+    is_copy = False  # whether a task made it, and makes others that wouldn't share a change
 
     def __init__(
         self,
         text: str | Path = CLASSIC,
         *,
-        step: float = -1.0,
-        food: float = 1.0,
-        hurdle: float = -50.0,
-        lost: float = -50.0,
+        step: float | None = None,
+        food: float | None = None,
+        hurdle: float | None = None,
+        lost: float | None = None,
         gold: float | None = None,
-        slip: float = 0.0,
+        cliff: float | None = None,
+        wall: float | None = None,
+        bump: bool | None = None,
+        slip: float | None = None,
+        sideways: float | None = None,
+        wind: Sequence[int] | None = None,
+        numbers_end: bool | None = None,
+        max_steps: float | None = None,
         render_mode: str | None = None,
     ) -> None:
-        given = {"step": step, "food": food, "hurdle": hurdle, "lost": lost, "slip": slip}
-        self.options = given if gold is None else given | {"gold": gold}
-        for name, value in self.options.items():
-            if not (isinstance(value, Real) and math.isfinite(value)):
-                raise QlearnError(f"The maze's {name} must be a number, not {value!r}.")
-        if not 0 <= slip <= 1:
-            raise QlearnError(f"The maze's slip is a chance from 0 to 1, not {slip}.")
+        given = {key: value for key, value in locals().items() if key in NAMES}
+        given = {key: value for key, value in given.items() if value is not None}
         # A run's own copy of a maze ends in a newline, and so is never taken for a path.
         if isinstance(text, Path) or ("\n" not in text and os.path.isfile(text)):
             text = read_text(Path(text))
-        self.grid = parse(text)
+        self._drawing = parse(text, NAMES)
+        self._options = options = Options.of(self._drawing.settings | given)
+        self.grid = self._drawing.grid
+        self.grid.flags.writeable = False
         self.render_mode = render_mode
-        self.illegal_reward = float(step)
+        self.illegal_reward = options.step + options.wall
         self.start = int(np.argmax(self.grid == "A"))
-        self._tiles = self.grid.ravel()
-        self._reached = neighbours(self.grid)
-        self._pays = np.full(self.grid.size, float(step))
-        for tile, reward in {"F": food, "H": hurdle, "L": lost}.items():
-            self._pays[self._tiles == tile] += reward
+        self._read_tiles()
+        self._find_moves()
 
-        walks = cheapest(self._reached, np.ones(self.grid.size), self.start)
-        if np.isinf(walks[self._tiles == "G"]).all():
+        safe = np.where(self._legal & (self._tiles[self._landed] != "C"), self._landed, -1)
+        walks = cheapest(safe, np.ones(self.grid.size), self.start)
+        if self._goals.any() and np.isinf(walks[self._goals]).all():
             raise QlearnError(
-                "The maze has no safe route: the gold can't be reached alive. "
-                "Open a way from A to G."
+                "The maze has no safe route: the gold can't be reached alive. Open a way from A "
+                "to G. (In a spreadsheet, write floor at the edge as a dot.)"
             )
-        self.shortest = int(walks[self._tiles == "G"].min())
-        self.gold = self._worthwhile_gold(step, food, slip) if gold is None else float(gold)
-        self.gold_was_raised = gold is None and self.gold > USUAL_GOLD
+        if not self._legal[self.start].any():
+            raise QlearnError("The maze's start is walled in. Open a way from A.")
+        self.shortest = int(walks[self._goals].min()) if self._goals.any() else 0
+        self.gold = self._worthwhile_gold(safe) if options.gold is None else options.gold
+        self.gold_was_raised = options.gold is None and self.gold > USUAL_GOLD
         self._pays[self._tiles == "G"] += self.gold
 
         # Along any route, discounting then moves the total by under a quarter of a step's cost,
         # so points decide; and it stays below 1, or circling would tie with progress.
         room = int(np.isfinite(walks).sum())
-        stakes = float(np.abs(self._pays).max() / (abs(step) or 1))
-        self.gamma = 1 - max(0.25 / (room * (room + stakes)), 1e-14) if step else 0.999
-        super().__init__(self._model(slip), max_steps=max(100, (10 if slip else 2) * room))
+        stakes = float(np.abs(self._pays).max() / (abs(options.step) or 1))
+        self.gamma = 1 - max(0.25 / (room * (room + stakes)), 1e-14) if options.step else 0.999
+        if not self._goals.any():
+            self.gamma = 0.99  # nothing ends it, so its values would be huge
+        usual = max(100, (10 if options.slip or options.sideways else 2) * room)
+        super().__init__(self._model(), usual if options.max_steps is None else options.max_steps)
+        self._given = {name: getattr(options, name) for name in given}
 
     @classmethod
-    def random(cls, rows: int, columns: int, *, seed: int = 0, **options: Any) -> "Maze":
+    def random(cls, rows: int, columns: int, *, seed: int = 0, **options: object) -> "Maze":
         """A random maze that has a safe route. The same seed gives the same maze."""
         if min(rows, columns) < 1 or not 2 <= rows * columns <= MOST_TILES:
             raise QlearnError(f"A maze has from 2 to {MOST_TILES:,} tiles.")
-        return cls(_as_text(random_grid(rows, columns, seed)), **options)
+        return cls(as_text(random_grid(rows, columns, seed)), **options)  # type: ignore[arg-type]
 
-    def layout(self) -> Grid:
-        key = {"A": "start", "G": "gold", "F": "food", "H": "hurdle", "L": "lost", "#": "wall"}
-        return Grid.of(self.grid, key, tuple(MOVES.values()), self.start)
+    def __setattr__(self, name: str, value: object) -> None:
+        """A task makes its mazes anew from `text` and `options`, so those must tell the whole."""
+        is_built = name in _DEFINING and "_given" in vars(self)
+        if is_built and type(self) is Maze and (name != "max_steps" or self.is_copy):
+            fix = f"Make a new Maze with {name}=" if name in NAMES else "Make a new Maze"
+            fix = "Give gamma= to the learner" if name == "gamma" else fix
+            raise QlearnError(f"This maze's {name} can't be changed. {fix}.")
+        super().__setattr__(name, value)
+        if is_built and name == "max_steps":
+            self._given = self._given | {name: self.max_steps or math.inf}
 
     @property
     def text(self) -> str:
-        return _as_text(self.grid)
+        return self._drawing.text()
+
+    @property
+    def options(self) -> Mapping[str, object]:
+        """The keywords with which its text makes this maze."""
+        return MappingProxyType(self._given)
+
+    def layout(self) -> Grid:
+        key = {"A": "start", **ENDINGS, "F": "food", "C": "cliff", "#": "wall"}
+        key |= dict.fromkeys(self._numbers, "reward")
+        grid = Grid.of(self.grid, key, tuple(MOVES.values()), self.start)
+        return replace(grid, wind=self._options.wind or None)
 
     def route(self, policy: Sequence[int] | np.ndarray) -> Route:
         """Where a policy, one action for each tile, leads from the start if it never slips."""
         tile, points = self.start, 0.0
         visited = {tile: None}
         while True:
-            tile = int(self._reached[tile, policy[tile]])
-            points += float(self._pays[tile])
-            if tile in visited or self._tiles[tile] in ENDINGS:
+            after, reward = self._outcome(np.array(tile), np.array(policy[tile]))
+            tile, points = int(after), points + float(reward)
+            if tile in visited or self._ends[tile]:
                 tiles = [list(divmod(each, self.grid.shape[1])) for each in (*visited, tile)]
-                return Route(tiles, points, ENDINGS.get(self._tiles[tile], "loop"))
+                ending = "gold" if self._goals[tile] else ENDINGS.get(self._tiles[tile], "number")
+                return Route(tiles, points, ending if self._ends[tile] else "loop")
             visited[tile] = None
 
-    def render(self) -> Any:
+    def render(self) -> str | np.ndarray | None:  # type: ignore[override]
         grid = np.where(self.grid == "A", ".", self.grid)
         grid.flat[self.state] = "A"
         if self.render_mode == "ansi":
-            return _as_text(grid)
+            return as_text(grid)
         if self.render_mode == "rgb_array":
-            picture = np.zeros((*grid.shape, 3), np.uint8)
-            for tile, colour in COLOURS.items():
-                picture[grid == tile] = colour
+            tiles, places = np.unique(grid, return_inverse=True)
+            picture = np.array([colour(tile) for tile in tiles], np.uint8)[places]
             zoom = max(1, 320 // max(grid.shape))
             return picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
         return None
 
-    def _worthwhile_gold(self, step: float, food: float, slip: float) -> float:
+    def _read_tiles(self) -> None:
+        """What entering each tile pays, and whether it ends the episode."""
+        options, tiles = self._options, self.grid.ravel()
+        kinds, places = np.unique(tiles, return_inverse=True)
+        self._numbers = {tile: float(tile) for tile in kinds.tolist() if is_number(tile)}
+        rewards = {"F": options.food, "H": options.hurdle, "L": options.lost, "C": options.cliff}
+        rewards |= self._numbers
+        self._pays = options.step + np.array([rewards.get(kind, 0.0) for kind in kinds])[places]
+        numbered = list(self._numbers) if options.numbers_end else []
+        goal = "G" if "G" in kinds or not numbered else max(numbered, key=float)
+        self._tiles, self._goals = tiles, tiles == goal
+        self._ends = np.isin(tiles, [*ENDINGS, *numbered])
+
+    def _find_moves(self) -> None:
+        wind, columns = self._options.wind, self.grid.shape[1]
+        if wind and len(wind) != columns:
+            raise QlearnError(
+                f"The maze has {columns} columns, and wind for {len(wind)}. Give one for each."
+            )
+        beside = neighbours(self.grid)
+        self._bumps, self._landed = beside < 0, landings(beside, wind)
+        acts = ~self._ends & ~np.isin(self._tiles, ["#", "C"])
+        self._legal = acts[:, None] & (self._options.bump | ~self._bumps)
+
+    def _outcome(self, tiles: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The next tiles, and the rewards. A tile pays only for being entered."""
+        landed = self._landed[tiles, moves]
+        rewards = np.where(landed == tiles, self._options.step, self._pays[landed])
+        rewards = rewards + self._options.wall * self._bumps[tiles, moves]
+        return np.where(self._tiles[landed] == "C", self.start, landed), rewards
+
+    def _worthwhile_gold(self, safe: np.ndarray) -> float:
         """50, unless dying or circling between two food tiles would pay at least as well."""
-        if step >= 0 or step + food > 0:
-            return USUAL_GOLD  # walking pays, so no prize could make the agent stop
-        tiles = self._tiles
+        step, food, tiles = self._options.step, self._options.food, self._tiles
+        if step >= 0 or step + food > 0 or self._numbers:
+            return USUAL_GOLD  # walking pays, or the user has weighed the endings
         costs = np.where(tiles == "F", -step - food, -step)
         # Slips lengthen every walk, by no more than this for any slip that leaves control.
-        spent = cheapest(self._reached, costs, self.start) / max(1 - 2 * slip, 0.1)
-        deadly = np.isin(tiles, ["H", "L"])
-        others = (self._pays - step - spent)[deadly]
+        slips = self._options.slip + self._options.sideways
+        spent = cheapest(safe, costs, self.start) / max(1 - 2 * slips, 0.1)
+        others = (self._pays - step - spent)[np.isin(tiles, ["H", "L"])]
         if step + food == 0:
-            beside_food = ((self._reached >= 0) & (tiles[self._reached] == "F")).any(axis=1)
+            beside_food = ((safe >= 0) & (tiles[safe] == "F")).any(axis=1)
             others = np.append(others, -spent[(tiles == "F") & beside_food])
         needed = float(spent[tiles == "G"].min() + others.max(initial=-np.inf))
         return USUAL_GOLD if needed < USUAL_GOLD else USUAL_GOLD * (needed // USUAL_GOLD + 2)
 
-    def _model(self, slip: float) -> Model:
-        legal = self._reached >= 0
-        if slip:
-            tiles, meant, made = np.nonzero(legal[:, :, None] & legal[:, None, :])
-        else:
-            tiles, meant = np.nonzero(legal)
-            made = meant
-        next_states = self._reached[tiles, made]
+    def _model(self) -> Model:
+        legal, slip, sideways = self._legal, self._options.slip, self._options.sideways
+        directions = np.array(list(MOVES.values()))
+        veering = (1 - sideways) * np.eye(len(MOVES)) + sideways / 2 * (
+            directions @ directions.T == 0
+        )
+        possible = (veering > 0) | (legal[:, None, :] if slip else False)
+        tiles, meant, made = np.nonzero(legal[:, :, None] & possible)
+        slipping = slip * legal[tiles, made] / legal.sum(axis=1)[tiles] if slip else 0
+        next_states, rewards = self._outcome(tiles, made)
         return Model.from_outcomes(
             len(MOVES),
             (self._tiles == "A").astype(float),
             pairs=tiles * len(MOVES) + meant,
             next_states=next_states,
-            probabilities=(1 - slip) * (meant == made) + slip / legal.sum(axis=1)[tiles],
-            rewards=self._pays[next_states],
-            ends=np.isin(self._tiles, list(ENDINGS))[next_states],
+            probabilities=(1 - slip) * veering[meant, made] + slipping,
+            rewards=rewards,
+            ends=self._ends[next_states],
         )
 
 
-def _as_text(grid: np.ndarray) -> str:
-    return "".join("".join(row) + "\n" for row in grid.tolist())
+_DEFINING = frozenset({*NAMES, "gamma", "grid", "model", "reset", "start"})

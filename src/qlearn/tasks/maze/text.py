@@ -3,16 +3,37 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from qlearn.errors import QlearnError
+from qlearn.errors import QlearnError, nearest
 
-TILES = "AHLFG#."
 MOST_TILES = 4_000_000
+LOG_HINT = " If this is a log, give qlearn.Dataset(log, action=..., reward=...)."
 _MOST_BYTES = 5 * MOST_TILES
+
+# Each way of writing a tile, and the tile that it stands for.
+_SPELLINGS = {"": ".", **{tile: tile for tile in "AGFHLC#."}, "S": "A", "B": "G", "E": "G"}
+_SPELLINGS |= dict.fromkeys("%XW*\N{FULL BLOCK}", "#")
+_SPELLINGS |= {spelling.lower(): tile for spelling, tile in _SPELLINGS.items()}
+_KEY = (
+    "A or S is the start, G, B or E the gold, # % X W or * a wall, a dot open floor, F food, "
+    "H a hurdle, L lost and C a cliff. In rows with spaces between tiles, a number is a reward."
+)
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d+)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_SETTING = re.compile(r'[\s,;"]*([a-zA-Z_]{3,20})"?\s*([:=,;\t])(.*)')
+
+
+class Drawing(NamedTuple):
+    grid: np.ndarray  # of tiles: a character each, or a number with its sign
+    settings: dict[str, str]  # from lines such as "step: -0.04"
+
+    def text(self) -> str:
+        lines = [f"{name}: {value}\n" for name, value in self.settings.items()]
+        return "".join(lines) + as_text(self.grid)
 
 
 class _Row(NamedTuple):
@@ -23,7 +44,9 @@ class _Row(NamedTuple):
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > _MOST_BYTES:
-            raise QlearnError(f"{path} is too large: a maze has at most {MOST_TILES:,} tiles.")
+            raise QlearnError(
+                f"{path} is too large: a maze has at most {MOST_TILES:,} tiles.{LOG_HINT}"
+            )
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise QlearnError(f"{path} isn't UTF-8 text. Save the maze as UTF-8 text or CSV.") from None
@@ -31,15 +54,28 @@ def read_text(path: Path) -> str:
         raise QlearnError(f"Can't read the maze {path}: {error.strerror}.") from None
 
 
-def parse(text: str) -> np.ndarray:
-    """The tiles as a grid of single characters. In messages, a column counts tiles."""
-    lines = text.lstrip("\ufeff").replace("\xa0", " ").splitlines()
+def is_number(tile: str) -> bool:
+    return tile[0] in "+-"
+
+
+def as_text(grid: np.ndarray) -> str:
+    rows = grid.tolist()
+    if grid.dtype == np.dtype("U1"):
+        return "".join("".join(row) + "\n" for row in rows)
+    width = int(np.char.str_len(grid).max())
+    return "".join(" ".join(tile.rjust(width) for tile in row) + "\n" for row in rows)
+
+
+def parse(text: str, setting_names: Collection[str]) -> Drawing:
+    """In messages, a column counts tiles."""
+    text = text.lstrip("\ufeff").replace("\xa0", " ").replace("\N{MINUS SIGN}", "-")
+    lines, settings = _without_settings(text.splitlines(), setting_names)
     rows = _spreadsheet(lines) or _typed(lines)
     if not rows:
         raise QlearnError("The maze is empty. Draw it with A, G and . for open floor.")
     if sum(len(row.cells) for row in rows) > MOST_TILES:
         raise QlearnError(f"The maze is too large: the limit is {MOST_TILES:,} tiles.")
-    _check_tiles(rows)
+    tiles = _meanings(rows)
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     for line, cells in rows:
         if len(cells) != width:
@@ -47,35 +83,80 @@ def parse(text: str) -> np.ndarray:
                 f"The rows are ragged: line {line} has {len(cells)} tiles where others have "
                 f"{width} (see column {min(len(cells), width) + 1}). Make all rows one length."
             )
-    grid = np.array([[cell.upper() or "." for cell in row.cells] for row in rows])
+    grid = np.array([[tiles[cell] for cell in row.cells] for row in rows])
     agents = np.argwhere(grid == "A")
     if len(agents) == 0:
-        raise QlearnError("The maze has no agent. Put an A where it starts.")
+        raise QlearnError(f"The maze has no agent. Put an A where it starts. {_KEY}")
     if len(agents) > 1:
         row, column = agents[1]
         raise QlearnError(
             f"The maze has a second agent at line {rows[row].line}, column {column + 1}. "
-            "Keep one A."
+            "Keep one A or S."
         )
-    if not (grid == "G").any():
-        raise QlearnError("The maze has no gold. Put a G where it should end.")
-    return grid
+    if not any(tile == "G" or is_number(tile) for tile in tiles.values()):
+        raise QlearnError(f"The maze has no gold. Put a G where it should end. {_KEY}")
+    return Drawing(grid, settings)
 
 
-def _check_tiles(rows: list[_Row]) -> None:
-    known = {"", *TILES, *TILES.lower()}
-    for line, cells in rows:
-        if not known.issuperset(cells):
-            column = next(i for i, cell in enumerate(cells) if cell not in known)
+def _without_settings(
+    lines: list[str], names: Collection[str]
+) -> tuple[dict[int, str], dict[str, str]]:
+    """The other lines by their numbers, and the settings."""
+    others, settings = {}, {}
+    for number, line in enumerate(lines, 1):
+        found = _SETTING.fullmatch(line)
+        name = found[1].lower() if found else ""
+        if found and name in names:
+            if name in settings:
+                raise QlearnError(f"The maze sets {name} again on line {number}. Keep one.")
+            settings[name] = " ".join(found[3].replace('"', " ").strip(" \t,;:=").split())
+        elif found and found[2] in ":=":
             raise QlearnError(
-                f"Unknown tile {cells[column][:20]!r} at line {line}, column {column + 1}. "
-                f"The tiles are {' '.join(TILES)}"
+                f"The maze has no setting {name!r} (line {number}).{nearest(name, names)} "
+                f"Its settings are {', '.join(names)}."
             )
+        else:
+            others[number] = line
+    return others, settings
 
 
-def _spreadsheet(lines: list[str]) -> list[_Row] | None:
-    text = "\n".join(lines)
-    delimiter = max(",;\t", key=text.count)
+def _meanings(rows: list[_Row]) -> dict[str, str]:
+    """The tile that each of the cells stands for."""
+    counts = Counter(cell for row in rows for cell in row.cells)
+    used = {cell.upper() for cell in counts}
+    if {"S", "F"} <= used <= {"S", "F", "H", "G"}:
+        shown = ",".join(repr("".join(row.cells).upper()) for row in rows)
+        raise QlearnError(
+            "A map of S, F, H and G alone is FrozenLake's, where F is floor. Train FrozenLake-v1 "
+            f'with --task-arg "desc=[{shown if len(shown) < 100 else "ROW,ROW,..."}]". '
+            "For a maze with food, write its start as A."
+        )
+    tiles = {cell: _SPELLINGS[cell] for cell in counts if cell in _SPELLINGS}
+    if used == {"%", "P", ".", ""} and counts["."] == 1:  # a Pac-Man maze, with one pellet
+        tiles |= {"P": "A", ".": "G"}
+    if {"+", "-", "|"} <= used:  # walls drawn as lines
+        tiles |= dict.fromkeys("+-|", "#")
+    numbers = {cell for cell in counts if _NUMBER.fullmatch(cell)}
+    if numbers <= {"0", "1"} and sum(counts[cell] for cell in numbers) > 1:
+        raise QlearnError(
+            "The maze's 0s and 1s could be floor and walls, or rewards. Write floor as a dot, "
+            "a wall as #, and a reward with its sign, as +1."
+        )
+    tiles |= {cell: f"{float(cell.replace(',', '.')):+.15g}" for cell in numbers}
+    for line, cells in rows if counts.keys() - tiles else ():
+        for column, cell in enumerate(cells, 1):
+            if cell not in tiles:
+                is_header = line == rows[0].line and sum(len(each) > 1 for each in cells) > 1
+                raise QlearnError(
+                    f"Unknown tile {cell[:20]!r} at line {line}, column {column}. {_KEY}"
+                    + (LOG_HINT if is_header else "")
+                )
+    return tiles
+
+
+def _spreadsheet(lines: dict[int, str]) -> list[_Row] | None:
+    text = "\n".join(lines.values())
+    delimiter = max(";\t,", key=text.count)
     if delimiter not in text:
         return None
 
@@ -84,55 +165,82 @@ def _spreadsheet(lines: list[str]) -> list[_Row] | None:
         return [cell.strip() for cell in next(read)]
 
     try:
-        rows = [
-            _Row(number, cells(line))
-            for number, line in enumerate(lines, 1)
-            if line.strip() or delimiter in line
-        ]
+        rows = [_Row(n, cells(line)) for n, line in lines.items() if line.strip(" ")]
     except csv.Error:
         return None
-    if sum(len(cell) > 1 for row in rows for cell in row.cells) * 2 >= len(rows):
-        return None  # typed rows with a stray comma, or indented by tabs
-    if any("." in row.cells for row in rows):
-        # Floor is spelled out here, so wholly empty rows and edge columns are the sheet's margin.
-        rows = [row for row in rows if any(row.cells)]
-        used = [i for row in rows for i, cell in enumerate(row.cells) if cell]
-        first, last = min(used), max(used)
-        rows = [_Row(row.line, row.cells[first : last + 1]) for row in rows]
-    return rows
+    filled = [row for row in rows if any(row.cells)]
+    # Typed rows with stray commas, or indented by tabs, have whole rows in single cells.
+    whole = [
+        row
+        for row in filled
+        if sum(map(bool, row.cells)) == 1
+        and len(cell := max(row.cells, key=len)) > 1
+        and not _NUMBER.fullmatch(cell)
+    ]
+    if 2 * len(whole) >= len(filled):
+        return None
+    # Wholly empty rows and columns at the edges are the sheet's margin.
+    used = [i for row in filled for i, cell in enumerate(row.cells) if cell]
+    first, last = min(used), max(used)
+    rows = [
+        _Row(row.line, row.cells[first : last + 1])
+        for row in rows
+        if filled[0].line <= row.line <= filled[-1].line
+    ]
+    # Within the maze an empty row is floor, unless floor is spelled out or walls enclose the rest.
+    filled = [row for row in rows if any(row.cells)]
+    edges = {_SPELLINGS.get(cell) for row in filled for cell in (row.cells[0], row.cells[-1])}
+    return filled if edges == {"#"} or any("." in row.cells for row in rows) else rows
 
 
-def _typed(lines: list[str]) -> list[_Row]:
-    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
-    if not numbers:
+def _typed(lines: dict[int, str]) -> list[_Row]:
+    lines = {n: line.rstrip(",;\t").replace('"', "") for n, line in lines.items()}
+    lines = {n: line.lstrip(",;") for n, line in lines.items()}
+    drawn = [n for n, line in lines.items() if line.strip()]
+    if drawn and _gives_size(lines[drawn[0]], len(drawn) - 1):
+        drawn.pop(0)
+    if not drawn:
         return []
-    dotted = any("." in line for line in lines)
-    if not dotted:  # where spaces are floor, a blank line within the maze may be a row
-        numbers = list(range(numbers[0], numbers[-1] + 1))
-    kept = [lines[number - 1] for number in numbers]
-    indents = [len(line) - len(line.lstrip()) for line in kept if line.strip()]
-    kept = [line[min(indents) :] for line in kept]
-    spaced = not any(re.search(r"\S\S", line) for line in kept)
-    if spaced and dotted:
-        cells = [line.split() for line in kept]
-    elif dotted and not any(" " in line.strip() for line in kept):
-        cells = [list(line.strip()) for line in kept]
-    else:
-        width = max(len(line.rstrip()) for line in kept)
-        cells = [[tile.strip() for tile in line[:width]] for line in kept]
-        if spaced:
-            cells = _without_separators(cells, numbers)
-    return [_Row(number, row) for number, row in zip(numbers, cells, strict=True)]
+    words = {n: lines[n].split() for n in drawn}
+    dotted = any("." in lines[n] for n in drawn)
+    has_numbers = any(_NUMBER.fullmatch(word) for row in words.values() for word in row)
+    spaced = all(len(word) == 1 or _NUMBER.fullmatch(word) for row in words.values() for word in row)
+    if spaced and (dotted or has_numbers):
+        return [_Row(n, row) for n, row in words.items()]
+    for n in drawn:
+        if digit := re.search(r"\d", lines[n]):
+            raise QlearnError(
+                f"Unknown tile {digit[0]!r} at line {n}, column {digit.start() + 1}. {_KEY}"
+            )
+    if dotted and all(len(row) == 1 for row in words.values()):
+        return [_Row(n, list(row[0])) for n, row in words.items()]
+    # Spaces are floor here. An editor may have trimmed them, from a row's end or a whole row.
+    indent = min(len(lines[n]) - len(lines[n].lstrip()) for n in drawn)
+    width = max(len(lines[n].rstrip()) for n in drawn)
+    padded = not dotted and any(len(row) > 1 for row in words.values())
+    enclosed = all(_SPELLINGS.get(lines[n][indent]) == "#" for n in drawn)
+    if not (dotted or enclosed):
+        drawn = [n for n in lines if drawn[0] <= n <= drawn[-1]]
+    kept = {n: (lines[n].ljust(width) if padded else lines[n])[indent:width] for n in drawn}
+    rows = [_Row(n, [tile.strip() for tile in line]) for n, line in kept.items()]
+    return _without_separators(rows) if spaced else rows
 
 
-def _without_separators(cells: list[list[str]], numbers: list[int]) -> list[list[str]]:
+def _gives_size(line: str, rows: int) -> bool:
+    """Whether this is a first line such as "20 30", which many programs want."""
+    return bool(re.fullmatch(r"\s*\d{1,7}([ x]+\d{1,7})?\s*", line)) and (
+        str(rows) in re.findall(r"\d+", line)
+    )
+
+
+def _without_separators(rows: list[_Row]) -> list[_Row]:
     """No two tiles touch and none is a dot: single spaces separate, and between walls, more
     spaces are floor."""
-    walled = any("#" in row for row in cells)
-    for number, row in zip(numbers, cells, strict=True):
-        if any(row[1::2]) or not (walled or all(row[::2])):
+    walled = any(_SPELLINGS.get(cell) == "#" for row in rows for cell in row.cells)
+    for line, cells in rows:
+        if any(cells[1::2]) or not (walled or all(cells[::2])):
             raise QlearnError(
-                f"The spaces on line {number} could be floor or could separate tiles. "
+                f"The spaces on line {line} could be floor or could separate tiles. "
                 "Write open floor as a dot."
             )
-    return [row[::2] for row in cells]
+    return [_Row(line, cells[::2]) for line, cells in rows]

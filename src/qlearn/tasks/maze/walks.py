@@ -5,20 +5,33 @@ import math
 
 import numpy as np
 
-MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
-ENDINGS = {"G": "gold", "H": "hurdle", "L": "lost"}
+from qlearn.tasks.grid import MOVES
+
 
 
 def neighbours(grid: np.ndarray) -> np.ndarray:
-    """For each tile and move, the tile that it reaches, or -1 where there is no such move."""
+    """For each tile and move, the tile beside it, or -1 where that is a wall or off the grid."""
     rows, columns = grid.shape
     tiles = np.where(grid == "#", -1, np.arange(grid.size).reshape(grid.shape))
     edged = np.pad(tiles, 1, constant_values=-1)
-    reached = np.stack(
-        [edged[1 + down :][:rows, 1 + right :][:, :columns] for down, right in MOVES.values()], -1
-    )
-    reached[np.isin(grid, ["#", *ENDINGS])] = -1
-    return reached.reshape(-1, len(MOVES))
+    beside = [edged[1 + down :][:rows, 1 + right :][:, :columns] for down, right in MOVES.values()]
+    return np.stack(beside, -1).reshape(-1, len(MOVES))
+
+
+def landings(beside: np.ndarray, wind: tuple[int, ...]) -> np.ndarray:
+    """Where each move ends. A wall stops it, and the wind of the column that it leaves adds to
+    its rise."""
+    here = np.arange(len(beside))[:, None]
+    stopped = np.where(beside < 0, here, beside)
+    if not any(wind):
+        return stopped
+    downs = np.array([down for down, _ in MOVES.values()])
+    rises = np.array(wind)[here % len(wind)] - downs
+    landed = np.where(downs == 0, stopped, here)
+    up, down = (list(MOVES).index(name) for name in ("up", "down"))
+    for done in range(min(int(np.abs(rises).max()), len(beside) // len(wind))):
+        landed = np.where(abs(rises) > done, stopped[landed, np.where(rises > 0, up, down)], landed)
+    return landed
 
 
 def cheapest(reached: np.ndarray, costs: np.ndarray, start: int) -> np.ndarray:

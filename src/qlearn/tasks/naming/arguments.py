@@ -6,9 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from qlearn.errors import QlearnError, nearest
-
-_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
-_FLAGS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
+from qlearn.tasks.values import FLAGS
 
 
 def checked(
@@ -65,9 +63,9 @@ def _from_text(what: str, text: str, kinds: set[str]) -> object:
     if kinds & {"str", "Literal"}:
         return text
     if "bool" in kinds:
-        if text.strip().lower() not in _FLAGS:  # any other text would count as true
+        if text.strip().lower() not in FLAGS:  # any other text would count as true
             raise QlearnError(f"{what} is true or false, not {text!r:.40}.")
-        return _FLAGS[text.strip().lower()]
+        return FLAGS[text.strip().lower()]
     if kinds & {"int", "float"}:
         with contextlib.suppress(ValueError):
             return int(text) if "int" in kinds and text.lstrip("-").isdigit() else float(text)

@@ -13,25 +13,26 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator, parse_env_id
 
 from qlearn.errors import QlearnError, missing_extra, nearest
 from qlearn.tasks import registry
-from qlearn.tasks.adapters import atari
+from qlearn.tasks.adapters import atari, gymnax
 from qlearn.tasks.compiled import CompiledTask
 from qlearn.tasks.description import TaskDescription, shown_name
 from qlearn.tasks.fingerprint import fingerprint
-from qlearn.tasks.maze import Maze, read_text
+from qlearn.tasks.maze import Maze
+from qlearn.tasks.maze.text import LOG_HINT, read_text
 from qlearn.tasks.naming.arguments import checked, parameters
 from qlearn.tasks.naming.files import load_from_file
 from qlearn.tasks.naming.origin import Origin
 from qlearn.tasks.secrets import redact
 
 Arguments = Mapping[str, object]
-_LOG_HINT = " If this is a log, give qlearn.Dataset(log, action=..., reward=...)."
 
 
 def find(task: object, arguments: Arguments, saved: TaskDescription | None = None) -> Origin:
     """With `saved`, the constructor of that run gets that run's arguments again."""
     if isinstance(task, str | os.PathLike):
         return _named(os.fspath(task), arguments, saved)
-    if isinstance(task, tuple) and len(task) == 2:
+    is_gymnax = gymnax.is_gymnax(task)
+    if isinstance(task, tuple) and len(task) == 2 and not is_gymnax:
         from qlearn.tasks.mdp import MDP
 
         create = functools.partial(MDP, *task)
@@ -39,17 +40,16 @@ def find(task: object, arguments: Arguments, saved: TaskDescription | None = Non
         return replace(_from_object(create(**arguments)), arguments=arguments)  # type: ignore[arg-type]
     if isinstance(task, types.ModuleType) and hasattr(task, "env"):  # PettingZoo's habit
         task = task.env
-    if not isinstance(task, type) and hasattr(task, "step"):
+    if is_gymnax or (not isinstance(task, type) and hasattr(task, "step")):
         if arguments:
-            raise QlearnError(
-                "task_args can't reach an environment that is already made. Drop them."
-            )
+            raise QlearnError("task_args can't reach an object that is already made. Drop them.")
         return _from_object(task)
     if not callable(task):
+        shown = " ".join(redact(repr(task)).split())
         is_table = isinstance(task, Mapping) or hasattr(task, "columns")
         raise QlearnError(
-            f"{' '.join(redact(repr(task)).split()):.60} is not a task. Give a name, a maze file, an environment, "
-            f"or a function that makes one.{_LOG_HINT if is_table else ''}"
+            f"{shown:.60} is not a task. Give a name, a maze file, an environment, "
+            f"or a function that makes one.{LOG_HINT if is_table else ''}"
         )
     if isinstance(task, functools.partial) and not task.args:
         return find(task.func, {**task.keywords, **arguments}, saved)
@@ -112,7 +112,7 @@ def _named(name: str, arguments: Arguments, saved: TaskDescription | None) -> Or
     if name.endswith(".py"):
         raise QlearnError(f"Name the environment in that file too, as in {name}:MyEnv.")
     if name.endswith(".parquet"):
-        raise QlearnError(f"{name} is not a maze.{_LOG_HINT}")
+        raise QlearnError(f"{name} is not a maze.{LOG_HINT}")
     if os.path.isfile(os.path.expanduser(name)):
         text = read_text(Path(name).expanduser())
         return _maze(name, text, _with_saved(saved.name if saved else name, arguments, saved))
@@ -121,7 +121,10 @@ def _named(name: str, arguments: Arguments, saved: TaskDescription | None) -> Or
             imported = importlib.import_module(module)
         except ModuleNotFoundError as error:
             raise QlearnError(f"Can't import {module}: {error}. Install it.") from None
-        if attribute not in gym.registry and hasattr(imported, attribute):
+        if module == "gymnax":
+            create = functools.partial(gymnax.make, attribute)
+            found = Origin(name, "own", create, _with_saved(name, arguments, saved))
+        elif attribute not in gym.registry and hasattr(imported, attribute):
             found = find(getattr(imported, attribute), arguments, saved)
         else:
             found = _registered(attribute, _with_saved(name, arguments, saved))
@@ -168,7 +171,10 @@ def _maze(name: str, text: str, arguments: Arguments) -> Origin:
 
 def _from_object(env: object) -> Origin:
     if type(env) is Maze:
-        return replace(_maze("maze", env.text, env.options), given=env)
+        return replace(_maze("maze", env.text, dict(env.options)), given=env)
+    if gymnax.is_gymnax(env):
+        name = getattr(env[0] if isinstance(env, tuple) else env, "name", "gymnax")
+        return Origin(name, "own", lambda: env, given=env)
     spec = getattr(env, "spec", None)
     inner = getattr(env, "unwrapped", env)
     name = spec.id if isinstance(spec, EnvSpec) else type(inner).__name__

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from qlearn.errors import QlearnError
-from qlearn.tasks.adapters import games, vector
+from qlearn.tasks.adapters import games, gymnax, vector
 from qlearn.tasks.compiled import CompiledEnv, CompiledTask
 from qlearn.tasks.description import Kind
 from qlearn.tasks.stepping import OLD_STYLE
@@ -27,7 +27,9 @@ class Origin:
 
     def make(self, **extra: object) -> gym.Env:
         made: Any = self.create(**({} if self.single else dict(self.arguments)) | extra)
-        if isinstance(made, CompiledTask):
+        if gymnax.is_gymnax(made):
+            made = CompiledEnv(gymnax.GymnaxTask(made))
+        elif isinstance(made, CompiledTask):
             made = CompiledEnv(made)
         elif vector.is_vector(made):
             made = vector.FirstOfVector(made)

@@ -1,0 +1,68 @@
+"""A maze's rewards and physics, as keywords or as lines of its text."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from qlearn.errors import QlearnError
+from qlearn.tasks.values import FLAGS
+
+
+@dataclass(frozen=True)
+class Options:
+    step: float = -1.0
+    food: float = 1.0
+    hurdle: float = -50.0
+    lost: float = -50.0
+    gold: float | None = None
+    cliff: float = -99.0  # with the step's -1, a fall costs 100, as in Sutton and Barto
+    wall: float = 0.0
+    bump: bool = False
+    slip: float = 0.0
+    sideways: float = 0.0
+    wind: tuple[int, ...] = ()
+    numbers_end: bool = True
+    max_steps: float | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, object]) -> Self:
+        return cls(**{name: _read(name, value) for name, value in given.items()})
+
+
+NAMES = [field.name for field in fields(Options)]
+
+
+def _read(name: str, value: object) -> Any:
+    if name in ("bump", "numbers_end"):
+        if str(value).lower() not in FLAGS:
+            raise QlearnError(f"The maze's {name} is true or false, not {value!r:.40}.")
+        return FLAGS[str(value).lower()]
+    if name == "wind":
+        parts = re.findall(r"[^\s,;\[\]()]+", value) if isinstance(value, str) else value
+        strengths = [_number(name, x) for x in (parts if isinstance(parts, Iterable) else [parts])]
+        if any(strength % 1 for strength in strengths):
+            raise QlearnError("The maze's wind is a whole number of rows for each column.")
+        return tuple(map(int, strengths))
+    if name == "max_steps" and str(value).lower() in ("inf", "none"):
+        return math.inf
+    number = _number(name, value)
+    if name in ("slip", "sideways") and not 0 <= number <= 1:
+        raise QlearnError(f"The maze's {name} is a probability from 0 to 1, not {number:g}.")
+    return number
+
+
+def _number(name: str, value: object) -> float:
+    # A comma before three digits could mark thousands or decimals.
+    if isinstance(value, str) and not re.search(r"[1-9]\d*,\d{3}$", value):
+        try:
+            value = float(value.replace(",", "."))
+        except ValueError:
+            pass
+    if not (isinstance(value, Real | np.number) and math.isfinite(value)):
+        raise QlearnError(f"The maze's {name} must be a number, not {value!r:.40}.")
+    return float(value)
