@@ -119,3 +119,25 @@ def test_atari_needs_no_wrapper():
     assert ale.getFloat("repeat_action_probability") == 0.25
     assert task.description.arguments["repeat_action_probability"] == 0.25
     assert task.clips_rewards
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "sticky", "skips", "shape"),
+    [
+        ("BreakoutNoFrameskip-v4", {}, 0, {4}, (84, 84)),
+        ("Breakout-v4", {}, 0, {2, 3, 4}, (84, 84)),
+        ("ALE/Breakout-v5", {"obs_type": "ram", "difficulty": np.int64(0)}, 0.25, {4}, (128,)),
+    ],
+)
+def test_an_atari_id_keeps_its_meaning(name, arguments, sticky, skips, shape):
+    task = Task.open(name, arguments | {"max_episode_steps": 40})
+    assert task.env.reset(seed=0)[0].shape == shape
+    ale = task.env.unwrapped.ale
+    frames, endings = [ale.getEpisodeFrameNumber()], []
+    for _ in range(40):
+        endings.append(task.env.step(0)[2:4])
+        frames.append(ale.getEpisodeFrameNumber())
+    assert set(np.diff(frames)) == skips
+    assert endings == [(False, False)] * 39 + [(False, True)]
+    assert ale.getFloat("repeat_action_probability") == sticky
+    assert task.clips_rewards

@@ -20,6 +20,7 @@ EACH = np.repeat(PAYS.T[:, :, None], 3, axis=2)
         (FOREST, PAYS),
         (FOREST.tolist(), PAYS.tolist()),
         (FOREST, EACH),
+        ([m.view(np.matrix) for m in FOREST], PAYS.view(np.matrix)),
         ([sparse.csr_matrix(m) for m in FOREST], sparse.csr_array(PAYS)),
         ([sparse.coo_array(m) for m in FOREST], [sparse.csr_array(m) for m in EACH]),
     ],

@@ -152,7 +152,9 @@ class Actions:
         in_parts = isinstance(masks, tuple | Mapping)
         if isinstance(masks, list) and len(masks) == count and not self._is_one_mask(masks):
             return np.array([self.read_mask(mask) for mask in masks]).reshape(count, self.width)
-        flags, by_dimension = self._joined(masks) if in_parts or count else (read_flags(masks), False)
+        flags, by_dimension = (
+            self._joined(masks) if in_parts or count else (read_flags(masks), False)
+        )
         legal = self._legal(flags, by_dimension, batch_axes=int(flags.ndim == 2))
         if legal.ndim == 2 and len(legal) != count:
             raise QlearnError(f"There are {len(legal)} masks for {count} observations. Pair them.")

@@ -1,5 +1,6 @@
 """A maze's rewards and physics, as keywords or as lines of its text."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -59,10 +60,8 @@ def _read(name: str, value: object) -> Any:
 def _number(name: str, value: object) -> float:
     # A comma before three digits could mark thousands or decimals.
     if isinstance(value, str) and not re.search(r"[1-9]\d*,\d{3}$", value):
-        try:
+        with contextlib.suppress(ValueError):
             value = float(value.replace(",", "."))
-        except ValueError:
-            pass
     if not (isinstance(value, Real | np.number) and math.isfinite(value)):
         raise QlearnError(f"The maze's {name} must be a number, not {value!r:.40}.")
     return float(value)

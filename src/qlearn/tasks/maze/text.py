@@ -106,11 +106,12 @@ def _without_settings(
     for number, line in enumerate(lines, 1):
         found = _SETTING.fullmatch(line)
         name = found[1].lower() if found else ""
-        if found and name in names:
+        value = " ".join(found[3].replace('"', " ").strip(" \t,;:=").split()) if found else ""
+        if name in names and value:
             if name in settings:
                 raise QlearnError(f"The maze sets {name} again on line {number}. Keep one.")
-            settings[name] = " ".join(found[3].replace('"', " ").strip(" \t,;:=").split())
-        elif found and found[2] in ":=":
+            settings[name] = value
+        elif found and found[2] in ":=" and name not in names:
             raise QlearnError(
                 f"The maze has no setting {name!r} (line {number}).{nearest(name, names)} "
                 f"Its settings are {', '.join(names)}."
@@ -204,7 +205,9 @@ def _typed(lines: dict[int, str]) -> list[_Row]:
     words = {n: lines[n].split() for n in drawn}
     dotted = any("." in lines[n] for n in drawn)
     has_numbers = any(_NUMBER.fullmatch(word) for row in words.values() for word in row)
-    spaced = all(len(word) == 1 or _NUMBER.fullmatch(word) for row in words.values() for word in row)
+    spaced = all(
+        len(word) == 1 or _NUMBER.fullmatch(word) for row in words.values() for word in row
+    )
     if spaced and (dotted or has_numbers):
         return [_Row(n, row) for n, row in words.items()]
     for n in drawn:

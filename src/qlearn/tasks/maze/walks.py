@@ -8,7 +8,6 @@ import numpy as np
 from qlearn.tasks.grid import MOVES
 
 
-
 def neighbours(grid: np.ndarray) -> np.ndarray:
     """For each tile and move, the tile beside it, or -1 where that is a wall or off the grid."""
     rows, columns = grid.shape
