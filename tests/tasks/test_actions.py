@@ -81,7 +81,9 @@ def test_an_action_outside_the_space_is_named(value):
         Actions(spaces.Discrete(3)).index(value)
 
 
-@given(st.lists(st.lists(st.booleans(), min_size=3, max_size=4).filter(any), min_size=2, max_size=3))
+@given(
+    st.lists(st.lists(st.booleans(), min_size=3, max_size=4).filter(any), min_size=2, max_size=3)
+)
 def test_masks_by_dimension_allow_exactly_their_combinations(parts):
     space, rng = spaces.MultiDiscrete([len(part) for part in parts]), np.random.default_rng(0)
     listed, factored = Actions(space, factored=False), Actions(space, factored=True)

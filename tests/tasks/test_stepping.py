@@ -59,7 +59,9 @@ def test_a_wrong_answer_is_named_for_what_it_is(answer, message):
 
 
 def test_a_mask_in_the_observation_is_a_mask():
-    env = Answers(({"action_mask": [0, 0, 1]}, 0, False, False, {}), ({"action_mask": [1, 0, 1]}, {}))
+    env = Answers(
+        ({"action_mask": [0, 0, 1]}, 0, False, False, {}), ({"action_mask": [1, 0, 1]}, {})
+    )
     env.observation_space = spaces.Dict(action_mask=spaces.MultiBinary(3))
     stepper, task = started(env), Task.open(env)
     assert stepper.mask.tolist() == [True, False, True]

@@ -314,7 +314,7 @@ class Task:
         self.name = description.name
         self.observation_space = description.observation_space
         self.leaves = leaves_of(self.observation_space)
-        self.actions = Actions(
+        self.actions: Actions = Actions(
             description.action_space,
             description.action_bins,
             description.factored,

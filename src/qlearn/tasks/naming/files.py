@@ -14,8 +14,6 @@ def load_module(path: str | Path) -> types.ModuleType:
         raise QlearnError(f"There is no file {path}. Check the path.")
     file = path.resolve()
     name = "_qlearn_user_" + file.stem.replace(".", "_")
-    while getattr(sys.modules.get(name), "__file__", str(file)) != str(file):
-        name += "_"  # another folder's file of the same name
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(file)
     if str(file.parent) not in sys.path:
