@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qlearn.agent.arrays import Arrays
 from qlearn.agent.parts import Evaluator, Learner, Policy, Source
 from qlearn.agent.position import Plan
 from qlearn.agent.settings import Settings
@@ -24,6 +25,24 @@ class Transitions(NamedTuple):
     reward: np.ndarray
     terminated: np.ndarray
     is_step: np.ndarray
+
+
+class LogSource(abc.ABC):
+    """It has no episodes of its own, and nothing to save: a run keeps no rows of its log."""
+
+    settled = False  # whether further updates would change nothing
+
+    @abc.abstractmethod
+    def advance(self, steps: int) -> None: ...
+
+    def end_episodes(self) -> None: ...  # noqa: B027
+
+    def close(self) -> None: ...  # noqa: B027
+
+    def restore(self, arrays: Arrays) -> None: ...  # noqa: B027
+
+    def arrays(self) -> Arrays:
+        return {}
 
 
 class LogTask(Task, abc.ABC):

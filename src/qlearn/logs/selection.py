@@ -21,7 +21,11 @@ TABLE_CONSERVATISM = (30.0, 3.0, 300.0)
 NETWORK_CONSERVATISM = (0.1, 0.01, 1.0)
 MOST_REFIT_ROWS = 1_000_000  # that a trial or a fold's policy learns from
 _FEWEST_ROWS = 100  # with fewer, held-out episodes say nothing
-_NEEDS_ENVIRONMENT = ("episodes", "target_score", "action_bins", "limits", "tilings", "trace_decay")
+_TABLE_SETTINGS = {"steps", "seconds", "seed", "gamma", "conservatism", "bins"}
+_NETWORK_SETTINGS = _TABLE_SETTINGS | {
+    *("preset", "learning_rate", "batch_size", "hidden", "double", "dueling", "quantiles"),
+    *("prioritized", "n_step", "target_rate", "target_period"),
+}
 
 
 class Trial(NamedTuple):
@@ -32,6 +36,8 @@ class Trial(NamedTuple):
 def prepare(
     data: Decisions, kind: type[AnyAgent], settings: Settings, rules: Mapping[str, object]
 ) -> tuple[Logged, Settings]:
+    if "exploration" in rules or (kind.tabular and rules):
+        raise QlearnError(f"{kind.__name__} takes no {', '.join(rules)} on a log. Drop it.")
     task, settings = task_for(data, kind, settings)
     if getattr(settings, "conservatism", None) is None:
         best = best_trial(task, kind, settings, rules)
@@ -46,9 +52,10 @@ def task_for(
     if kind.algo not in ("q", "dqn"):
         raise QlearnError(f"{kind.__name__} can't learn from a log. Use algo='q' or algo='dqn'.")
     bins = getattr(settings, "bins", None)
-    for name in _NEEDS_ENVIRONMENT:
-        if getattr(settings, name, None) not in (None, 0):
-            raise QlearnError(f"{name} has no meaning for a log, whose steps are updates. Drop it.")
+    takes = _TABLE_SETTINGS if kind.tabular else _NETWORK_SETTINGS
+    for name in sorted(set(settings.names()) - takes):
+        if getattr(settings, name) != getattr(type(settings)(), name):
+            raise QlearnError(f"{name} plays no part when {kind.__name__} learns from a log. Drop it.")
     if isinstance(bins, tuple):
         raise QlearnError("For a log, bins is one count for all its columns of numbers.")
     if like:
@@ -62,7 +69,7 @@ def task_for(
     if kind.tabular:
         return task, settings.filled(gamma=gamma).changed(bins=None)
     # Only a one-step target is free of the logged behaviour.
-    return task, settings.filled(gamma=gamma, n_step=1, envs=1)
+    return task, settings.filled(gamma=gamma, n_step=1, replay_size=task.replay_size())
 
 
 def best_trial(
@@ -100,6 +107,7 @@ def refit(
 ) -> AnyAgent:
     """An agent that has learned from a task's rows, as another did from its own."""
     keywords = {name: getattr(settings, name) for name in settings.names()} | {"seconds": None}
+    keywords |= {} if kind.tabular else {"replay_size": task.replay_size()}
     keywords = {name: value for name, value in keywords.items() if value is not None}
     return kind(task, task_args=None, **keywords, **rules).learn(steps, quiet=True)
 

@@ -4,14 +4,14 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.log import Log, LogTask, Transitions
+from qlearn.agent.log import Log, LogSource, LogTask, Transitions
 from qlearn.agent.parts import Evaluator, Learner, Policy, Source
 from qlearn.agent.position import Plan
 from qlearn.errors import QlearnError
@@ -169,6 +169,13 @@ class Logged(LogTask):
                     self._split = folds.outside(places, 0), held_out
         return self._split
 
+    def replay_size(self) -> int:
+        """Room for the rows to learn from. Logs of about one size share their compiled code."""
+        rows = self.split()[0]
+        following = self.require_data().episodes.next[rows]
+        size = len(rows) + int(_stands_apart(rows, following).sum())
+        return size if size > 2**20 else max(2**16, 1 << size.bit_length())
+
     @cached_property
     def evidence(self) -> Evidence | None:
         held_out = self.split()[1]
@@ -176,12 +183,17 @@ class Logged(LogTask):
 
     def make_parts(self, agent: AnyAgent, learner: Learner) -> tuple[Source, Evaluator]:
         transitions, evidence = self._transitions(self.split()[0]), self.evidence
-        if agent.tabular:
-            from qlearn.tabular.log import LogSource
+        parts: Any = learner, transitions, agent.settings, agent.position
+        source: LogSource
+        if agent.tabular:  # neither learner waits for the other's compiler to load
+            from qlearn.tabular.log import CountedSource
+
+            source = CountedSource(*parts)
         else:
-            from qlearn.deep.sources.log import LogSource  # type: ignore[assignment]
-        source = LogSource(learner, transitions, agent.settings, agent.position)  # type: ignore[arg-type]
-        judge = evidence and (lambda policy: self.value(policy, evidence))
+            from qlearn.deep.sources.log import ReplaySource
+
+            source = ReplaySource(*parts)
+        judge = None if evidence is None else partial(self.value, evidence=evidence)
         self._evaluator = HeldOutEvaluator(
             learner, agent.position, agent.policy, judge, lambda: source.settled
         )
@@ -220,8 +232,7 @@ class Logged(LogTask):
         action = indices(data.actions, self.record.actions)[data.action[rows]]
         following, terminated = data.episodes.next[rows], data.episodes.terminated[rows]
         is_step = (terminated | (following != NO_NEXT)) & (action != NOT_LOGGED)
-        # A next observation that is not the following row gets a place of its own.
-        apart = np.flatnonzero(is_step & ~terminated & (following != np.append(rows[1:], NO_NEXT)))
+        apart = np.flatnonzero(is_step & _stands_apart(rows, following))
         observations = np.insert(rows, apart + 1, following[apart])
         leaves = [
             np.empty((len(observations), *x.shape[1:]), x.dtype)
@@ -250,6 +261,11 @@ def indices(labels: Sequence[object], among: Sequence[Label]) -> np.ndarray:
 def hashes(data: Decisions, read: Sequence[Column], actions: Sequence[Label]) -> np.ndarray:
     values = columns.translate(data.values, data.columns, read)
     return folds.row_hashes(data, values, indices(data.actions, actions)[data.action])
+
+
+def _stands_apart(rows: np.ndarray, following: np.ndarray) -> np.ndarray:
+    """Whether a next observation needs a place of its own, since it is not the following row."""
+    return (following != NO_NEXT) & (following != np.append(rows[1:], NO_NEXT))
 
 
 def _updates(data: Decisions, encoding: Encoding) -> int:

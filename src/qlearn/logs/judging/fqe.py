@@ -116,7 +116,9 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
     variance += leverage @ np.square(noise) + at_starts.var() / len(at_starts)
     # One more row might show what is so rare that these have none: a large reward, or an ending.
     typical = np.square(of_rewards.shares(visits)).sum() / length
-    surprise = max(np.ptp(sample.reward), abs(at_starts.mean()) / 2 * (len(horizon) > 1))
+    may_end = (sample.known & ~sample.goes_on).any()
+    at_stake = abs(at_starts.mean()) / (2 if may_end else length) * (len(horizon) > 1)
+    surprise = max(np.ptp(sample.reward), at_stake)
     variance += (typical * surprise) ** 2
 
     now, later = (features @ values[min(step, len(horizon))] for step in (0, 1))

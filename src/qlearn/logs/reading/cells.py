@@ -89,7 +89,7 @@ class Cells:
         """Name the first of the rows that are true, and what it holds."""
         row = int(rows.argmax())
         cell = self.values[row] if self.words is None else self.words[self.values[row]]
-        shown = repr(str(cell)[:40]) if str(cell).strip() else "nothing"
+        shown = repr(str(cell)[:40]) if str(cell).strip() and cell == cell else "nothing"
         others = int(rows.sum()) - 1
         more = f" (and {others:,} more)" if others else ""
         raise QlearnError(

@@ -186,7 +186,10 @@ def named_arrays(name: str, value: object) -> Iterator[tuple[str, np.ndarray]]:
 
 def _array(name: str, values: object) -> np.ndarray:
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
+        # NumPy would turn a missing value among words into the word "nan".
+        is_text = array.dtype.kind == "U" and not isinstance(values, np.ndarray)
+        return np.array(values, object) if is_text else array
     except ValueError:
         raise QlearnError(
             f"The rows of column {name!r} differ in shape. Make them alike."
