@@ -5,7 +5,7 @@ A policy here is a function from a dict of columns to each row's probability of 
 
 import importlib.util
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import gymnasium as gym
@@ -49,13 +49,16 @@ class World:
 
     def log(self, kind: str, rows: int, seed: int) -> Columns:
         """About that many rows, in whole episodes."""
-        rng, policy = np.random.default_rng(seed), lambda states: self.behaviour(kind, states)
-        length = len(self.play(policy, 200, rng)["step"]) / 200
-        return self.play(policy, max(2, round(rows / length)), rng)
+        length = len(self.episodes(kind, 200, seed)["step"]) / 200
+        return self.episodes(kind, max(2, round(rows / length)), seed)
+
+    def episodes(self, kind: str, count: int, seed: int) -> Columns:
+        rng = np.random.default_rng([seed, count, *kind.encode()])
+        return self.play(lambda states: self.behaviour(kind, states), count, rng)
 
     def truth(self, policy: Callable, horizon: int | None = None) -> float:
-        """The mean return of a function of states. This one is by 20,000 episodes."""
-        episodes = 200_000 if self.horizon == 1 else min(20_000, 400_000 // self.horizon)
+        """The mean return of a function of states. This one is by 200,000 steps of play."""
+        episodes = 200_000 if self.horizon == 1 else min(20_000, 200_000 // self.horizon)
         played = self.play(policy, episodes, np.random.default_rng(12345))
         return float(played["reward"][played["step"] < (horizon or self.horizon)].sum() / episodes)
 
@@ -64,8 +67,9 @@ class World:
         choices = np.eye(self.actions)
         return self.truth(lambda states: choices[np.asarray(act(self.columns(states)))], horizon)
 
-    def value_of_behaviour(self, kind: str) -> float:
-        return self.truth(lambda states: self.behaviour(kind, states))
+    @cache  # noqa: B019
+    def value_of_behaviour(self, kind: str, horizon: int | None = None) -> float:
+        return self.truth(lambda states: self.behaviour(kind, states), horizon)
 
 
 class Finite(World):

@@ -16,9 +16,6 @@ from qlearn.logs.judging.evidence import Evidence
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.task import Logged
 
-# The first of each stands unless another is clearly better.
-TABLE_CONSERVATISM = (30.0, 3.0, 300.0)
-NETWORK_CONSERVATISM = (0.1, 0.01, 1.0)
 MOST_REFIT_ROWS = 1_000_000  # that a trial or a fold's policy learns from
 _FEWEST_ROWS = 100  # with fewer, held-out episodes say nothing
 _TABLE_SETTINGS = {"steps", "seconds", "seed", "gamma", "conservatism", "bins"}
@@ -31,6 +28,12 @@ _NETWORK_SETTINGS = _TABLE_SETTINGS | {
 class Trial(NamedTuple):
     conservatism: float
     score: Score
+
+    def replaces(self, other: "Trial") -> bool:
+        """A bolder policy must be clearly better, and a more cautious one only as sure."""
+        if self.conservatism < other.conservatism:
+            return self.score.beats(other.score)
+        return self.score.cautious - self.score.error > other.score.cautious - other.score.error
 
 
 def prepare(
@@ -76,8 +79,7 @@ def best_trial(
     task: Logged, kind: type[AnyAgent], settings: Settings, rules: Mapping[str, object]
 ) -> Trial:
     data, given = task.require_data(), getattr(settings, "conservatism", None)
-    weights = TABLE_CONSERVATISM if kind.tabular else NETWORK_CONSERVATISM
-    weights = weights if given is None else (given,)
+    weights = _candidates(len(data), kind.tabular) if given is None else [given]
     if len(data) < _FEWEST_ROWS:
         return Trial(weights[0], Score())
     places = folds.deal(data)
@@ -93,9 +95,19 @@ def best_trial(
             tried = settings.changed(conservatism=weight, steps=steps)
             agent = refit(kind, task.on(data, rows), tried, rules)
             trial = Trial(weight, Score.of(task.value(agent.policy, evidence)))
-            best = trial if best is None or trial.score.beats(best.score) else best
+            best = trial if best is None or trial.replaces(best) else best
     assert best
     return best
+
+
+def _candidates(rows: int, tabular: bool) -> list[float]:
+    """The usual conservatism first. The last all but imitates the log's commonest choices."""
+    if tabular:
+        return [30.0, 3.0, 300.0, 1e6]
+    # This weight acts on each row, so the more rows, the less is needed.
+    usual = float(np.clip(150 / rows, 0.005, 0.3))
+    near = [each for each in (usual, usual / 10, usual * 10) if 0.002 <= each <= 0.5]
+    return [*(float(f"{each:.1g}") for each in near), 2.0]
 
 
 def refit(

@@ -24,10 +24,10 @@ from qlearn.logs.reading.cells import folded
 from qlearn.logs.reading.columns import Column, Label
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.episodes import NO_NEXT
+from qlearn.logs.transitions import NOT_LOGGED, Layout, Support, lay_out
 from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task
 
-NOT_LOGGED = -1  # the index of an action that a log never took
 _BATCH = 16_384
 _FEWEST_HELD_OUT = 25  # rows
 
@@ -70,6 +70,7 @@ class Logged(LogTask):
         self.record, self.data, self.labels = record, data, np.array(record.actions)
         self.warnings, self.notes = record.warnings, [*record.warnings, *record.notes]
         self._split: tuple[np.ndarray, np.ndarray | None] | None = None
+        self._support: Support | None = None
         self._evaluator: HeldOutEvaluator | None = None
         length = record.updates * (3000 if record.encoding.tabular else 1)
         first = record.updates if record.encoding.tabular else max(1, length // 24)
@@ -171,9 +172,7 @@ class Logged(LogTask):
 
     def replay_size(self) -> int:
         """Room for the rows to learn from. Logs of about one size share their compiled code."""
-        rows = self.split()[0]
-        following = self.require_data().episodes.next[rows]
-        size = len(rows) + int(_stands_apart(rows, following).sum())
+        size = len(self._layout().observations)
         return size if size > 2**20 else max(2**16, 1 << size.bit_length())
 
     @cached_property
@@ -182,7 +181,7 @@ class Logged(LogTask):
         return None if held_out is None else Evidence(self.require_data(), held_out, seed=0)
 
     def make_parts(self, agent: AnyAgent, learner: Learner) -> tuple[Source, Evaluator]:
-        transitions, evidence = self._transitions(self.split()[0]), self.evidence
+        transitions, evidence = self._transitions(), self.evidence
         parts: Any = learner, transitions, agent.settings, agent.position
         source: LogSource
         if agent.tabular:  # neither learner waits for the other's compiler to load
@@ -227,24 +226,22 @@ class Logged(LogTask):
         legal[(observations >= len(data)) | ~legal.any(axis=1)] = True  # no row gives their mask
         return legal
 
-    def _transitions(self, rows: np.ndarray) -> Transitions:
+    def _layout(self) -> Layout:
         data = self.require_data()
-        action = indices(data.actions, self.record.actions)[data.action[rows]]
-        following, terminated = data.episodes.next[rows], data.episodes.terminated[rows]
-        is_step = (terminated | (following != NO_NEXT)) & (action != NOT_LOGGED)
-        apart = np.flatnonzero(is_step & _stands_apart(rows, following))
-        observations = np.insert(rows, apart + 1, following[apart])
-        leaves = [
-            np.empty((len(observations), *x.shape[1:]), x.dtype)
-            for x in self._leaves(data, rows[:1])
-        ]
-        for first in range(0, len(observations), _BATCH):  # in pieces, so that no more is held
-            some = slice(first, first + _BATCH)
+        if self._support is None or self._support.data is not data:
+            self._support = Support(data)
+        support = None if self.record.encoding.tabular else self._support
+        return lay_out(data, self.split()[0], indices(data.actions, self.record.actions), support)
+
+    def _transitions(self) -> Transitions:
+        data, (observations, *steps) = self.require_data(), self._layout()
+        first = self._leaves(data, observations[:1])
+        leaves = [np.empty((len(observations), *x.shape[1:]), x.dtype) for x in first]
+        for start in range(0, len(observations), _BATCH):  # in pieces, so that no more is held
+            some = slice(start, start + _BATCH)
             for leaf, piece in zip(leaves, self._leaves(data, observations[some]), strict=True):
                 leaf[some] = piece
-        steps = (action.clip(min=0), data.reward[rows], terminated, is_step)
-        spaced = (np.insert(each, apart + 1, 0) for each in steps)
-        return Transitions(leaves, self.legal(data, observations), *spaced)
+        return Transitions(leaves, self.legal(data, observations), *steps)
 
 
 def indices(labels: Sequence[object], among: Sequence[Label]) -> np.ndarray:
@@ -263,11 +260,6 @@ def hashes(data: Decisions, read: Sequence[Column], actions: Sequence[Label]) ->
     return folds.row_hashes(data, values, indices(data.actions, actions)[data.action])
 
 
-def _stands_apart(rows: np.ndarray, following: np.ndarray) -> np.ndarray:
-    """Whether a next observation needs a place of its own, since it is not the following row."""
-    return (following != NO_NEXT) & (following != np.append(rows[1:], NO_NEXT))
-
-
 def _updates(data: Decisions, encoding: Encoding) -> int:
     if encoding.tabular:
         some = slice(0, len(data), -(-len(data) // 1_000_000))
@@ -276,4 +268,4 @@ def _updates(data: Decisions, encoding: Encoding) -> int:
         return len(np.unique(folds.hashes(pairs)))
     # About ten passes over the rows, and time for values to travel along an episode.
     goes_on = np.count_nonzero(data.episodes.next != NO_NEXT) / len(data)
-    return int(np.clip(len(data) / 12, 500, 20_000) + 150 * goes_on / max(1 - goes_on, 0.01))
+    return int(np.clip(len(data) / 12, 1000, 20_000) + 150 * goes_on / max(1 - goes_on, 0.01))

@@ -113,7 +113,7 @@ class Evidence:
         return featuring.inputs(self._values, self._columns, np.random.default_rng(self._seed))
 
     @cached_property
-    def _behaviour(self) -> np.ndarray:
+    def behaviour(self) -> np.ndarray:
         """For each row, the fitted probability with which the log takes each action."""
         data, rows = self.data, self._rows
         count = min(_MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)))
@@ -126,8 +126,8 @@ class Evidence:
         sample, logged, every = self.sample, self.data.propensity, np.arange(len(self._rows))
         wanted = policy[sample.here]
         if logged is None:
-            wanted = wanted * (self._behaviour >= min(0.01, 0.1 / policy.shape[1]))
-        propensity = self._behaviour[every, self._actions] if logged is None else logged[self._rows]
+            wanted = wanted * (self.behaviour >= min(0.01, 0.1 / policy.shape[1]))
+        propensity = self.behaviour[every, self._actions] if logged is None else logged[self._rows]
         lacking = 1 - wanted.sum(axis=1, dtype=float)
         lacking[lacking < 1e-5] = 0
         ratios = wanted[every, self._actions] / np.maximum(propensity, 1e-12) + lacking
