@@ -1,11 +1,14 @@
 """A log's columns as a model's inputs, and its actions as the log spells them."""
 
 import numpy as np
+import onnx
 
 from qlearn.export.graph import Batch, Graph, ints
 from qlearn.logs.encoding import Coding
 from qlearn.logs.reading.columns import Column
 from qlearn.logs.task import Logged
+
+_TEXT_DOMAIN = "ai.onnx.ml"
 
 
 def leaves(graph: Graph, task: Logged) -> list[Batch]:
@@ -43,13 +46,20 @@ def action(graph: Graph, task: Logged, index: Batch) -> Batch:
     return Batch(graph.op("Gather", labels, index.name), (), labels.dtype)
 
 
+def name_domains(model: onnx.ModelProto) -> None:
+    """Looking text up is not among the core operations."""
+    if encoders := [node for node in model.graph.node if node.op_type == "LabelEncoder"]:
+        model.opset_import.append(onnx.helper.make_opsetid(_TEXT_DOMAIN, 2))
+    for node in encoders:
+        node.domain = _TEXT_DOMAIN
+
+
 def _input(graph: Graph, column: Column, coding: Coding, tabular: bool) -> str:
     if column.kind != "category":
         return graph.input(f"obs.{column.name}", (), np.float32).name
     return graph.op(
         "LabelEncoder",
         graph.input(f"obs.{column.name}", (), object).name,
-        domain="ai.onnx.ml",
         keys_strings=list(column.categories),
         values_int64s=list(range(len(column.categories))),
         default_int64=coding.count(column) if tabular else int(coding.usual),

@@ -13,7 +13,9 @@ import qlearn
 from qlearn.agent.agent import AnyAgent
 from qlearn.errors import QlearnError
 from qlearn.export import actions as action_ops
+from qlearn.export import log
 from qlearn.export.graph import Batch, Graph
+from qlearn.logs.task import Logged
 from qlearn.tasks.spaces import path_name
 from qlearn.tasks.task import Task
 
@@ -22,7 +24,8 @@ _PRODUCER = "qlearn"
 
 def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
     graph, task, policy = Graph(), agent.task, agent.policy
-    leaves = _observation(graph, task)
+    logged = task if isinstance(task, Logged) else None
+    leaves = log.leaves(graph, logged) if logged else _observation(graph, task)
     legal = _legal(graph, task, leaves, policy.needs_mask)
     remember = None
     if agent.tabular:  # neither kind of policy waits for the other's compiler to load
@@ -38,12 +41,16 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
         preferences = q
     index = action_ops.greedy(graph, task.actions, preferences, legal)
     graph.output("q_values", q)
-    for name, value in action_ops.outputs(graph, task.actions, index).items():
+    outputs = action_ops.outputs(graph, task.actions, index)
+    if logged:
+        outputs = {"action": log.action(graph, logged, index)}
+    for name, value in outputs.items():
         graph.output(name, value)
     if remember:
         graph.output("next_memory", remember(index))
 
     model = graph.model("policy")
+    log.name_domains(model)
     model.producer_name, model.producer_version = _PRODUCER, qlearn.__version__
     about = {"task": task.name, "algo": agent.algo, "steps": str(agent.steps)}
     helper.set_model_props(model, about | {"action_names": json.dumps(task.action_names)})
