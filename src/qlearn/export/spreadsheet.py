@@ -5,42 +5,38 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from qlearn.agent.agent import Agent
+from qlearn.agent.agent import AnyAgent
 from qlearn.agent.cells import inert
-from qlearn.agent.evaluation import greedy
 from qlearn.errors import QlearnError
+from qlearn.tabular.policy import TablePolicy
 from qlearn.tabular.states import States
 from qlearn.tasks.maze import Maze
-from qlearn.tasks.maze_walks import ENDINGS
-
-if TYPE_CHECKING:
-    from qlearn.tabular.agent import TabularQ
 
 _BEST = "best action"
 
 
-def render(agent: Agent) -> tuple[Iterable[bytes], dict[str, Any]]:
-    if agent.algo != "q":
+def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
+    policy, names = agent.policy, agent.task.action_names
+    if not isinstance(policy, TablePolicy) or policy.table.tiles:
+        kind = "has tiles in place of states" if agent.tabular else f"is a {agent.title} network"
         raise QlearnError(
-            f"Only a table can be written as CSV, and this is a {type(agent).__name__} network. "
-            "End the name in .onnx."
+            f"Only a table can be written as CSV, and this {kind}. End the name in .onnx."
         )
-    table, names = cast("TabularQ", agent).table, agent.task.action_names
-    digits, q = table.digits, table.values()
-    columns = _state_columns(table.states, digits)
+    indices, q = policy.table.indices, policy.table.values()
+    columns = _state_columns(policy.table.states, indices)
+    best = np.array([inert(name) for name in names], object)[policy.actions()]
     if maze := _maze(agent):
-        rows, places = np.divmod(digits[:, 0], maze.grid.shape[1])
-        columns += [("row", rows), ("column", places), ("tile", maze.grid.ravel())]
-        acts = ~np.isin(maze.grid.ravel(), ["#", *ENDINGS])
-        columns = [(name, cells[acts]) for name, cells in columns]
-        q = q[acts]
-    columns.append((_BEST, np.array([inert(name) for name in names], object)[greedy(q, None)]))
+        rows, places = np.divmod(indices[:, 0], maze.grid.shape[1])
+        tiles = np.array([inert(tile) for tile in maze.grid.ravel().tolist()], object)
+        columns += [("row", rows), ("column", places), ("tile", tiles)]
+        acts = maze.model.legal.any(axis=1)
+        columns, q, best = [(name, cells[acts]) for name, cells in columns], q[acts], best[acts]
+    columns.append((_BEST, best))
     header = [name for name, _ in columns] + [f"Q({name})" for name in names]
     body = (
         [*state, *("" if value == -math.inf else value for value in values.tolist())]
@@ -63,14 +59,14 @@ def is_export(path: Path) -> bool:
     return states and all(name.startswith("Q(") for name in header[place + 1 :])
 
 
-def _state_columns(states: States, digits: np.ndarray) -> list[tuple[str, np.ndarray]]:
+def _state_columns(states: States, indices: np.ndarray) -> list[tuple[str, np.ndarray]]:
     columns: list[tuple[str, np.ndarray]] = []
-    for part in states.leaves:
-        for number, index in enumerate(np.ndindex(part.shape)):
-            cells = digits[:, len(columns)]
-            if part in states.edges:
-                cells = _ranges(states.edges[part][number])[cells]
-            columns.append((part.name + "".join(f"[{i}]" for i in index), cells))
+    for leaf in states.leaves:
+        for number, index in enumerate(np.ndindex(leaf.shape)):
+            cells = indices[:, len(columns)]
+            if leaf in states.edges:
+                cells = _ranges(states.edges[leaf][number])[cells]
+            columns.append((leaf.name + "".join(f"[{i}]" for i in index), cells))
     return columns
 
 
@@ -84,14 +80,14 @@ def _ranges(edges: np.ndarray) -> np.ndarray:
     return np.array([f"[{low}, {high})" for low, high in pairs], object)
 
 
-def _maze(agent: Agent) -> Maze | None:
+def _maze(agent: AnyAgent) -> Maze | None:
     try:
         return agent.task.maze
     except QlearnError:  # the user's own task, not named again
         return None
 
 
-def _lines(rows: Iterable[list[Any]]) -> Iterator[bytes]:
+def _lines(rows: Iterable[list[object]]) -> Iterator[bytes]:
     for row in rows:
         line = io.StringIO()
         csv.writer(line).writerow(row)

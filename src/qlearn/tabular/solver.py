@@ -1,49 +1,75 @@
 """Exact values on a known model, by sparse dynamic programming."""
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from qlearn.agent.settings import Settings
 from qlearn.errors import QlearnError
-from qlearn.tabular import sweeps
+from qlearn.tabular.kernel import sweeps as compiled
 from qlearn.tasks.model import Model
 from qlearn.tasks.task import Task
 
 _BEST_ACTION = np.empty(0, np.int64)
+_NEARLY_ONE = 1 - 1e-10
+_ALWAYS_FACTORED = 2000  # states
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     q: np.ndarray = field(repr=False)  # states by actions; minus infinity where illegal
     values: np.ndarray = field(repr=False)
-    policy: np.ndarray = field(repr=False)
+    policy: np.ndarray = field(repr=False)  # a greedy action in each state
     start_value: float
     gamma: float
 
 
 def solve(
-    task: Any, gamma: float | None = None, *, task_args: dict[str, Any] | None = None
+    task: object,
+    gamma: float | None = None,
+    *,
+    task_args: Mapping[str, object] | None = None,
+    policy: object = None,
+    sweeps: int | None = None,
 ) -> Solution:
-    """The exact optimum of a task whose model is known."""
+    """The exact optimum of a task whose model is known.
+
+    With `policy`, that policy's values instead. It is an action for each state, a probability for
+    each state and action, or "random". With `sweeps`, the values after that many synchronous
+    sweeps from zero: of value iteration, or of evaluating the policy.
+    """
     opened = Task.open(task, task_args)
-    if opened.model is None:
+    opened.refresh()
+    if (model := opened.model) is None:
         raise QlearnError(
             f"The model of {opened.name} isn't known, so it can't be solved exactly. That takes a "
             "maze, a qlearn.MDP, or an unmodified FrozenLake, CliffWalking or Taxi; train instead."
         )
-    checked = Settings(gamma=gamma).gamma
-    return solve_model(opened.model, opened.usual_gamma if checked is None else checked)
+    gamma = opened.usual_gamma if gamma is None else Settings(gamma=gamma).gamma
+    if policy is None and sweeps is None:
+        return solve_model(model, gamma)
+    followed = model if policy is None else _following(model, _probabilities(model, policy))
+    if sweeps is None:
+        values = solve_model(followed, gamma).values
+    elif isinstance(sweeps, int | np.integer) and 0 <= sweeps <= 10**6:
+        values = np.zeros(model.states)
+        for _ in range(sweeps):
+            values = _action_values(followed, values, gamma).max(axis=1)
+    else:
+        raise QlearnError(f"sweeps must be a whole number from 0 to 1,000,000, not {sweeps!r:.60}.")
+    q = _action_values(model, values, gamma)
+    return Solution(q, values, q.argmax(axis=1), float(model.starts @ values), gamma)
 
 
 def finite(gamma: float) -> float:
     """A discount that stands in for 1, under which a policy that never ends has no value."""
-    return 1 - 1e-10 if gamma == 1 else gamma
+    return _NEARLY_ONE if gamma == 1 else gamma
 
 
 def solve_model(model: Model, gamma: float) -> Solution:
-    """Policy iteration, with ever more sweeps between its exact evaluations. Sweeps carry news
+    """Policy iteration, with ever more sweeps between its exact evaluations. Sweeps carry a reward
     down long corridors, and evaluations settle the loops that sweeps only creep around."""
     discount = finite(gamma)
     close = 0.0 if model.deterministic else 1e-12
@@ -51,19 +77,23 @@ def solve_model(model: Model, gamma: float) -> Solution:
     growth = 2 if model.deterministic else 1.3
     for _ in range(200):
         values = policy_values(model, policy, discount)
-        sweeps.sweep(model.outcomes, values, discount, _BEST_ACTION, int(most), close)
+        compiled.sweep(model.outcomes, values, discount, _BEST_ACTION, int(most), close)
         q = _action_values(model, values, discount)
-        held, best = np.take_along_axis(q, policy[:, None], 1)[:, 0], q.max(axis=1)
+        present, best = np.take_along_axis(q, policy[:, None], 1)[:, 0], q.max(axis=1)
         # Keeping an action through rounding noise is what makes the iteration end.
-        better = best > held + (close + 1e-15) * np.abs(values)
+        better = best > present + (close + 1e-15) * np.abs(values)
         if not better.any():
             break
         policy, most = np.where(better, q.argmax(axis=1), policy), min(most * growth, 4096)
     if gamma == 1:
-        if abs(model.starts @ values) > 1e8 * np.abs(model.rewards).max():
-            raise QlearnError("With gamma 1, this task's values are infinite. Set gamma below 1.")
-        sweeps.sweep(model.outcomes, values, 1.0, policy, 1000, close)
+        if abs(model.starts @ values) > 1e5 * stakes(model, policy, gamma):
+            raise QlearnError("With gamma 1, these values are infinite. Set gamma below 1.")
+        compiled.sweep(model.outcomes, values, 1.0, policy, 1000, close)
         q = _action_values(model, values, 1.0)
+        # An action that only marks time ties with the policy's, and `q.argmax` must not take it.
+        chosen = policy[:, None] == np.arange(q.shape[1])
+        tied = ~chosen & (q >= q[chosen][:, None]) & (q[chosen] != 0)[:, None]
+        q = np.where(tied, np.nextafter(q[chosen], -np.inf)[:, None], q)
     return Solution(q, values, policy, float(model.starts @ values), gamma)
 
 
@@ -72,38 +102,104 @@ def policy_values(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
     gamma = finite(gamma)
     values = np.zeros(model.states)
     if model.deterministic:
-        sweeps.follow(model.outcomes, policy, gamma, values)
+        compiled.follow(model.outcomes, policy, gamma, values)
         return values
-    if sweeps.sweep(model.outcomes, values, gamma, policy, 60, 1e-14):
+    if compiled.sweep(model.outcomes, values, gamma, policy, 60, 1e-14):
         return values
-    from scipy import sparse
-    from scipy.sparse.linalg import bicgstab, spsolve
-
-    pairs = np.repeat(np.arange(model.legal.size), np.diff(model.offsets))
-    states, actions = np.divmod(pairs, model.legal.shape[1])
-    chances = np.where(actions == policy[states], model.probabilities, 0)
-    onward = (chances > 0) & ~model.ends
-    moves = sparse.csc_array(
-        (gamma * chances[onward], (states[onward], model.next_states[onward])),
-        shape=(model.states, model.states),
-    )
-    rewards = np.bincount(states, chances * model.rewards, model.states)
-    system = sparse.eye_array(model.states, format="csc") - moves
-    if model.states > 2000:
-        # Factoring would fill in a richly connected model, and on those this converges quickly.
-        with np.errstate(all="ignore"):
-            values, failed = bicgstab(system, rewards, values, rtol=1e-13, maxiter=300)
-        if not failed and np.allclose(system @ values, rewards, 0, 1e-11 * abs(rewards).max()):
-            return values
-    return spsolve(system, rewards)
+    states, actions = np.divmod(_pairs(model), model.legal.shape[1])
+    probabilities = np.where(actions == policy[states], model.probabilities, 0)
+    onward = (probabilities > 0) & ~model.ends
+    moves = gamma * probabilities[onward], states[onward], model.next_states[onward]
+    return _fixed_point(*moves, np.bincount(states, probabilities * model.rewards, model.states))
 
 
 def start_value(model: Model, policy: np.ndarray, gamma: float) -> float:
     return float(model.starts @ policy_values(model, policy, gamma))
 
 
+def stakes(model: Model, policy: np.ndarray, gamma: float) -> float:
+    """The size of the rewards that a policy meets in its first ten thousand steps or so, summed.
+    Rewards that it never meets play no part, however large."""
+    sizes = dataclasses.replace(model, rewards=np.abs(model.rewards))
+    return start_value(sizes, policy, min(gamma, 1 - 1e-4))
+
+
+def _fixed_point(
+    weights: np.ndarray, states: np.ndarray, next_states: np.ndarray, rewards: np.ndarray
+) -> np.ndarray:
+    """Solve the Bellman equation v = rewards + moves @ v, given the entries of `moves`."""
+    size = len(rewards)
+    if size <= 100:  # sooner than SciPy could be imported
+        system = np.eye(size)
+        np.subtract.at(system, (states, next_states), weights)
+        return np.linalg.solve(system, rewards)
+    from scipy import sparse
+    from scipy.sparse.linalg import bicgstab, spsolve
+
+    moves = sparse.csr_array((weights, (states, next_states)), shape=(size, size))
+    system = sparse.eye_array(size, format="csr") - moves
+    if size <= _ALWAYS_FACTORED:
+        return spsolve(system.tocsc(), rewards)
+    # Factoring would fill in a richly connected model, and on just those this converges quickly.
+    # Each round solves for what the last left over, so one huge value doesn't blur the others.
+    values = np.zeros(size)
+    for _ in range(4):
+        residual = rewards - system @ values
+        residual[abs(residual) <= 1e-14 * (abs(rewards) + abs(values) + moves @ abs(values))] = 0
+        if not (scale := abs(residual).max()):
+            break
+        with np.errstate(all="ignore"):
+            correction, failed = bicgstab(system, residual / scale, rtol=1e-7, maxiter=300)
+        if failed and not abs(system @ correction - residual / scale).max() < 1e-4:
+            return spsolve(system.tocsc(), rewards)
+        values += scale * correction
+    return values
+
+
 def _action_values(model: Model, values: np.ndarray, gamma: float) -> np.ndarray:
     q = np.empty(model.legal.shape)
-    sweeps.action_values(model.outcomes, values, gamma, q)
-    q[~model.legal.any(axis=1)] = 0  # nothing more is earned in a terminal state
+    compiled.action_values(model.outcomes, values, gamma, q)
+    q[~model.legal.any(axis=1)] = 0  # a terminal state pays nothing more
     return q
+
+
+def _pairs(model: Model) -> np.ndarray:
+    """Of each outcome."""
+    return np.repeat(np.arange(model.legal.size), np.diff(model.offsets))
+
+
+def _following(model: Model, probabilities: np.ndarray) -> Model:
+    """The model whose one action is to follow a stochastic policy."""
+    pairs = _pairs(model)
+    return Model.from_outcomes(
+        1,
+        model.starts,
+        pairs=pairs // model.legal.shape[1],
+        next_states=model.next_states,
+        probabilities=model.probabilities * probabilities.ravel()[pairs],
+        rewards=model.rewards,
+        ends=model.ends,
+    )
+
+
+def _probabilities(model: Model, policy: object) -> np.ndarray:
+    """A user's policy, as a probability for each state and action."""
+    legal, (states, actions) = model.legal, model.legal.shape
+    if isinstance(policy, str) and policy == "random":
+        return legal / np.maximum(legal.sum(axis=1, keepdims=True), 1)
+    given = np.asarray(policy)
+    if given.dtype.kind not in "biuf" or given.shape not in ((states,), legal.shape):
+        raise QlearnError(
+            f"policy must be {states:,} actions, one for each state; probabilities of shape "
+            f"({states}, {actions}); or 'random'."
+        )
+    found = given[:, None] == np.arange(actions) if given.ndim == 1 else given
+    sums = np.where(legal, found, 0).sum(axis=1)
+    wrong = legal.any(axis=1) & ~((abs(sums - 1) < 1e-5) & (found >= 0).all(axis=1))
+    if wrong.any():
+        raise QlearnError(
+            f"In state {wrong.argmax()}, the policy's probabilities of the legal actions "
+            f"({', '.join(map(str, np.flatnonzero(legal[wrong.argmax()])[:10]))}) sum to "
+            f"{sums[wrong.argmax()]:g}. Make them sum to 1, with none below 0."
+        )
+    return found.astype(float)

@@ -1,4 +1,4 @@
-"""From an observation to its row in the table."""
+"""From an observation to the whole numbers that name its state."""
 
 import math
 import operator
@@ -8,81 +8,100 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from qlearn.errors import QlearnError
 from qlearn.tabular.settings import TabularSettings
 from qlearn.tasks.observations import Leaf
 
+Key = Callable[[Any], Hashable]  # of an observation, which may be anything
+
 
 class States:
-    """A state is a row of whole numbers, its digits: a discrete value as it is, a float as the
-    number of its bin. `starts` and `sizes` give each digit's range."""
+    """A state is a row of indices: a discrete value as it is, a float as the number of its bin.
+    `starts` and `sizes` give each index's range.
 
-    def __init__(self, parts: list[Leaf], settings: TabularSettings) -> None:
-        self.leaves = parts
+    With tile coding, each of those bins is one part in `tilings` of a tile's width.
+    """
+
+    def __init__(self, leaves: list[Leaf], settings: TabularSettings) -> None:
+        self.leaves, self.tilings = leaves, settings.tilings or 1
         self.edges: dict[Leaf, list[np.ndarray]] = {}  # between the bins of each binned number
         self.starts: list[int] = []
         self.sizes: list[int] = []
         limits = list(settings.limits or ())
-        bins = np.broadcast_to(settings.bins or 0, len(limits)).tolist()
-        for part in parts:
-            if part.starts is None and settings.bins is not None:
-                cuts = [(*limits.pop(0), bins.pop(0) + 1) for _ in range(part.size)]
-                self.edges[part] = [np.linspace(*cut)[1:-1] for cut in cuts]
-                starts, sizes = [0] * part.size, [len(edges) + 1 for edges in self.edges[part]]
+        bins = (np.broadcast_to(settings.bins or 0, len(limits)) * self.tilings).tolist()
+        for leaf in leaves:
+            if is_binned(leaf) and settings.bins is not None:
+                ranges = [(*limits.pop(0), bins.pop(0) + 1) for _ in range(leaf.size)]
+                self.edges[leaf] = [np.linspace(*each)[1:-1] for each in ranges]
+                starts, sizes = [0] * leaf.size, [len(edges) + 1 for edges in self.edges[leaf]]
             else:
-                starts, sizes = whole_ranges(part)
+                starts, sizes = whole_ranges(leaf)
             self.starts += starts
             self.sizes += sizes
         self.count = math.prod(self.sizes)
 
-    def digits(self, arrays: list[np.ndarray]) -> np.ndarray:
-        """The digits of a batch, given as one checked array for each part."""
+    def indices(self, arrays: list[np.ndarray]) -> np.ndarray:
+        """The states of a batch, given as one checked array for each leaf."""
         columns = []
-        for part, array in zip(self.leaves, arrays, strict=True):
-            array = array.reshape(len(array), part.size)
-            if part in self.edges:
-                both = zip(self.edges[part], array.T, strict=True)
-                array = np.stack([edges.searchsorted(x, side="right") for edges, x in both], 1)
-            elif part.starts is None:
-                low, high = part.space.low.ravel(), part.space.high.ravel()
+        for leaf, array in zip(self.leaves, arrays, strict=True):
+            array = array.reshape(len(array), leaf.size)
+            if leaf in self.edges:
+                both = zip(self.edges[leaf], array.T, strict=True)
+                array = np.array([edges.searchsorted(x, side="right") for edges, x in both]).T
+            elif leaf.starts is None:
+                low, high = bounds(leaf)
                 if ((array < low) | (array > high) | (array % 1 != 0)).any():
                     raise QlearnError(
-                        f"The {part.name} is outside its space, {part.space}. Make the two agree."
+                        f"The {leaf.name} is outside its space, {leaf.space}. Make the two agree."
                     )
             columns.append(array.astype(np.int64))
         return np.concatenate(columns, axis=1)
 
-    def quick_key(self) -> Callable[[Any], Hashable]:
+    def read(self, observation: object) -> np.ndarray:
+        """The state of one observation, as a batch of one."""
+        return self.indices([leaf.read(observation)[None] for leaf in self.leaves])
+
+    def quick_key(self) -> Key:
         """A function that takes a fraction of a microsecond and checks nothing. Observations with
         one key are one state, and a bad observation never has a good one's key."""
-        keys = [self._part_key(part) for part in self.leaves]
-        if not self.leaves[0].path:
+        keys = [self._leaf_key(leaf) for leaf in self.leaves]
+        paths = [leaf.path for leaf in self.leaves]
+        has_text = any(leaf.text for leaf in self.leaves)
+        if paths == [()] and not has_text:
             return keys[0]
-        paths = [part.path for part in self.leaves]
-        if any(len(path) > 1 for path in paths) or len(paths) == 1:
-            pairs = [(key, part.pick) for key, part in zip(keys, self.leaves, strict=True)]
-            return lambda seen: tuple([key(pick(seen)) for key, pick in pairs])
+        if has_text or len(paths) == 1 or any(len(path) > 1 for path in paths):
+            pairs = [(key, leaf.pick) for key, leaf in zip(keys, self.leaves, strict=True)]
+            return lambda observation: tuple([key(pick(observation)) for key, pick in pairs])
         pick_all = operator.itemgetter(*(path[0] for path in paths))
         if all(key is operator.index for key in keys):
-            return lambda seen: tuple(map(operator.index, pick_all(seen)))
-        return lambda seen: tuple(map(operator.call, keys, pick_all(seen)))
+            return lambda observation: tuple(map(operator.index, pick_all(observation)))
+        return lambda observation: tuple(map(operator.call, keys, pick_all(observation)))
 
-    def _part_key(self, part: Leaf) -> Callable[[Any], Hashable]:
-        if part in self.edges:
+    def _leaf_key(self, leaf: Leaf) -> Key:
+        if leaf in self.edges:
             # The outermost edges give NaN and infinity bins that no finite number has.
-            edges = [[-sys.float_info.max, *inner.tolist(), math.inf] for inner in self.edges[part]]
+            edges = [[-sys.float_info.max, *inner.tolist(), math.inf] for inner in self.edges[leaf]]
             return lambda x: tuple(map(bisect_right, edges, np.asarray(x).ravel().tolist()))
-        if part.shape:
+        if leaf.shape:
             return lambda x: tuple(np.asarray(x).ravel().tolist())
         return operator.index
 
 
-def whole_ranges(part: Leaf) -> tuple[list[int], list[int]]:
-    """The least value and the number of values of each entry in a part of whole numbers."""
-    if part.starts is not None:
-        return part.starts.tolist(), part.counts.tolist()
-    lows, highs = part.space.low.ravel().tolist(), part.space.high.ravel().tolist()
-    return [int(low) for low in lows], [
-        high - low + 1 for low, high in zip(lows, highs, strict=True)
-    ]
+def is_binned(leaf: Leaf) -> bool:
+    """Whether `bins` applies to it."""
+    return leaf.starts is None and not leaf.text
+
+
+def whole_ranges(leaf: Leaf) -> tuple[list[int], list[int]]:
+    """The least value and the number of values of each entry in a leaf of whole numbers."""
+    if leaf.starts is not None:
+        return leaf.starts.tolist(), leaf.counts.tolist()
+    lows, highs = ([int(x) for x in side.tolist()] for side in bounds(leaf))
+    return lows, [high - low + 1 for low, high in zip(lows, highs, strict=True)]
+
+
+def bounds(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
+    assert isinstance(leaf.space, spaces.Box)
+    return leaf.space.low.ravel(), leaf.space.high.ravel()

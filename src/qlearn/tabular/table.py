@@ -1,92 +1,128 @@
 """The table: a row for every state of a small space, or for each visited state of a large one."""
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 
-from qlearn.agent.arrays import Arrays, fitted
 from qlearn.errors import require_memory
+from qlearn.tabular.kernel.records import CELL
 from qlearn.tabular.states import States
+from qlearn.tabular.tiles import Tiles
 
 MOST_DENSE_CELLS = 2**18
+NO_ROW = -1
+Rows = np.ndarray | slice
 
 
 class Table:
-    """`cells` and `legal` are laid out for the kernel, and may have spare rows at the end."""
+    """`cells`, `legal` and `inherited` may have spare rows at the end, and are replaced when the
+    table grows. With tile coding, the rows are those of tiles and not of states."""
 
-    def __init__(self, states: States, actions: int, double: bool, dense: bool) -> None:
-        self.states = states
-        self.dense = dense or states.count * actions <= MOST_DENSE_CELLS
-        self._row_of: dict[bytes, int] = {}  # by digits, if not dense
-        self.cells = np.zeros((0, 4 if double else 2, actions))
+    def __init__(
+        self, states: States, actions: int, tables: int = 1, dense: bool = False, initial: float = 0
+    ) -> None:
+        self.states, self.initial = states, initial
+        self.tiles = Tiles(states) if states.tilings > 1 else None
+        self.dense = dense or bool(self.tiles) or states.count * actions <= MOST_DENSE_CELLS
+        self.cells = np.zeros((0, tables, actions), CELL)
         self.legal = np.ones((0, actions), bool)  # as last seen
-        self._grow(states.count if self.dense else 16)
+        self.inherited = np.zeros((0, actions), bool)  # values that came without their visits
+        self.needs_mask = False  # tiles can't remember which actions a state allows
+        self.average: np.ndarray | None = None  # kept by the policy until values change
+        self._row_of: dict[bytes, int] = {}  # by indices, if not dense
+        self._grow(len(self) if self.dense else 16)
 
     def __len__(self) -> int:
+        if self.tiles:
+            return self.tiles.count
         return self.states.count if self.dense else len(self._row_of)
 
     @property
-    def digits(self) -> np.ndarray:
+    def actions(self) -> int:
+        return self.cells.shape[2]
+
+    @property
+    def indices(self) -> np.ndarray:
         """The state of each row."""
         sizes = self.states.sizes
         if self.dense:
-            every = np.arange(self.states.count)[:, None] // self._strides % sizes
-            return every + self.states.starts
+            return np.arange(len(self))[:, None] // self.strides % sizes + self.states.starts
         return np.frombuffer(b"".join(self._row_of), np.int64).reshape(-1, len(sizes))
+
+    @cached_property
+    def strides(self) -> np.ndarray:
+        """Of a dense table's rows, for each index of a state."""
+        return np.cumprod([1, *self.states.sizes[:0:-1]])[::-1]
 
     @property
     def visits(self) -> np.ndarray:
-        return self.cells[: len(self), 1::2].sum(axis=1)
+        return self.cells["visits"][: len(self)].sum(axis=1, dtype=float)
 
-    def values(self, rows: np.ndarray | None = None) -> np.ndarray:
+    def tried(self, rows: Rows | None = None) -> np.ndarray:
+        """Whether each pair's value has been learned, in this run or an earlier one."""
+        rows = slice(len(self)) if rows is None else rows
+        visits = self.cells["visits"][rows]
+        return self.inherited[rows] | (visits[..., 0, :] > 0) | (visits[..., -1, :] > 0)
+
+    def values(self, rows: Rows | None = None) -> np.ndarray:
         """Q-values, with minus infinity for actions that were never legal in that state."""
-        chosen = slice(len(self)) if rows is None else rows
-        cells = self.cells[chosen]
-        allowed = self.legal[chosen] | (cells[:, 1] + cells[:, -1] > 0)
-        allowed |= ~allowed.any(axis=1, keepdims=True)  # terminal, so worth 0
-        values = np.where(allowed, (cells[:, 0] + cells[:, -2]) / 2, -np.inf)
-        if rows is not None:
-            values[rows < 0] = 0
-        return values
+        rows = slice(len(self)) if rows is None else rows
+        both, visits = self.cells["value"][rows], self.cells["visits"][rows]
+        allowed = self.legal[rows] | (visits[..., 0, :] > 0) | (visits[..., -1, :] > 0)
+        return np.where(allowed, (both[..., 0, :] + both[..., -1, :]) / 2, -np.inf)
 
-    def find(self, digits: np.ndarray) -> np.ndarray:
-        """The row of each state, or -1 for one that has none yet."""
+    def set_values(self, q: np.ndarray, rows: Rows | None = None) -> None:
+        """Take values that were found elsewhere. Minus infinity bars an action."""
+        rows = slice(len(self)) if rows is None else rows
+        self.inherited[rows] = finite = q > -np.inf
+        self.legal[rows] = finite | ~finite.any(axis=1, keepdims=True)
+        self.cells["value"][rows] = np.where(finite, q, 0)[:, None]
+        self.average = None
+
+    def find(self, indices: np.ndarray) -> np.ndarray:
+        """The row of each state, or NO_ROW. With tiles, each state has a row in each tiling."""
+        if self.tiles:
+            return self.tiles.rows(indices)
         if self.dense:
-            return (digits - self.states.starts) @ self._strides
-        return np.array([self._row_of.get(state.tobytes(), -1) for state in digits], int)
+            return (indices - self.states.starts) @ self.strides
+        return self._look_up(indices, lambda state: self._row_of.get(state, NO_ROW))
 
-    def add(self, digits: np.ndarray) -> int:
-        """The row of one state, made if need be. This may replace `cells` and `legal`."""
-        row = int(self.find(digits[None])[0])
-        if row < 0:
-            row = len(self)
-            if row == len(self.cells):
-                self._grow(2 * row)
-            self._row_of[digits.tobytes()] = row
-        return row
+    def add(self, indices: np.ndarray) -> np.ndarray:
+        """`find`, after making a row for each state that has none."""
+        if self.dense:
+            return self.find(indices)
+        known = self._row_of
+        if len(known) + len(indices) > len(self.cells):
+            fresh = set(self._keys(indices)).difference(known)
+            if len(known) + len(fresh) > len(self.cells):
+                self._grow(max(len(known) + len(fresh), 2 * len(self.cells)))
+        return self._look_up(indices, lambda state: known.setdefault(state, len(known)))
 
-    def policy_arrays(self) -> dict[str, np.ndarray]:
-        return {"q": self.values()} | ({} if self.dense else {"states": self.digits})
+    def _look_up(self, indices: np.ndarray, row_of: Callable[[bytes], int]) -> np.ndarray:
+        return np.array([*map(row_of, self._keys(indices))], int)
 
-    def set_policy(self, arrays: Arrays) -> None:
-        if not self.dense:
-            states = arrays["states"]
-            like = np.empty((len(states), len(self.states.sizes)), np.int64)
-            self._row_of = {s.tobytes(): i for i, s in enumerate(fitted(states, like, "states"))}
-            self._grow(max(len(self), 16))
-        q = fitted(arrays["q"], self.cells[: len(self), 0], "q")
-        self.legal[: len(self)] = q > -np.inf
-        self.cells[: len(self), ::2] = np.where(q > -np.inf, q, 0)[:, None]
-
-    @property
-    def _strides(self) -> np.ndarray:
-        return np.cumprod([1, *self.states.sizes[:0:-1]])[::-1]
+    @staticmethod
+    def _keys(indices: np.ndarray) -> list[bytes]:
+        whole_rows = np.ascontiguousarray(indices, np.int64).view(f"V{8 * indices.shape[1]}")
+        return whole_rows.ravel().tolist()
 
     def _grow(self, rows: int) -> None:
-        _, planes, actions = self.cells.shape
+        before, tables, actions = self.cells.shape
         require_memory(
-            8.0 * rows * (planes + 3) * actions,
+            rows * actions * (tables * CELL.itemsize + 24.0),  # with room to read it out
             f"A table of {rows:,} states by {actions:,} actions",
             "Use fewer bins, or algo='dqn'.",
         )
-        cells, legal = np.zeros((rows, planes, actions)), np.ones((rows, actions), bool)
-        cells[: len(self.cells)], legal[: len(self.legal)] = self.cells, self.legal
-        self.cells, self.legal = cells, legal
+        self.cells, self.inherited = grown(self.cells, rows), grown(self.inherited, rows)
+        self.legal = grown(self.legal, rows)
+        self.legal[before:] = True
+        if self.initial:
+            self.cells["value"][before:] = self.initial
+
+
+def grown(array: np.ndarray, length: int) -> np.ndarray:
+    """With zeros added at the end."""
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer

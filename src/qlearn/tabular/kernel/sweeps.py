@@ -2,20 +2,22 @@
 
 import numpy as np
 
-from qlearn.tabular.compiling import compiled, inlined
+from qlearn.agent.compiling import compiled, inlined
+from qlearn.tabular.kernel.sampling import Outcomes
 
 
 @inlined
-def _backup(outcomes: tuple, values: np.ndarray, gamma: float, pair: int) -> float:
-    offsets, next_states, chances, rewards, ends = outcomes
+def _backup(outcomes: Outcomes, values: np.ndarray, gamma: float, pair: int) -> float:
+    offsets, next_states, probabilities, rewards, ends = outcomes
     total = 0.0 if offsets[pair + 1] > offsets[pair] else -np.inf
     for i in range(offsets[pair], offsets[pair + 1]):
-        total += chances[i] * (rewards[i] + (0.0 if ends[i] else gamma * values[next_states[i]]))
+        future = 0.0 if ends[i] else gamma * values[next_states[i]]
+        total += probabilities[i] * (rewards[i] + future)
     return total
 
 
 @compiled
-def action_values(outcomes: tuple, values: np.ndarray, gamma: float, q: np.ndarray) -> None:
+def action_values(outcomes: Outcomes, values: np.ndarray, gamma: float, q: np.ndarray) -> None:
     for state in range(q.shape[0]):
         for action in range(q.shape[1]):
             q[state, action] = _backup(outcomes, values, gamma, state * q.shape[1] + action)
@@ -23,14 +25,19 @@ def action_values(outcomes: tuple, values: np.ndarray, gamma: float, q: np.ndarr
 
 @compiled
 def sweep(
-    outcomes: tuple, values: np.ndarray, gamma: float, policy: np.ndarray, most: int, close: float
+    outcomes: Outcomes,
+    values: np.ndarray,
+    gamma: float,
+    policy: np.ndarray,
+    most: int,
+    close: float,
 ) -> bool:
     """Gauss-Seidel sweeps, up and down in turn, for a policy or (if it is empty) for the best
-    action. Returns whether the values settled to a relative `close` within `most` sweeps."""
+    action. Returns whether each value settled to a relative `close` within `most` sweeps."""
     states = len(values)
     actions = (len(outcomes[0]) - 1) // states
     for turn in range(most):
-        change = size = 0.0
+        settled = True
         for place in range(states):
             state = place if turn % 2 else states - 1 - place
             first, last = (policy[state], policy[state] + 1) if len(policy) else (0, actions)
@@ -38,16 +45,16 @@ def sweep(
             for action in range(first, last):
                 best = max(best, _backup(outcomes, values, gamma, state * actions + action))
             if best > -np.inf:
-                change, size = max(change, abs(best - values[state])), max(size, abs(best))
+                settled &= abs(best - values[state]) <= close * abs(best)
                 values[state] = best
-        if change <= close * size:
+        if settled:
             return True
     return False
 
 
 @compiled
-def follow(outcomes: tuple, policy: np.ndarray, gamma: float, values: np.ndarray) -> None:
-    """The exact values of a policy in a model with no chance in it: each walk either ends, joins
+def follow(outcomes: Outcomes, policy: np.ndarray, gamma: float, values: np.ndarray) -> None:
+    """The exact values of a policy in a deterministic model: each walk either ends, joins
     a walk already valued, or closes a loop, whose value is a geometric series."""
     offsets, next_states, _, rewards, ends = outcomes
     states = len(policy)

@@ -1,0 +1,69 @@
+"""Compiling with Numba. All use of its private or little-documented parts is in this file."""
+
+import zlib
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Function = Callable[Arguments, Result]
+
+
+def compiled(function: Function[Arguments, Result], **options: Any) -> Function[Arguments, Result]:
+    """A function that Python calls, cached wherever there is a folder to keep a cache in."""
+    # Numba notices changes only to the function's own file, so its cache is named for them all.
+    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
+    try:
+        return numba.njit(cache=True, error_model="numpy", **options)(function)
+    except RuntimeError:  # a read-only install with no writable home
+        return numba.njit(error_model="numpy", **options)(function)
+
+
+def lean(function: Function[Arguments, Result]) -> Function[Arguments, Result]:
+    """`compiled`, for a function that allocates nothing. It then counts no references to its
+    arrays, which would cost more than a table's update does."""
+    return compiled(function, _nrt=False)
+
+
+def inlined(function: Function[Arguments, Result]) -> Function[Arguments, Result]:
+    """A function that allocates nothing, compiled into its callers. Python can still call it."""
+    return register_jitable(forceinline=True, _nrt=False, error_model="numpy")(function)
+
+
+def called(function: Function[Arguments, Result]) -> Function[Arguments, Result]:
+    """`inlined`, but kept out of a loop that it would only lengthen."""
+    return register_jitable(_nrt=False, error_model="numpy")(function)
+
+
+def uncached(
+    function: Function[Arguments, Result], allocates: bool = False, **options: Any
+) -> Function[Arguments, Result]:
+    """For users' functions and the loops that take them, which no later process could look up."""
+    plain = getattr(function, "py_func", function)
+    return numba.njit(error_model="numpy", forceinline=True, _nrt=allocates, **options)(plain)
+
+
+def result_type(function: Callable[..., object], *examples: object) -> numba.types.Type:
+    """Compile for arguments like these."""
+    types = tuple(map(numba.typeof, examples))
+    dispatcher = cast(Any, function)
+    dispatcher.compile(types)
+    return dispatcher.overloads[types].signature.return_type
+
+
+def bound(
+    function: Callable[..., Result], first: tuple[object, ...], *examples: object
+) -> Callable[..., Result]:
+    """The function with its first arguments given, and the others to be like the examples.
+    Calls skip Numba's look at each argument's type, which takes longer than the call."""
+    entry_point = cast(Any, function).compile(tuple(map(numba.typeof, (*first, *examples))))
+    return partial(entry_point, *first)
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))

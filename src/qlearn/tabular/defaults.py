@@ -1,0 +1,87 @@
+"""What a table's settings are where the user gave none."""
+
+from collections.abc import Collection
+
+from qlearn.errors import QlearnError
+from qlearn.tabular import bins
+from qlearn.tabular.settings import TabularSettings
+from qlearn.tasks.task import Task
+
+MOST_NUMBERS = 1000  # in an observation
+PRIORITIZED_STEPS = 10
+WARM_EPSILON = 0.2
+
+
+def filled(
+    settings: TabularSettings, task: Task, on_policy: bool, rules: Collection[str], restoring: bool
+) -> TabularSettings:
+    if sum(leaf.size for leaf in task.leaves) > MOST_NUMBERS:
+        raise QlearnError(
+            f"A table takes observations of up to {MOST_NUMBERS:,} numbers. Use algo='dqn'."
+        )
+    settings = settings.filled(double=False, trace_decay=0, prioritized=False, tilings=1)
+    settings = _with_exploration(settings, task, on_policy, rules)
+    settings = _with_planning(settings, task, on_policy or "target" in rules, restoring)
+    asked = settings.bins is not None or settings.limits is not None or settings.tilings != 1
+    if asked or any(leaf.space.dtype.kind == "f" and not leaf.text for leaf in task.leaves):
+        return bins.with_limits(settings.filled(bins=10), task, probe=not restoring)
+    return settings
+
+
+def warmed(settings: TabularSettings, given: Collection[str]) -> TabularSettings:
+    """For a run that starts from another's values, which has no need of random play."""
+    if "initial_q" in given:
+        raise QlearnError("start_from and initial_q both say what values start at. Drop one.")
+    if "epsilon" in given or "epsilon_start" in given:
+        return settings
+    start = min(settings.epsilon_start or 0, max(settings.epsilon_end or 0, WARM_EPSILON))
+    return settings.changed(epsilon_start=start)
+
+
+def _with_exploration(
+    settings: TabularSettings, task: Task, on_policy: bool, rules: Collection[str]
+) -> TabularSettings:
+    for name, kind in {"temperature": "softmax", "ucb_weight": "ucb"}.items():
+        if getattr(settings, name) is not None:
+            settings = settings if "exploration" in rules else settings.filled(exploration=kind)
+            if settings.exploration != kind:
+                raise QlearnError(f"{name} is a setting of exploration='{kind}' alone. Drop it.")
+        elif settings.exploration == kind:
+            settings = settings.changed(**{name: 1.0})
+    if (constant := settings.epsilon) is not None:
+        settings = settings.filled(epsilon_start=constant, epsilon_end=constant)
+        if not constant == settings.epsilon_start == settings.epsilon_end:
+            raise QlearnError("epsilon is constant. Drop it, or epsilon_start and epsilon_end.")
+    if settings.exploration in ("softmax", "ucb"):
+        settings = settings.filled(epsilon_start=settings.epsilon_end or 0)
+    # A user who says how much to explore gets just that.
+    said = settings.textbook or settings.epsilon_start is not None or "exploration" in rules
+    plain = not (said or on_policy or rules or settings.trace_decay or settings.tilings != 1)
+    directed = plain and task.description.model is None
+    settings = settings.filled(
+        exploration="counts" if directed else "epsilon-greedy",
+        epsilon_start=0.1 if settings.textbook else 1.0,
+    )
+    return settings.filled(epsilon_end=min(0.1, settings.epsilon_start or 0))
+
+
+def _with_planning(
+    settings: TabularSettings, task: Task, other_target: bool, restoring: bool
+) -> TabularSettings:
+    if settings.textbook:
+        settings = settings.filled(learning_rate=0.1)
+    if settings.prioritized:
+        settings = settings.filled(planning_steps=PRIORITIZED_STEPS)
+        if settings.planning_steps in (0, "auto"):
+            raise QlearnError("prioritized orders Dyna's updates. Give planning_steps from 1 up.")
+    if settings.planning_steps and settings.tilings != 1:
+        raise QlearnError("Planning needs states that recur, and tiles have none. Drop one.")
+    other_target = other_target or bool(settings.double or settings.trace_decay)
+    if settings.planning_steps == "auto" and other_target:
+        raise QlearnError(
+            "planning_steps='auto' is for plain Q-learning. Give a number of steps instead."
+        )
+    said = settings.learning_rate is not None or settings.initial_q is not None
+    plain = not (said or other_target or restoring or settings.tilings != 1)
+    exact = plain and task.model is not None and task.model.deterministic
+    return settings.filled(planning_steps="auto" if plain and not exact else 0)

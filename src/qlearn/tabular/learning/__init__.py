@@ -1,0 +1,1 @@
+"""A table's learner, its sources and its evaluator."""

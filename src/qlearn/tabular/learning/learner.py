@@ -1,0 +1,285 @@
+"""The learner: a table, and all else that the compiled update reads and writes."""
+
+import math
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from qlearn.agent import compiling
+from qlearn.agent.arrays import Arrays, prefixed, within
+from qlearn.agent.metrics import Row
+from qlearn.agent.seeds import Stream, derive
+from qlearn.errors import DivergedError
+from qlearn.tabular.kernel import exploration, records, traces, update
+from qlearn.tabular.kernel.records import NO_STATE, Record
+from qlearn.tabular.kernel.targets import delay_cost
+from qlearn.tabular.kernel.values import step_size_decay
+from qlearn.tabular.learning import rules as own_rules
+from qlearn.tabular.learning.checkpoint import columns, fill, require_below
+from qlearn.tabular.learning.planning import CountingPlanner, DynaPlanner
+from qlearn.tabular.policy import TablePolicy
+from qlearn.tabular.settings import TabularSettings
+from qlearn.tasks.model import Model
+from qlearn.tasks.transition import Mask, Transition
+
+Result = TypeVar("Result")
+EXPLORATIONS = {
+    "epsilon-greedy": records.EPSILON_GREEDY,
+    "softmax": records.SOFTMAX,
+    "ucb": records.UCB,
+    "counts": records.COUNTS,
+}
+WARM_SLOWNESS = 5.0  # so the first step moves an inherited value a fifth of the way
+_MOST_REMEMBERED_TILES = 2**17
+
+
+class TableLearner:
+    """Sources other than the generic one call `step` themselves, for up to `room` steps between
+    calls of `catch_up`."""
+
+    def __init__(
+        self,
+        policy: TablePolicy,
+        settings: TabularSettings,
+        rule: int,
+        rules: Mapping[str, object],
+        envs: int,
+        schedule_length: int,
+        model: Model | None,
+    ) -> None:
+        self.policy, self.table, self.settings = policy, policy.table, settings
+        self._runs = np.zeros(1, records.RUN)
+        self.run: Record = self._runs.view(np.recarray)[0]
+        self._set_hyperparameters(rule, schedule_length)
+        self.envs = np.zeros(envs, records.ENVIRONMENT)
+        self.envs["key"] = derive(settings.seed, Stream.LEARNING) + (np.arange(envs) << 32)
+        self.envs["state"] = NO_STATE
+        self._actions = [0] * envs
+        self.own_target = own_rules.target(rules["target"]) if "target" in rules else None
+        own = rules.get("exploration")
+        self.own_exploration = own_rules.exploration(own) if own else None
+
+        # With tiles, each environment has two states to itself: the present one and the next.
+        tilings, self.tiles, self.traces = self.table.states.tilings, None, None
+        if self.table.tiles:
+            self.tiles = np.zeros((2 * envs, tilings), np.int64)
+            self._tiles_legal = np.ones((2 * envs, self.table.actions), bool)
+        if settings.trace_decay:
+            steps = traces.steps_kept(settings.gamma * settings.trace_decay)
+            self.traces = np.zeros((envs, tilings * (steps + 1)), traces.TRACE)
+        self.key = self.table.states.quick_key()
+        self.rows: dict[Hashable, int] = {}  # by key; empty with tiles
+        self._tiles_of: dict[Hashable, np.ndarray] = {}
+        self._uncached: dict[object, Any] = {}  # compiled functions, by the cached ones
+        self._measured_at = np.array(0)
+        self.model, self._model_mark = model, _mark(model)
+        self._forget_models()
+        self.follow(model)
+
+    # The protocol
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays().values())
+
+    def start(self, env: int, observation: object, mask: Mask) -> None:
+        self._actions[env] = self.begin(env, self.enter(env, observation, mask))
+
+    def act(self) -> list[int]:
+        return self._actions.copy()
+
+    def update(self, transitions: Sequence[Transition | None]) -> None:
+        # Every observation is read first, since a bad one must leave all unlearned.
+        entered = [
+            (env, step, self.enter(env, step.next_observation, step.next_mask, not step.discount))
+            for env, step in enumerate(transitions)
+            if step is not None
+        ]
+        self.table.average = None
+        for env, step, state in entered:
+            action = self.step(env, step.action, step.reward, step.discount, step.truncated, state)
+            self._actions[env] = max(action, 0)
+            self.room -= 1
+            if not self.room:
+                self.catch_up()
+
+    def set_schedule(self, length: int) -> None:
+        self.run.schedule_length = length
+        self.catch_up()
+
+    def metrics(self) -> Row:
+        self.require_finite()
+        run, steps = self.run, max(int(self.run.step - self._measured_at), 1)
+        row = {
+            "epsilon": float(exploration.epsilon(run, run.step)),
+            "error": float(run.td_error_sum / steps),
+            "largest_reward": float(run.largest_reward),
+        }
+        run.td_error_sum, self._measured_at[()] = 0, run.step
+        return row
+
+    def require_finite(self) -> None:
+        if not math.isfinite(self.run.td_error_sum):
+            raise DivergedError(
+                "The values have grown without bound, as they may where tiles or traces meet "
+                "off-policy learning. Lower learning_rate or trace_decay, or use algo='sarsa'."
+            )
+
+    def arrays(self) -> Arrays:
+        planner = self.counting or self.dyna
+        return {**self._views(), **prefixed("planner", planner.arrays() if planner else {})}
+
+    def restore(self, arrays: Arrays) -> None:
+        """What the checkpoint has no entry for starts afresh."""
+        views = self._views()
+        fill({k: v for k, v in views.items() if k in arrays or k.startswith("cells/v")}, arrays)
+        self._require_sound_indices()
+        self._actions = self.envs["action"].tolist()
+        self._forget_models()
+        planner, saved = self.counting or self.dyna, within(arrays, "planner")
+        if planner and saved and self._model_mark == _mark(self.model):
+            planner.restore(saved)
+        self.follow(self.model)
+
+    # For sources
+
+    def enter(self, env: int, observation: object, mask: Mask, ended: bool = False) -> int:
+        """The state that an environment has come to. This may replace `step`."""
+        if self.tiles is not None:
+            return self._enter_tiles(self.tiles, env, observation, None if ended else mask)
+        try:
+            row = self.rows[self.key(observation)]
+        except (LookupError, TypeError, ValueError):
+            row = int(self.table.add(self.table.states.read(observation))[0])
+            if (key := self._key_of(observation)) is not None:
+                self.rows[key] = row
+            if self.kernel_arrays.cells is not self.table.cells:
+                self.catch_up()
+        if mask is not None and not ended:
+            self.table.legal[row] = mask
+        return row
+
+    def catch_up(self) -> None:
+        """Do any planning that is due, and make room for more steps."""
+        planner = self.counting or self.dyna
+        self.room = planner.catch_up() if planner else sys.maxsize
+        table = self.table
+        legal = table.legal if self.tiles is None else self._tiles_legal
+        scratch = np.zeros((3, table.actions))
+        self.kernel_arrays = records.Arrays(table.cells, legal, self._runs, *scratch)
+        # Each is compiled or loaded on its first call, since a known model needs neither.
+        self.begin: Callable[[int, int], int] = self._first_begin
+        self.step: Callable[..., int] = self._first_step
+
+    def follow(self, model: Model | None) -> None:
+        """Learn this known model from now on. If it is not the one that was learned so far, the
+        values are a first guess, and what was counted is wrong."""
+        table, run, self.model = self.table, self.run, model
+        if model is not None:
+            table.legal[:] = model.legal | ~model.legal.any(axis=1, keepdims=True)
+            state, action = self.envs[["state", "action"]][0].tolist()
+            if state != NO_STATE and not model.legal[state, action]:
+                self.envs["state"] = NO_STATE
+        exact = bool(model and model.deterministic) and self._has_exact_targets
+        run.step_size = self.settings.learning_rate or float(exact)
+        if self._model_mark != _mark(model):
+            table.inherited[: len(table)] = table.tried() & table.legal[: len(table)]
+            table.cells["visits"], self.envs["state"] = 0, NO_STATE
+            run.averages, run.slowness, self._model_mark = False, 1, _mark(model)
+            self._forget_models()
+        table.average = None
+        self.catch_up()
+
+    def specialised(self, function: Callable[..., Result]) -> Callable[..., Result]:
+        """A compiled function, in the form that can take this learner's rules."""
+        if self.own_target is None and self.own_exploration is None:
+            return function
+        return self._uncached.setdefault(function, compiling.uncached(function))
+
+    def _first_begin(self, *arguments: int) -> int:
+        parts = self.kernel_arrays, self.tiles, self.own_exploration, self.envs
+        self.begin = compiling.bound(self.specialised(update.start), parts, 0, 0)
+        return self.begin(*arguments)
+
+    def _first_step(self, *arguments: object) -> int:
+        return self.ready_step()(*arguments)
+
+    def ready_step(self) -> Callable[..., int]:
+        """`step`, for a loop that keeps it in a local."""
+        if self.step == self._first_step:
+            recent = self.counting.recent if self.counting else np.zeros(0, records.TRANSITION)
+            optional = self.tiles, self.traces, self.dyna and self.dyna.model
+            parts = self.kernel_arrays, *optional, self.own_target, self.own_exploration
+            examples = 0, 0, 0.0, 0.0, False, 0
+            function = self.specialised(update.step)
+            self.step = compiling.bound(function, (*parts, self.envs, recent), *examples)
+        return self.step
+
+    @property
+    def _has_exact_targets(self) -> bool:
+        """Whether a deterministic model's targets depend on no random action."""
+        sampled = self.run.rule == records.SARSA or self.own_target is not None
+        return not (sampled or self.settings.trace_decay)
+
+    def _set_hyperparameters(self, rule: int, schedule_length: int) -> None:
+        run, settings = self.run, self.settings
+        run.rule, run.exploration = rule, EXPLORATIONS[settings.exploration or "epsilon-greedy"]
+        copied = "gamma", "epsilon_start", "epsilon_end", "temperature", "ucb_weight", "trace_decay"
+        for name in (*copied, "prioritized"):
+            run[name] = getattr(settings, name) or 0
+        run.delay_cost, run.step_size = delay_cost(settings.gamma), settings.learning_rate or 0
+        run.planning_steps = 0 if settings.planning_steps == "auto" else settings.planning_steps
+        run.schedule_length = schedule_length
+        run.slowness = WARM_SLOWNESS if self.table.inherited.any() else 1
+        run.step_size_decay = step_size_decay(run)
+
+    def _forget_models(self) -> None:
+        counts = self.settings.planning_steps == "auto"
+        self.counting = CountingPlanner(self.table, self.run, self.model) if counts else None
+        self.dyna = DynaPlanner(self.table) if self.run.planning_steps else None
+        self.catch_up()
+
+    def _key_of(self, observation: object) -> Hashable | None:
+        try:
+            return self.key(observation)
+        except (LookupError, TypeError, ValueError):  # a form that only the full check can read
+            return None
+
+    def _enter_tiles(self, tiles: np.ndarray, env: int, observation: object, mask: Mask) -> int:
+        key = self._key_of(observation)
+        if (rows := self._tiles_of.get(key)) is None:
+            rows = self.table.find(self.table.states.read(observation))[0]
+            if key is not None and len(self._tiles_of) < _MOST_REMEMBERED_TILES:
+                self._tiles_of[key] = rows
+        state = 2 * env + int(self.envs["state"][env] == 2 * env)
+        tiles[state] = rows
+        if mask is not None or self.table.needs_mask:
+            self._tiles_legal[state], self.table.needs_mask = True if mask is None else mask, True
+        return state
+
+    def _views(self) -> Arrays:
+        table, rows = self.table, len(self.table)
+        views = {"legal": table.legal[:rows], "inherited": table.inherited[:rows]}
+        views |= {"measured_at": self._measured_at, "model": self._model_mark}
+        views |= columns("cells", table.cells[:rows])
+        views |= columns("run", self._runs, records.PROGRESS)
+        views |= columns("envs", self.envs, set(records.ENVIRONMENT.names or ()) - {"key"})
+        return views | ({} if self.traces is None else columns("traces", self.traces))
+
+    def _require_sound_indices(self) -> None:
+        table, envs = self.table, self.envs
+        require_below(len(self.kernel_arrays.legal) + 1, "open episodes", envs["state"] + 1)
+        require_below(table.actions, "open episodes", envs["action"])
+        if self.traces is not None:
+            require_below(self.traces.shape[1] + 1, "traces", envs["traces"])
+            require_below(len(table.cells), "traces", self.traces["row"])
+            require_below(table.actions, "traces", self.traces["action"])
+            require_below(table.states.tilings, "traces", self.traces["tiling"])
+        if not table.legal.any(axis=1).all():
+            raise ValueError("one of its states has no legal action")
+
+
+def _mark(model: Model | None) -> np.ndarray:
+    return np.array(-1 if model is None else model.checksum)
