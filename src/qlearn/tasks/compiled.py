@@ -82,7 +82,7 @@ class CompiledEnv(gym.Env):
         truncated = self.max_steps is not None and self._age >= self.max_steps
         return self._observation(), float(reward), bool(ended), truncated, self._info()
 
-    def render(self) -> np.ndarray | None:  # type: ignore[override]
+    def render(self) -> np.ndarray | None:
         return self.functional.render(self.state) if self.render_mode else None
 
     def _noise(self) -> np.ndarray:

@@ -8,6 +8,8 @@ import gymnasium as gym
 
 from qlearn.errors import QlearnError
 from qlearn.tasks import secrets, spaces, values
+from qlearn.tasks.actions import Actions
+from qlearn.tasks.stepping import has_mask_key
 
 # "own" is the user's code or object, which a run can't name. The last two have no environment.
 Kind = Literal["registered", "atari", "maze", "own", "spaces", "log"]
@@ -37,6 +39,20 @@ class TaskDescription:
         """Whether a new process can make the environment only if the user names the task again."""
         imports_module = self.kind == "registered" and ":" in self.name
         return self.kind == "own" or imports_module
+
+    @classmethod
+    def of_spaces(cls, observation_space: gym.Space, action_space: gym.Space, name: str) -> Self:
+        """It holds the spaces as a loaded run would, so that saving changes nothing."""
+        actions = Actions(action_space)
+        return cls(
+            name=shown_name(name),
+            kind="spaces",
+            observation_space=spaces.from_json(spaces.to_json(observation_space)),
+            action_space=spaces.from_json(spaces.to_json(action_space)),
+            action_bins=actions.bins,
+            factored=actions.factored,
+            masked=has_mask_key(observation_space),
+        )
 
     @classmethod
     def from_json(cls, data: values.JsonObject) -> Self:

@@ -107,7 +107,7 @@ class _Hasher:
             if array.dtype.hasobject:
                 self.add(array.tolist())
             else:
-                self.digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+                self.digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         elif hasattr(thing, "__wrapped__"):  # jitted, cached, or a static or class method
             self._add_all("wrapped", kind.__name__, thing.__wrapped__)
         else:

@@ -1,17 +1,18 @@
 """A task given as arrays, in pymdptoolbox's convention."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from qlearn.errors import QlearnError
-from qlearn.tasks.actions import read_flags
+from qlearn.tasks.actions.masks import read_flags
 from qlearn.tasks.grid import Grid, Layer, Move
 from qlearn.tasks.model import Model, ModelEnv
 
-Matrices = np.ndarray | sparse.sparray | Sequence[ArrayLike | sparse.sparray]
+Matrices: TypeAlias = np.ndarray | sparse.sparray | Sequence[ArrayLike | sparse.sparray]
 States = ArrayLike | set[int]
 
 

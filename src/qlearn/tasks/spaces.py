@@ -99,7 +99,7 @@ def from_json(data: values.JsonObject) -> spaces.Space:
             )
             return spaces.Box(low, high, dtype=dtype.type)
         case "Text":
-            return spaces.Text(2**31, min_length=0)
+            return spaces.Text(100)  # text of any length and alphabet is read
         case "Tuple":
             return spaces.Tuple([from_json(part) for part in data["spaces"]])
         case "Dict":

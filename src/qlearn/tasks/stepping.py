@@ -181,7 +181,7 @@ def _bad_reward(reward: object) -> QlearnError:
     return QlearnError(f"The environment gave the reward {shown}. Make it a number below 1e30.")
 
 
-def _read_unusual(answer: object) -> tuple[object, float, bool, bool, Info]:
+def _read_unusual(answer: object) -> tuple[object, float, bool, bool, dict[str, object]]:
     """A step's answer that has no info, or numbers inside arrays; or what is wrong with it."""
     if not isinstance(answer, tuple | list) or len(answer) not in (4, 5):
         raise QlearnError(
@@ -194,4 +194,4 @@ def _read_unusual(answer: object) -> tuple[object, float, bool, bool, Info]:
     if not isinstance(info, Mapping | None):
         raise QlearnError(f"The environment gave the info {info!r:.60}. It must be a dict.")
     flags = read_flag(terminated, "terminated"), read_flag(truncated, "truncated")
-    return observation, read_reward(reward), *flags, info or {}
+    return observation, read_reward(reward), *flags, dict(info or {})

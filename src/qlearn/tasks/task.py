@@ -7,23 +7,23 @@ from dataclasses import replace
 from functools import cached_property
 
 import gymnasium as gym
-import numpy as np
 
 from qlearn.errors import QlearnError
-from qlearn.tasks import naming, registry, spaces, stepping, trust
-from qlearn.tasks.actions import MOST_ACTIONS, Actions
-from qlearn.tasks.adapters.games import GameEnv
+from qlearn.tasks import naming, registry, stepping
+from qlearn.tasks.actions import Actions
 from qlearn.tasks.adapters.vector import FirstOfVector
 from qlearn.tasks.compiled import CompiledEnv, CompiledTask
-from qlearn.tasks.description import TaskDescription, shown_name, split_arguments
+from qlearn.tasks.description import TaskDescription, split_arguments
 from qlearn.tasks.fingerprint import fingerprint
 from qlearn.tasks.grid import Grid, moves_named
 from qlearn.tasks.maze import Maze
 from qlearn.tasks.model import Model, ModelEnv
 from qlearn.tasks.naming import Origin
 from qlearn.tasks.naming.finding import changed_arguments
-from qlearn.tasks.naming.origin import Maker, core
-from qlearn.tasks.observations import MASK_KEY, leaves_of
+from qlearn.tasks.naming.maker import Maker
+from qlearn.tasks.naming.origin import core
+from qlearn.tasks.observations import leaves_of
+from qlearn.tasks.registry import stock, trust
 
 Arguments = Mapping[str, object]
 # What is read from the environment, and must be read again when that changes.
@@ -45,6 +45,7 @@ class Task:
 
     def __init__(self, description: TaskDescription, origin: Origin | None = None) -> None:
         self._origin = origin
+        self._description: TaskDescription
         self._state: object = None  # of the user's object, when it was last read
         self._adopt(description)
 
@@ -66,18 +67,9 @@ class Task:
         masked: bool = False,
     ) -> "Task":
         """A task with no environment."""
-        actions = Actions(action_space)
-        description = TaskDescription(
-            name=shown_name(name),
-            kind="spaces",
-            observation_space=spaces.from_json(spaces.to_json(observation_space)),
-            action_space=spaces.from_json(spaces.to_json(action_space)),
-            action_names=None if action_names is None else tuple(action_names),
-            action_bins=actions.bins,
-            factored=actions.factored,
-            masked=masked or stepping.has_mask_key(observation_space),
-        )
-        return cls(description)
+        plain = TaskDescription.of_spaces(observation_space, action_space, name)
+        names = None if action_names is None else tuple(action_names)
+        return cls(replace(plain, action_names=names, masked=masked or plain.masked))
 
     @classmethod
     def reopen(
@@ -152,7 +144,7 @@ class Task:
         maker = self._maker
         if not maker.has_first:
             try:
-                self.description.require_same(_describe(maker))
+                self.description.require_same(maker.describe())
             except BaseException:
                 del self._maker  # so that asking again is refused again
                 raise
@@ -201,7 +193,7 @@ class Task:
     def grid(self) -> Grid | None:
         if self.model is None:
             return None
-        inner, known = self.env.unwrapped, registry.stock(self.env)
+        inner, known = self.env.unwrapped, stock.stock_of(self.env)
         if isinstance(inner, ModelEnv):
             return inner.layout()
         if not (known and known[1].grid):
@@ -257,7 +249,7 @@ class Task:
         if self.model:
             return fingerprint((described, self.model.digest, self.time_limit))
         origin = self.origin
-        built = self._built_state() if origin.kind == "own" and not self.single else None
+        built = self._maker.built_state() if origin.kind == "own" and not self.single else None
         code = origin.create, type(core(self.env)), self.functional
         digest = fingerprint((described, code, dict(origin.arguments), self.time_limit, built))
         if digest and self.description.withheld:  # slow, so that a weak password can't be guessed
@@ -268,15 +260,16 @@ class Task:
         """Read the user's model, maze or compiled task again. True if it may have changed."""
         if self._state is None:
             return False
-        state = self._present_state()
+        state = self._maker.present_state()
         if state == self._state and None not in state:
             return False
         self.close()
         if type(self.origin.given) is Maze:
-            self._maker = Maker(replace(naming.find(self.origin.given, {}), name=self.origin.name))
+            self._origin = replace(naming.find(self.origin.given, {}), name=self.origin.name)
+            del self._maker
         for name in _READ:
             vars(self).pop(name, None)
-        present = _describe(self._maker)
+        present = self._maker.describe()
         self.description.require_same_spaces(present)
         self._description = replace(
             self.description, model=present.model, maze=present.maze, arguments=present.arguments
@@ -284,29 +277,19 @@ class Task:
         self._state = state
         return True
 
-    def require_same_spaces(self, other: TaskDescription) -> None:
-        self.description.require_same_spaces(other)
-
-    def require_same(self, other: TaskDescription) -> None:
-        self.description.require_same(other)
-
-    @property
-    def source(self) -> Origin:
-        return self.origin
-
     @classmethod
     def _from_origin(cls, origin: Origin) -> "Task":
         split_arguments(origin.arguments)  # so that a constructor's error can be redacted
         maker = Maker(origin)
         env = maker.first
         model = trust.known_model(env)
-        opened = cls(_describe(maker, model))
+        opened = cls(maker.describe(model))
         opened._origin, opened._maker, opened.model = origin, maker, model
-        if opened.actions.factored and opened._masks_combinations():
+        if opened.actions.factored and maker.masks_combinations(opened.actions):
             opened._adopt(replace(opened.description, factored=False))
         is_pure = model is not None or isinstance(env.unwrapped, CompiledEnv)
         if is_pure and (origin.kind == "own" or origin.given is not None):
-            opened._state = opened._present_state(model)
+            opened._state = maker.present_state(model)
         return opened
 
     def _adopt(self, description: TaskDescription) -> None:
@@ -351,66 +334,7 @@ class Task:
     def _maker(self) -> Maker:
         return Maker(self._origin or naming.find_again(self.description, {}))
 
-    def _masks_combinations(self) -> bool:
-        """Whether the first mask has an entry for each combination, which factors can't express."""
-        if self.actions.count > MOST_ACTIONS or self.actions.bins or self.single:
-            return False
-        stepper = stepping.Stepper(self.env, Actions(self.actions.space, factored=False))
-        observation = stepper.reset(0)
-        method = stepping.mask_method(self.env)
-        masks = stepper.info.get(MASK_KEY), self.mask_in(observation), method and method()
-        flat = [m for m in masks if isinstance(m, np.ndarray | list | tuple)]
-        return any(len(mask) == self.actions.count for mask in flat)
-
-    def _present_state(self, model: Model | None = None) -> tuple[object, ...]:
-        """What `refresh` compares. None stands for a part that can't be shown to be the same."""
-        if type(self.origin.given) is Maze:
-            return (dict(self.origin.given.options),)
-        env = self._maker.first
-        inner, limit = env.unwrapped, trust.time_limit(env) or 0
-        if isinstance(inner, CompiledEnv):
-            return fingerprint(inner.functional), limit
-        model = model or trust.known_model(env)
-        return model.digest if model else "", limit
-
-    def _built_state(self) -> dict[str, str]:
-        """Digests of what a new environment holds, such as data that it read from a file. What
-        differs from one new environment to the next is its randomness, and is left out."""
-        digests = []
-        for _ in range(2):
-            env = self.make()
-            digests.append({key: fingerprint(value) for key, value in vars(core(env)).items()})
-            self.release(env)
-        return {
-            key: each for key, each in digests[0].items() if each and each == digests[1].get(key)
-        }
-
 
 def _is_pair_of_spaces(task: object) -> bool:
     is_pair = isinstance(task, tuple | list) and len(task) == 2
     return is_pair and all(isinstance(each, gym.Space) for each in task)  # type: ignore[attr-defined]
-
-
-def _describe(maker: Maker, model: Model | None = None) -> TaskDescription:
-    origin, env = maker.origin, maker.first
-    inner, model = env.unwrapped, model or trust.known_model(env)
-    plain = Task.of_spaces(env.observation_space, env.action_space, origin.name)
-    arguments, withheld = split_arguments(origin.arguments)
-    names = registry.action_names(env)
-    masked = plain.description.masked or stepping.mask_method(env) is not None
-    if model:
-        masked |= not model.legal[model.legal.any(axis=1)].all()
-    elif isinstance(inner, CompiledEnv):
-        masked |= type(inner.functional).mask is not CompiledTask.mask
-    return replace(
-        plain.description,
-        kind=origin.kind,
-        arguments=arguments,
-        withheld=withheld,
-        id=inner.spec.id if inner.spec else None,
-        maze=inner.text if isinstance(inner, Maze) and origin.kind == "maze" else None,
-        model=model.checksum if model else None,
-        action_names=names if names and len(names) == plain.actions.count else None,
-        masked=masked,
-        players=tuple(map(str, env.players)) if isinstance(env, GameEnv) else (),
-    )

@@ -1,5 +1,6 @@
 """A vector environment: Gymnasium's, ale-py's or EnvPool's, in any autoreset mode."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -69,7 +70,8 @@ class Vector:
     def step(self, actions: Sequence[object]) -> list[Step | None]:
         """None for an environment that only reset, and so took no action."""
         space = self.action_space
-        batch = concatenate(space, actions, create_empty_array(space, self.count))
+        batch: Any = create_empty_array(space, self.count)
+        batch = concatenate(space, actions, batch)
         observations, rewards, terminated, truncated, infos = self.envs.step(batch)
         rows = self._rows(infos)
         rewards, terminated, truncated = (
@@ -146,44 +148,45 @@ class Vector:
         return info
 
 
-class FirstOfVector(gym.Env):
-    """The first of a vector's environments, for whatever plays single episodes. The others are
-    stepped along with it."""
+class Lockstep:
+    """Plays one episode in each of a vector's environments, which look like plain ones.
 
-    def __init__(self, envs: VectorEnv) -> None:
-        self.vector = Vector(envs)
-        self.observation_space = self.vector.observation_space
-        self.action_space = self.vector.action_space
-        self.metadata = dict(getattr(envs, "metadata", {}))
-        self.render_mode = getattr(envs, "render_mode", None)
-        self._others: list[tuple[object, Info]] = []
+    Reset them in order. Then `advance` takes the step that their own `step` reports. Those whose
+    episodes are over go on unobserved.
+    """
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
+    def __init__(self, vector: Vector) -> None:
+        self.vector = vector
+        self.steps: list[Step | None] = []
+        self.latest: list[tuple[object, Info]] = []
+
+    def envs(self) -> list[gym.Env]:
+        return [_Member(self, env) for env in range(self.vector.count)]
+
+    def reset(self, seed: int | None) -> None:
         seeds = None if seed is None else range(seed, seed + self.vector.count)
-        first, *self._others = self.vector.reset(seeds)
-        return first
+        self.latest = self.vector.reset(seeds)
 
-    def step(self, action: object) -> Step:
-        others = [self._legal(action, *other) for other in self._others]
-        first, *rest = self.vector.step([action, *others])
-        for env, step in enumerate(rest, 1):
+    def advance(self, actions: Mapping[int, object]) -> None:
+        """`actions` has an entry for each environment whose episode goes on."""
+        some = next(iter(actions.values()))
+        self.steps = self.vector.step(
+            [
+                actions[env] if env in actions else self._legal(some, *latest)
+                for env, latest in enumerate(self.latest)
+            ]
+        )
+        for env, step in enumerate(self.steps):
             if step and not (step.terminated or step.truncated):
-                self._others[env - 1] = step.observation, step.info
-            else:
-                self._others[env - 1] = self.vector.start(env) or (None, {})
-        assert first is not None, "an episode that has ended is reset before the next step"
-        return first
-
-    def render(self) -> object:  # type: ignore[override]
-        frames = self.vector.envs.render()
-        return None if frames is None else frames[0]
-
-    def close(self) -> None:
-        self.vector.envs.close()
+                self.latest[env] = step.observation, step.info
+                continue
+            if step:  # the next episode may reuse its arrays
+                self.steps[env] = step._replace(observation=copy.deepcopy(step.observation))
+            self.latest[env] = self.vector.start(env) or (None, {})
 
     def _legal(self, action: object, observation: object, info: Info) -> object:
         """The same action, unless this environment's mask may forbid it."""
-        space = self.action_space
+        space = self.vector.action_space
         mask = info.get(MASK_KEY)
         if mask is None and isinstance(observation, Mapping):
             mask = observation.get(MASK_KEY)
@@ -193,6 +196,44 @@ class FirstOfVector(gym.Env):
             parts = np.split(np.hstack(mask), np.cumsum(space.nvec)[:-1])  # type: ignore[call-overload]
             return space.start + np.reshape([part.argmax() for part in parts], space.shape)
         return action
+
+
+class _Member(gym.Env):
+    def __init__(self, lockstep: Lockstep, env: int) -> None:
+        self.lockstep, self._env = lockstep, env
+        self.observation_space = lockstep.vector.observation_space
+        self.action_space = lockstep.vector.action_space
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
+        if self._env == 0:
+            self.lockstep.reset(seed)
+        return self.lockstep.latest[self._env]
+
+    def step(self, action: object) -> Step:
+        step = self.lockstep.steps[self._env]
+        assert step is not None, "an episode that has ended is reset before the next step"
+        return step
+
+
+class FirstOfVector(_Member):
+    """The first of a vector's environments, for whatever plays single episodes."""
+
+    def __init__(self, envs: VectorEnv) -> None:
+        self.vector = Vector(envs)
+        super().__init__(Lockstep(self.vector), 0)
+        self.metadata = dict(getattr(envs, "metadata", {}))
+        self.render_mode = getattr(envs, "render_mode", None)
+
+    def step(self, action: object) -> Step:
+        self.lockstep.advance({0: action})
+        return super().step(action)
+
+    def render(self) -> object:  # type: ignore[override]
+        frames = self.vector.envs.render()
+        return None if frames is None else frames[0]
+
+    def close(self) -> None:
+        self.vector.envs.close()
 
 
 def _is_envpool(made: object) -> bool:

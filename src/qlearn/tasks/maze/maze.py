@@ -171,7 +171,7 @@ class Maze(ModelEnv):
                 return Route(tiles, points, ending if self._ends[tile] else "loop")
             visited[tile] = None
 
-    def render(self) -> str | np.ndarray | None:  # type: ignore[override]
+    def render(self) -> str | np.ndarray | None:
         grid = np.where(self.grid == "A", ".", self.grid)
         grid.flat[self.state] = "A"
         if self.render_mode == "ansi":

@@ -1,6 +1,5 @@
 """Where a task's environments come from."""
 
-import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -57,60 +56,3 @@ def core(env: gym.Env) -> object:
     if isinstance(env, games.GameEnv):
         return getattr(env.game, "unwrapped", env.game)
     return env.unwrapped
-
-
-class Maker:
-    """Makes a task's environments, and closes them: when asked, or when nothing refers to it.
-    The user's own object is never closed."""
-
-    def __init__(self, origin: Origin) -> None:
-        self.origin = origin
-        self._first: gym.Env | None = None
-        self._open: list[gym.Env] = []
-        may_repeat = origin.kind == "own" and not isinstance(origin.create, type)
-        self._single = True if origin.single else None if may_repeat else False
-        weakref.finalize(self, _close_all, self._open)
-
-    @property
-    def has_first(self) -> bool:
-        return self._first is not None
-
-    @property
-    def first(self) -> gym.Env:
-        if self._first is None:
-            self._first = self.origin.make()
-            if self._single is False:
-                self._open.append(self._first)
-        return self._first
-
-    @property
-    def single(self) -> bool:
-        """Whether there is only one environment, also where a function hands out the same one."""
-        if self._single is None:
-            first, second = self.first, self.origin.make()
-            self._single = core(second) is core(first)
-            if not self._single:
-                self._open.append(first)
-                second.close()
-        return self._single
-
-    def make(self) -> gym.Env:
-        if self.single:
-            return self.first
-        self._open.append(self.origin.make())
-        return self._open[-1]
-
-    def release(self, env: gym.Env) -> None:
-        if env is not self._first and any(env is each for each in self._open):
-            self._open[:] = [each for each in self._open if each is not env]
-            env.close()
-
-    def close(self) -> None:
-        if self._first is not None and not self.single:
-            self._first = None
-        _close_all(self._open)
-
-
-def _close_all(envs: list[gym.Env]) -> None:
-    while envs:
-        envs.pop().close()

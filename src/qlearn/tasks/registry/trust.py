@@ -1,14 +1,12 @@
 """When an environment's declared dynamics may stand in for stepping it."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 
-from qlearn.tasks import registry
 from qlearn.tasks.compiled import CompiledEnv
 from qlearn.tasks.model import Model, ModelEnv
+from qlearn.tasks.registry.stock import StockEnv, stock_of
 
 _HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 
@@ -44,14 +42,14 @@ def known_model(env: gym.Env, use_masks: bool = True) -> Model | None:
     inner = env.unwrapped
     if isinstance(inner, ModelEnv) and behaves_as(env, ModelEnv):
         return inner.model if use_masks else inner.model.with_illegal_actions(inner.illegal_reward)
-    if known := registry.stock(env):
+    if known := stock_of(env):
         kind, stock = known
         if behaves_as(env, kind) and stock.has_model(inner):
             return _read_p(inner, use_masks)
     return None
 
 
-def _read_p(env: Any, use_masks: bool) -> Model:
+def _read_p(env: StockEnv, use_masks: bool) -> Model:
     actions = int(env.action_space.n)
     masked = use_masks and hasattr(env, "action_mask")
     rows = []

@@ -1,1 +1,0 @@
-from qlearn.tasks.builtin.pong import *  # noqa: F403
