@@ -8,7 +8,7 @@ from qlearn.agent.arrays import Arrays
 from qlearn.agent.parts import Rollouts, Source
 from qlearn.agent.position import Plan
 from qlearn.agent.seeds import Stream, derive
-from qlearn.deep import defaults, explain
+from qlearn.deep import defaults, explain, runtime
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learner import NetworkLearner
 from qlearn.deep.network import network
@@ -71,6 +71,7 @@ class DQN(Agent[DQNSettings, NetworkPolicy, NetworkLearner]):
         return Rules.of(self.rules)
 
     def _defaults(self, settings: DQNSettings, restoring: bool) -> DQNSettings:
+        runtime.start()
         rules = self._own_rules
         for name in () if restoring else ("target", "loss"):
             if getattr(rules, name) and (settings.quantiles or 1) > 1:

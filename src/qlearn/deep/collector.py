@@ -1,8 +1,9 @@
-"""Collecting in Python: a compiled call chooses each step's actions, and the steps fill a block."""
+"""Collecting in Python: choosing each step's actions, and filling a block with the steps."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,26 +13,22 @@ from qlearn.deep import rng, runtime
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learning import exploration
 from qlearn.deep.learning import replay as replays
+from qlearn.deep.learning.exploration import Repeats
 from qlearn.deep.learning.replay import UNUSED, Block
 from qlearn.deep.network import memory as memories
 from qlearn.deep.network.inputs import Observation
-from qlearn.deep.network.memory import Memory
-from qlearn.deep.network.network import Params
+from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.errors import QlearnError
 from qlearn.tasks.observations import Leaf, read_many
 from qlearn.tasks.transition import Action, Mask, Transition
 
+Result = TypeVar("Result")
+_ALL = slice(None)
+_PLANNED_STEPS = 512  # of exploration, at a time
 BAD_PROBABILITIES = (
     "The exploration rule gave probabilities that are NaN, infinite, negative, or zero for every "
     "legal action. An illegal action's value is minus infinity."
 )
-
-
-class _Memories(NamedTuple):
-    """An environment that takes no step keeps the memory from before its observation."""
-
-    before: Memory
-    after: Memory
 
 
 class _Entry(NamedTuple):
@@ -47,87 +44,58 @@ class _Entry(NamedTuple):
     is_step: bool
 
 
-@functools.cache
-def _layouts(width: int, actions: int, dimensions: int, core: int) -> tuple[np.dtype, np.dtype]:
-    """Each array that crosses to or from compiled code costs microseconds, so there is one each
-    way, with a record for each environment."""
-    repeats = ("repeats", "f4", (1 + dimensions,))
-    question = [("counter", "u4", (3,)), ("vector", "f4", (width,)), ("legal", "i4", (actions,))]
-    question += [("first", "i4", ()), ("stepped", "i4", ()), ("taken", "i4", (dimensions,))]
-    answer = [("action", "i4", (dimensions,)), ("explored", "i4", ()), ("core", "f4", (core,))]
-    return np.dtype([*question, repeats]), np.dtype([*answer, repeats])
+def _plan_ahead(
+    config: StaticConfig, hyperparameters: Hyperparameters, counter: jax.Array, repeats: Repeats
+) -> tuple[Repeats, exploration.Plan]:
+    def one(repeats: Repeats, step: jax.Array) -> tuple[Repeats, exploration.Plan]:
+        return exploration.plan(config, hyperparameters, rng.advance(counter, step), repeats)
+
+    return jax.lax.scan(one, repeats, jnp.arange(0, _PLANNED_STEPS, config.envs))
 
 
-def _layouts_of(config: StaticConfig) -> tuple[np.dtype, np.dtype]:
-    spec = config.spec
-    return _layouts(spec.inputs.width, spec.head.width, len(spec.head.dimensions), spec.memory_size)
-
-
-def _act(
+def _own_weights(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
-    params: Params,
-    words: jax.Array,
-    images: tuple[jax.Array, ...],
-    carried: _Memories,
-) -> tuple[jax.Array, _Memories]:
-    spec, (question, answer) = config.spec, _layouts_of(config)
-
-    def read(name: str) -> jax.Array:
-        kind, offset = question.fields[name][:2]  # type: ignore[index]
-        field = words[:, offset // 4 : (offset + kind.itemsize) // 4]
-        return jax.lax.bitcast_convert_type(field, kind.base).reshape(len(words), *kind.shape)
-
-    def latest(after: jax.Array, before: jax.Array) -> jax.Array:
-        return jnp.where(read("stepped").reshape(-1, *[1] * (after.ndim - 1)), after, before)
-
-    taken = read("taken").reshape(-1, *spec.head.action_shape)
-    before = jax.tree.map(latest, memories.remember(carried.after, taken), carried.before)
-    before = memories.forget(before, read("first") > 0)
-    outputs, after = memories.step(spec, params, before, Observation(read("vector"), images))
-    repeats = exploration.Repeats(read("repeats")[:, 0], read("repeats")[:, 1:])
-    q, legal = spec.head.values(outputs), read("legal") > 0
-    choice = exploration.choose(config, hyperparameters, read("counter")[0], repeats, q, legal)
-    fields = {
-        "action": choice.actions,
-        "explored": choice.explored,
-        "core": q[:, :0] if before.core is None else before.core,
-        "repeats": jnp.column_stack(choice.repeats),
-    }
-    typed = [fields[name].astype(answer[name].base) for name in answer.names or ()]
-    packed = jnp.column_stack([jax.lax.bitcast_convert_type(x, jnp.uint32) for x in typed])
-    return packed, _Memories(before, after)
+    counter: jax.Array,
+    q: jax.Array,
+    legal: jax.Array,
+) -> jax.Array:
+    """Side by side, as the values are. They are NaN where the rule leaves nothing to pick."""
+    weights = exploration.own_weights(config, hyperparameters, counter, q, legal)
+    weights = jnp.where(weights.sum(axis=-1, keepdims=True) > 0, weights, jnp.nan)
+    sizes = enumerate(config.spec.head.dimensions)
+    return jnp.concat([weights[:, dimension, :size] for dimension, size in sizes], axis=1)
 
 
 @functools.lru_cache(maxsize=32)
-def _act_program(config: StaticConfig) -> runtime.Program[..., tuple[jax.Array, _Memories]]:
-    return runtime.jit(functools.partial(_act, config), small=not config.spec.inputs.large)
+def _program(function: Callable[..., Result], config: StaticConfig) -> runtime.Program[..., Result]:
+    return runtime.jit(functools.partial(function, config))
 
 
 class Collector:
     """Holds each environment's present observation, and the round's rows so far."""
 
     def __init__(self, config: StaticConfig, leaves: Sequence[Leaf], seed: int) -> None:
+        from qlearn.deep.learning.picking import pick  # a compiled task never needs Numba
+
         spec, envs = config.spec, config.envs
-        self._config, self._leaves, self._seed = config, list(leaves), seed
+        self._config, self._leaves, self._seed, self._pick = config, list(leaves), seed, pick
         self._factored, self._has_memory = spec.head.factored, spec.has_memory
-        question, self._answer_layout = _layouts_of(config)
-        self._question = np.zeros(envs, question)
-        self._words = self._question.view(np.uint32).reshape(envs, -1)
-        self._vector, self._legal = self._question["vector"], self._question["legal"]
-        self._repeats, self._counter = self._question["repeats"], self._question["counter"][0]
-        self._legal[:] = True
-        self._images = spec.inputs.zeros(envs).images
+        self._present, self._legal = spec.inputs.zeros(envs), np.ones((envs, spec.head.width), bool)
         self._masked = False
-        self._memories = _Memories(memories.blank(spec, envs), memories.blank(spec, envs))
-        self._compiled: Callable[..., tuple[jax.Array, _Memories]] | None = None
-        self._actions: list[Action] | None = None  # until the next step or start
+        self._memory = self._next_memory = memories.blank(spec, envs)
         self._first = [True] * envs  # also where no episode is open
+        self._sizes = np.array(spec.head.dimensions)
+        self._chosen, self._explored = np.zeros((envs, len(self._sizes)), int), np.zeros(envs, bool)
+        self._actions: list[Action] | None = None  # until the next step or start
+        self._repeats = exploration.no_repeats(config)
+        self._weigh: Callable[..., jax.Array] | None = None
         self._new_block()
         self.count_from(0)
 
     def count_from(self, steps: int) -> None:
-        self.steps, self._counter[:] = steps, rng.counter_at(self._seed, steps)
+        """Exploration is planned afresh from this step."""
+        self.steps, self._planned_step, self._planned_steps = steps, 0, 0
 
     @property
     def is_full(self) -> bool:
@@ -144,57 +112,67 @@ class Collector:
         self._show(slice(env, env + 1), encoded)
         if self._masked or mask is not None:
             self._allow(env, mask)
-        self._question["first"][env], self._actions = True, None
+        if self._has_memory:
+            self._memory = memories.forget(self._memory, np.arange(len(self._first)) == env)
+        self._actions = None
 
-    def act(self, hyperparameters: Hyperparameters, params: Params) -> list[Action]:
-        if self._actions is None:
-            arguments = hyperparameters, params, self._words, self._images, self._memories
-            self._compiled = self._compiled or _act_program(self._config).compiled(*arguments)
-            words, self._memories = self._compiled(*arguments)
-            self._answer = answer = np.frombuffer(np.asarray(words), self._answer_layout)
-            self._repeats[:] = answer["repeats"]
-            if self._has_memory:
-                self._question["stepped"] = False
-            chosen = answer["action"].tolist()
-            if self._config.rules.exploration and answer["action"].min() < 0:
-                raise QlearnError(BAD_PROBABILITIES)
-            self._actions = [*map(tuple, chosen)] if self._factored else [a for (a,) in chosen]
+    def act(self, hyperparameters: Hyperparameters, policy: NetworkPolicy) -> list[Action]:
+        if self._actions is not None:
+            return self._actions
+        if self._planned_step == self._planned_steps:
+            counter = rng.counter_at(self._seed, self.steps)
+            plan_ahead = _program(_plan_ahead, self._config)
+            self._repeats, plan = plan_ahead(hyperparameters, counter, self._repeats)
+            self._at_random, self._draws = map(np.array, plan)
+            self._planned_step, self._planned_steps = 0, len(self._draws)
+        q, self._next_memory = policy.step(self._memory, self._present)
+        weights = self._own_weights(hyperparameters, q) if self._config.rules.exploration else None
+        self._pick(
+            q,
+            self._legal,
+            self._sizes,
+            self._at_random,
+            self._draws,
+            self._planned_step,
+            weights,
+            self._chosen,
+            self._explored,
+        )
+        chosen = self._chosen
+        self._actions = (
+            [*map(tuple, chosen.tolist())] if self._factored else chosen.ravel().tolist()
+        )
         return self._actions
 
     def update(self, transitions: Sequence[Transition | None]) -> None:
         """Comes after `act`."""
-        assert self._actions is not None
-        steps = [(env, each) for env, each in enumerate(transitions) if each is not None]
+        chosen, entries, latest, first = self._actions, self._entries, self._latest, self._first
+        assert chosen is not None
+        stepped = [env for env, each in enumerate(transitions) if each is not None]
+        steps = [each for each in transitions if each is not None]
         if not steps:
-            self._actions = None
             return
-        observations = read_many(self._leaves, [each.next_observation for _, each in steps])
+        observations = read_many(self._leaves, [each.next_observation for each in steps])
         encoded = self._config.spec.inputs.encode(observations)
-        envs = slice(None) if len(steps) == self._config.envs else [env for env, _ in steps]
-        entries, latest, first = self._entries, self._latest, self._first
+        envs = _ALL if len(steps) == len(first) else stepped
         self._stage(envs, len(steps))
-        if self._rows.core is not None:
-            self._rows.core[len(entries) : len(entries) + len(steps)] = self._answer["core"][envs]
-        explored, truncated = self._answer["explored"].tolist(), []
-        for env, (action, reward, discount, is_truncated, _, mask, _) in steps:
+        if self._has_memory:
+            self._advance_memory(stepped, steps)
+        self._show(envs, encoded)
+        explored, truncated = self._explored.tolist(), []
+        for env, (action, reward, discount, is_truncated, _, mask, _) in zip(stepped, steps):  # noqa: B905
             # An action that the user chose instead may be anything.
-            strayed = explored[env] or action != self._actions[env]
+            strayed = explored[env] or action != chosen[env]
             entries.append((env, latest[env], action, reward, discount, strayed, first[env], True))
             latest[env], first[env] = len(entries) - 1, not discount
-            if self._masked or mask is not None:
+            if mask is not None or self._masked:
                 self._allow(env, mask)
             if is_truncated and discount:
                 truncated.append(env)
-        if self._has_memory:
-            self._question["stepped"][envs], self._question["first"][envs] = True, False
-            self._question["taken"][envs] = np.reshape(
-                [s.action for _, s in steps], (len(steps), -1)
-            )
-        self._show(envs, encoded)
         for env in truncated:
             self._truncate(env)
         self.steps, self._actions = self.steps + len(steps), None
-        _, self._counter[1], self._counter[2] = self._seed, self.steps % 2**32, self.steps >> 32
+        self._planned_step += 1
 
     def block(self) -> Block:
         rows, count = self._rows, len(self._entries)
@@ -222,6 +200,26 @@ class Collector:
         for number, entry in enumerate(self._entries):
             self._latest[entry.stream] = number
 
+    def _own_weights(self, hyperparameters: Hyperparameters, q: np.ndarray) -> np.ndarray:
+        arguments = hyperparameters, rng.counter_at(self._seed, self.steps), q, self._legal
+        self._weigh = self._weigh or _program(_own_weights, self._config).compiled(*arguments)
+        weights = np.asarray(self._weigh(*arguments))
+        if math.isnan(weights.sum()):
+            raise QlearnError(BAD_PROBABILITIES)
+        return weights
+
+    def _advance_memory(self, stepped: list[int], steps: list[Transition]) -> None:
+        """An environment that takes no step keeps the memory from before its observation."""
+        taken = np.zeros((len(self._first), *self._config.spec.head.action_shape), np.int32)
+        taken[stepped] = [each.action for each in steps]
+        before, after = self._memory, memories.remember(self._next_memory, taken)
+        if len(stepped) < len(taken):
+            idle = ~np.isin(np.arange(len(taken)), stepped)
+            after = jax.tree.map(
+                np.add, memories.forget(after, idle), memories.forget(before, ~idle)
+            )
+        self._memory = after
+
     def _new_block(self) -> None:
         # A vector step adds up to two rows for each environment, and a start one more.
         config = self._config
@@ -243,15 +241,17 @@ class Collector:
             slice(len(self._entries), len(self._entries) + count),
             self._rows.observation,
         )
-        observation.vector[rows] = self._vector[envs]
-        for staged, present in zip(observation.images, self._images, strict=True):
+        observation.vector[rows] = self._present.vector[envs]
+        for staged, present in zip(observation.images, self._present.images, strict=True):
             staged[rows] = present[envs]
         if self._masked:
             self._rows.legal[rows] = self._legal[envs]
+        if self._rows.core is not None:
+            self._rows.core[rows] = np.asarray(self._memory.core)[envs]
 
     def _show(self, envs: slice | list[int], observation: Observation) -> None:
-        self._vector[envs] = observation.vector
-        for present, image in zip(self._images, observation.images, strict=True):
+        self._present.vector[envs] = observation.vector
+        for present, image in zip(self._present.images, observation.images, strict=True):
             present[envs] = image
 
     def _allow(self, env: int, mask: Mask) -> None:

@@ -38,7 +38,7 @@ def steps(
             observation = copy.deepcopy(stepper.reset(None if number else seed))
             collector.start(0, observation, stepper.mask)
         observations.append(observation)
-        (action,) = collector.act(hyperparameters, online)
+        (action,) = collector.act(hyperparameters, learner.policy)
         observation, reward, terminated, truncated = stepper.step(action)
         observation, ended = copy.deepcopy(observation), terminated or truncated
         discount = 0 if terminated else stepper.sign

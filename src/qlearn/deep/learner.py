@@ -2,8 +2,10 @@
 
 import functools
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
@@ -19,29 +21,12 @@ from qlearn.deep.learning import checkpoint, exploration, rounds
 from qlearn.deep.learning.replay import UNUSED, Block, Rows
 from qlearn.deep.learning.rounds import State
 from qlearn.deep.network import saving
-from qlearn.deep.network.network import Params
 from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.transition import Action, Mask, Transition
 
 _PENDING = "pending"
 _LOADED_ROWS = 2**14  # at a time
-
-
-class _Round(NamedTuple):
-    state: State
-    params: Params  # a copy, which the next round leaves as it is
-
-
-def _round(
-    config: StaticConfig,
-    hyperparameters: Hyperparameters,
-    state: State,
-    block: Block,
-    finish: jax.Array,
-) -> _Round:
-    state = rounds.learn(config, hyperparameters, state, block, finish)
-    return _Round(state, jax.tree.map(jnp.copy, state.training.params))
 
 
 def _fit(
@@ -62,7 +47,7 @@ def _fit(
 
 class _Programs(NamedTuple):
     begin: Callable[..., State]
-    learn: Callable[..., _Round]
+    learn: runtime.Program[..., State]
     insert: Callable[..., State]
     fit: Callable[..., State]
 
@@ -71,7 +56,7 @@ class _Programs(NamedTuple):
 def _programs(config: StaticConfig) -> _Programs:
     return _Programs(
         begin=runtime.jit(functools.partial(rounds.begin, config)),
-        learn=runtime.jit(functools.partial(_round, config), (1,), config.is_small),
+        learn=runtime.jit(functools.partial(rounds.learn, config), (1,), config.is_small),
         insert=runtime.jit(functools.partial(rounds.insert, config), (0,)),
         fit=runtime.jit(functools.partial(_fit, config), (1,), config.is_small),
     )
@@ -93,29 +78,29 @@ class NetworkLearner:
         self.saves_replay = True
         self._first_policy = policy
         self._programs = _programs(config)
-        self._collector = Collector(config, policy.leaves, seed)
+        self._learn: Callable[..., State] | None = None
         self._thread = ThreadPoolExecutor(1)
-        self._learning: Future[_Round] | None = None
+        self._learning: Future[State] | None = None
         self.state = self._programs.begin(policy.params, rng.counter_at(seed))
 
     @property
     def state(self) -> State:
         """Reading it waits for the round that is being learned."""
-        self._wait()
+        if self._learning:
+            self._state, self._learning = self._learning.result(), None
         return self._state
 
     @state.setter
     def state(self, state: State) -> None:
-        self._wait()
-        self._state = state
+        self._state, self._learning = state, None
         self._policy: NetworkPolicy | None = None
-        self._acting: Params | None = None
+        self._acting: NetworkPolicy | None = None
 
     @property
     def policy(self) -> NetworkPolicy:
         if self._policy is None:
             state, first = self.state, self._first_policy
-            needs_mask = first.needs_mask or bool(state.masked)
+            needs_mask = first.needs_mask or bool(np.asarray(state.masked))
             self._policy = NetworkPolicy(
                 first.spec, state.training.params, first.leaves, needs_mask
             )
@@ -131,16 +116,21 @@ class NetworkLearner:
     def nbytes(self) -> int:
         return checkpoint.size(self.state)
 
+    @cached_property
+    def _collector(self) -> Collector:
+        return Collector(self.config, self._first_policy.leaves, self.seed)
+
+    @property
+    def _has_collected(self) -> bool:
+        return "_collector" in vars(self)
+
     def start(self, env: int, observation: object, mask: Mask) -> None:
         self._collector.start(env, observation, mask)
 
     def act(self) -> Sequence[Action]:
         if self._acting is None:
-            state, block = self.state, self._collector.block()
-            self._acting = self._next = jax.device_put(
-                jax.tree.map(np.array, state.training.params)
-            )
-            self._collector.count_from(self.steps + int(block.rows.is_step.sum()))
+            self._acting, waiting = self.policy, self._collector.block().rows.is_step.sum()
+            self._collector.count_from(self.steps + int(waiting))
         return self._collector.act(self.hyperparameters, self._acting)
 
     def update(self, transitions: Sequence[Transition | None]) -> None:
@@ -170,8 +160,9 @@ class NetworkLearner:
         self.hyperparameters = self.hyperparameters._replace(schedule_length=length_array)
 
     def metrics(self) -> Row:
-        if self._acting is not None or not self._collector.is_empty:
+        if self._has_collected:
             self._hand_over(finish=True)
+        self._acting = None
         self.require_finite()
         state, now = self._state, Hyperparameters(*map(float, self.hyperparameters))
         progress = min(self.steps / now.schedule_length, 1)
@@ -209,7 +200,7 @@ class NetworkLearner:
 
     def arrays(self) -> Arrays:
         arrays = checkpoint.to_arrays(self.state, self.saves_replay)
-        if self._collector.is_empty:
+        if not self._has_collected or self._collector.is_empty:
             return arrays
         return arrays | dict(prefixed(_PENDING, saving.named(self._collector.block())))
 
@@ -219,20 +210,19 @@ class NetworkLearner:
             self._collector.restore(saving.restored(self._collector.block(), pending))
 
     def _hand_over(self, finish: bool) -> None:
-        self._wait()
-        self._policy, self._acting = None, self._acting and self._next
-        arguments = (
-            self.hyperparameters,
-            self._state,
-            self._collector.take_block(),
-            np.bool_(finish),
-        )
-        self._learning = self._thread.submit(self._programs.learn, *arguments)
+        self._acting, self._policy = self.policy, None
+        block, started = self._collector.take_block(), threading.Lock()
+        arguments = self.hyperparameters, self.state, block, np.bool_(finish)
+        self._learn = learn = self._learn or self._programs.learn.compiled(*arguments)
 
-    def _wait(self) -> None:
-        if self._learning:
-            self._state, self._next = self._learning.result()
-            self._learning = None
+        def work() -> State:
+            started.release()
+            return learn(*arguments)
+
+        # Python would let the other thread begin only after milliseconds, unless this one waits.
+        started.acquire()
+        self._learning = self._thread.submit(work)
+        started.acquire()
 
 
 def _require_room(config: StaticConfig) -> None:

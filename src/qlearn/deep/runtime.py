@@ -26,7 +26,7 @@ _IN_TURN: dict[str, str | int] = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_
 @contextmanager
 def scope() -> Iterator[None]:
     """The settings that qlearn's JAX code is written for. They hold in this thread alone."""
-    _start_backend()
+    start()
     with (
         jax.enable_x64(False),
         jax.numpy_rank_promotion("allow"),
@@ -81,7 +81,7 @@ def multiplies_bfloat16() -> bool:
 
 
 def device() -> jax.Device:
-    _start_backend()
+    start()
     return jax.devices()[0]
 
 
@@ -102,7 +102,8 @@ def require_device_memory(size: float, what: str, fix: str) -> None:
 
 
 @functools.cache
-def _start_backend() -> None:
+def start() -> None:
+    """Call this before any other use of JAX."""
     # A matrix product allocates as it runs, and takes up to five times as long on fresh pages.
     # Once glibc has freed one block this large, it keeps smaller ones for reuse (see mallopt(3)).
     np.empty(30_000_000, np.uint8)

@@ -4,6 +4,7 @@ The built-in rule is epsilon-greedy, with each random action repeated for a rand
 (Dabney et al., 2021).
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -25,10 +26,9 @@ class Repeats(NamedTuple):
     draws: jax.Array  # the random number that picked the action, for each of its dimensions
 
 
-class Choice(NamedTuple):
-    actions: jax.Array
-    explored: jax.Array  # whether each is other than a greedy one
-    repeats: Repeats
+class Plan(NamedTuple):
+    at_random: jax.Array  # whether each environment picks among all legal actions, or the best
+    draws: jax.Array
 
 
 def no_repeats(config: StaticConfig) -> Repeats:
@@ -45,44 +45,76 @@ def progress(hyperparameters: Hyperparameters, counter: jax.Array) -> jax.Array:
     return jnp.minimum(rng.steps(counter) / hyperparameters.schedule_length, 1)
 
 
+def plan(
+    config: StaticConfig, hyperparameters: Hyperparameters, counter: jax.Array, repeats: Repeats
+) -> tuple[Repeats, Plan]:
+    """All of a step's exploration that doesn't depend on the values."""
+    envs, dimensions = repeats.draws.shape
+    uniform = rng.uniform(counter, rng.Draw.EXPLORE, (envs, 2 + dimensions))
+    begin, length, draws = uniform[:, 0], uniform[:, 1], uniform[:, 2:]
+    share = _epsilon_at(hyperparameters, counter)
+    if config.longest_hold == 1 or config.rules.exploration:
+        return repeats, Plan(begin < share, draws)
+    # Repeats last n steps or more with probability 1/n, and begin just often enough to fill epsilon.
+    mean_length = sum(1 / n for n in range(1, config.longest_hold + 1))
+    begins = begin * (share + mean_length * (1 - share)) < share
+    fresh = jnp.where(begins, jnp.minimum(jnp.floor(1 / length), config.longest_hold), 0)
+    left = jnp.where(repeats.left > 0, repeats.left, fresh)
+    draws = jnp.where(repeats.left[:, None] > 0, repeats.draws, draws)
+    return Repeats(jnp.maximum(left - 1, 0), draws), Plan(left > 0, draws)
+
+
+def own_weights(
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    counter: jax.Array,
+    q: jax.Array,
+    legal: jax.Array,
+) -> jax.Array:
+    """The user's rule's probabilities, by dimension. They are all zero where they are invalid."""
+    head, rule = config.spec.head, config.rules.exploration
+    assert rule is not None
+    values, legal = legal_values(head, q, legal), head.by_dimension(legal, False)
+    count = math.prod(legal.shape[:2])
+    decisions = Decision(
+        values=values.reshape(count, -1),
+        legal=legal.reshape(count, -1),
+        epsilon=jnp.full(count, _epsilon_at(hyperparameters, counter)),
+        progress=jnp.full(count, progress(hyperparameters, counter)),
+    )
+    weights = rules.apply("exploration", rule, decisions, per_action=True).reshape(legal.shape)
+    weights = jnp.where(legal, weights, 0)
+    return jnp.where(((weights >= 0) & (weights < jnp.inf)).all(axis=-1, keepdims=True), weights, 0)
+
+
 def choose(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
     counter: jax.Array,
-    repeats: Repeats,
+    planned: Plan,
     q: jax.Array,
     legal: jax.Array,
-) -> Choice:
-    """A rule's probabilities that are NaN, negative or all zero give the action -1."""
-    head, done = config.spec.head, progress(hyperparameters, counter)
-    values, legal = legal_values(head, q, legal), head.by_dimension(legal, False)
-    best = legal & ~(values < values.max(axis=-1, keepdims=True))
-    share = epsilon(hyperparameters.epsilon_start, hyperparameters.epsilon_end, done)
-    uniform = rng.uniform(counter, rng.Draw.EXPLORE, (len(q), 2 + len(head.dimensions)))
-    begin, length, draws = uniform[:, 0], uniform[:, 1], uniform[:, 2:]
+) -> tuple[jax.Array, jax.Array]:
+    """The actions, which are -1 where none can be taken, and whether each is not a greedy one."""
+    head = config.spec.head
+    values, allowed = legal_values(head, q, legal), head.by_dimension(legal, False)
+    best = allowed & ~(values < values.max(axis=-1, keepdims=True))
     if config.rules.exploration:
-        flat = [array.reshape(draws.size, -1) for array in (values, legal)]
-        decisions = Decision(*flat, jnp.full(draws.size, share), jnp.full(draws.size, done))
-        weights = rules.apply("exploration", config.rules.exploration, decisions, per_action=True)
-        weights = jnp.where(legal, weights.reshape(legal.shape), 0)
-        total = weights.sum(axis=-1)
-        valid = (weights.min(axis=-1) >= 0) & (total > 0) & (total < jnp.inf)
-        actions = jnp.where(valid, pick(weights, draws), -1)
+        weights = own_weights(config, hyperparameters, counter, q, legal)
     else:
-        # Repeats last n steps or more with probability 1/n, and begin often enough to fill epsilon.
-        mean_length = sum(1 / n for n in range(1, config.longest_hold + 1))
-        begins = begin * (share + mean_length * (1 - share)) < share
-        fresh = jnp.where(begins, jnp.minimum(jnp.floor(1 / length), config.longest_hold), 0)
-        left = jnp.where(repeats.left > 0, repeats.left, fresh)
-        draws = jnp.where(repeats.left[:, None] > 0, repeats.draws, draws)
-        actions = pick(jnp.where(left[:, None, None] > 0, legal, best), draws)
-        repeats = Repeats(jnp.maximum(left - 1, 0), draws)
+        weights = jnp.where(planned.at_random[:, None, None], allowed, best)
+    actions = pick(weights, planned.draws)
     greedy = (best & (actions[..., None] == np.arange(best.shape[-1]))).any(axis=-1).all(axis=-1)
-    return Choice(actions.reshape(len(q), *head.action_shape), ~greedy, repeats)
+    return actions.reshape(len(q), *head.action_shape), ~greedy
+
+
+def _epsilon_at(hyperparameters: Hyperparameters, counter: jax.Array) -> jax.Array:
+    done = progress(hyperparameters, counter)
+    return epsilon(hyperparameters.epsilon_start, hyperparameters.epsilon_end, done)
 
 
 def pick(weights: jax.Array, uniform: jax.Array) -> jax.Array:
     """A place along the last axis, in proportion to its weight."""
     passed = jnp.cumsum(weights, axis=-1, dtype=jnp.float32)
     reached = (passed - weights <= uniform[..., None] * passed[..., -1:]) & (weights > 0)
-    return jnp.where(reached, np.arange(weights.shape[-1], dtype=np.int32), 0).max(axis=-1)
+    return jnp.where(reached, np.arange(weights.shape[-1], dtype=np.int32), -1).max(axis=-1)

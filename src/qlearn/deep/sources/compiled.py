@@ -185,9 +185,10 @@ def _step(
     before = memories.forget(collector.memory, first)
     outputs, memory = memories.step(spec, params, before, observation)
     q = spec.head.values(outputs)
-    choice = exploration.choose(config, hyperparameters, counter, collector.repeats, q, legal)
+    repeats, plan = exploration.plan(config, hyperparameters, counter, collector.repeats)
+    actions, explored = exploration.choose(config, hyperparameters, counter, plan, q, legal)
     noise = rng.uniform(counter, rng.Draw.STEP, draws)
-    states, reward, terminated = task.step(collector.states, choice.actions, noise)
+    states, reward, terminated = task.step(collector.states, actions, noise)
     ages, totals = collector.ages + 1, jnp.where(first, 0, collector.totals) + reward
     truncated = ~terminated & (ages == (task.functional.max_steps or -1))
     ended = terminated | truncated
@@ -196,10 +197,10 @@ def _step(
     row = Rows(
         observation=observation,
         legal=legal,
-        action=choice.actions,
+        action=actions,
         reward=reward,
         discount=discount,
-        explored=choice.explored,
+        explored=explored,
         first=first,
         is_step=is_step,
         core=before.core,
@@ -221,8 +222,8 @@ def _step(
         states=jax.tree.map(restart, fresh, states),
         ages=jnp.where(ended, 0, ages),
         totals=totals,
-        memory=memories.remember(memory, choice.actions),
-        repeats=choice.repeats,
+        memory=memories.remember(memory, actions),
+        repeats=repeats,
         rows=rows,
         outcomes=outcomes,
         collected=collector.collected + 1,

@@ -1,0 +1,42 @@
+"""`exploration.choose` for Python environments, by Numba: a call into JAX would take as long as
+several steps of a quick environment. A test holds the two to the same actions."""
+
+import numpy as np
+
+from qlearn.deep.network.kernel import compiled
+
+
+@compiled
+def pick(
+    q: np.ndarray,
+    legal: np.ndarray,
+    sizes: np.ndarray,
+    at_random: np.ndarray,
+    draws: np.ndarray,
+    step: int,
+    weights: np.ndarray | None,
+    actions: np.ndarray,
+    explored: np.ndarray,
+) -> None:
+    """Fills in the last two, by a plan's `step`. `weights` are those of the user's rule, if any."""
+    for env in range(len(q)):
+        explored[env], start = False, 0
+        for dimension, size in enumerate(sizes):
+            best = -np.inf
+            for i in range(start, start + size):
+                if legal[env, i]:
+                    best = max(best, q[env, i])
+            total, chosen = np.float32(0), start
+            for counting in (True, False):
+                passed = np.float32(0)
+                for i in range(start, start + size):
+                    eligible = legal[env, i] and (at_random[step, env] or not q[env, i] < best)
+                    weight = np.float32(eligible) if weights is None else weights[env, i]
+                    if counting:
+                        total += weight
+                    elif weight > 0 and passed <= draws[step, env, dimension] * total:
+                        chosen = i
+                    passed += weight
+            actions[env, dimension] = chosen - start
+            explored[env] |= q[env, chosen] < best
+            start += size
