@@ -78,7 +78,7 @@ class DQN(Agent[DQNSettings, NetworkPolicy, NetworkLearner]):
                 raise QlearnError(f"A {name} of your own takes one value, not quantiles. Drop one.")
         if rules.optimizer and settings.learning_rate and not restoring:
             raise QlearnError("An optimizer has its own learning rate. Give learning_rate to it.")
-        return defaults.fill(settings, self.task, restoring)
+        return defaults.fill(settings, self.task, "encoder" in self.rules, restoring)
 
     def _plan(self) -> Plan:
         return defaults.plan(self.settings)

@@ -24,7 +24,7 @@ from qlearn.tasks.transition import Action, Mask, Transition
 
 Result = TypeVar("Result")
 _ALL = slice(None)
-_PLANNED_STEPS = 512  # of exploration, at a time
+_PLANNED_STEPS = 2048  # of exploration, at a time
 BAD_PROBABILITIES = (
     "The exploration rule gave probabilities that are NaN, infinite, negative, or zero for every "
     "legal action. An illegal action's value is minus infinity."
@@ -90,8 +90,8 @@ class Collector:
         self._actions: list[Action] | None = None  # until the next step or start
         self._repeats = exploration.no_repeats(config)
         self._weigh: Callable[..., jax.Array] | None = None
-        self._new_block()
         self.count_from(0)
+        self._new_block()
 
     def count_from(self, steps: int) -> None:
         """Exploration is planned afresh from this step."""
@@ -99,7 +99,7 @@ class Collector:
 
     @property
     def is_full(self) -> bool:
-        return len(self._entries) >= self._config.round_steps
+        return len(self._entries) >= self._round
 
     @property
     def is_empty(self) -> bool:
@@ -223,7 +223,9 @@ class Collector:
     def _new_block(self) -> None:
         # A vector step adds up to two rows for each environment, and a start one more.
         config = self._config
-        self._rows = replays.empty_rows(config.spec, config.round_steps + 3 * config.envs)
+        self._rows = replays.empty_rows(config.spec, config.longest_round + 3 * config.envs)
+        # Handing a round over has a fixed cost, and later in a run the weights change more slowly.
+        self._round = min(max(config.round_steps, self.steps // 64), config.longest_round)
         self._rows.legal[:] = True
         self._entries: list[tuple[int, int, Action, float, float, bool, bool, bool]] = []
         self._latest = [UNUSED] * config.envs

@@ -13,6 +13,7 @@ from qlearn.deep.rules import Rules
 from qlearn.deep.settings import DQNSettings, DRQNSettings
 
 ROUND = 128  # steps, about
+LONG_ROUND = 512
 _PASS_NUMBERS = 2**18  # the inputs and activations of one pass over targets stay in the cache
 
 
@@ -30,6 +31,7 @@ class StaticConfig:
     envs: int
     capacity: int  # of replay, in rows
     round_steps: int  # a whole number of vector steps
+    longest_round: int  # in Python
     target_period: int | None
     longest_hold: int
     sequence_length: int
@@ -41,7 +43,8 @@ class StaticConfig:
         cls, settings: DQNSettings, spec: NetworkSpec, rules: Rules, clips_rewards: bool
     ) -> "StaticConfig":
         recurrent = isinstance(settings, DRQNSettings)
-        most = min(ROUND, settings.target_period or ROUND, settings.replay_size // 4)
+        most = min(settings.target_period or LONG_ROUND, settings.replay_size // 4)
+        longest = ROUND if spec.inputs.images else LONG_ROUND
         return cls(
             spec=spec,
             rules=rules,
@@ -54,7 +57,8 @@ class StaticConfig:
             batch_size=settings.batch_size,
             envs=settings.envs,
             capacity=-(-settings.replay_size // settings.envs) * settings.envs,
-            round_steps=max(most // settings.envs, 1) * settings.envs,
+            round_steps=max(min(most, ROUND) // settings.envs, 1) * settings.envs,
+            longest_round=max(min(most, longest), settings.envs),
             target_period=settings.target_period,
             longest_hold=settings.longest_hold,
             sequence_length=settings.sequence_length if recurrent else 1,

@@ -47,8 +47,8 @@ REPLAY_STEPS, REPLAY_BYTES = 250_000, 2e9
 USUAL_STEPS = 1_000_000
 
 
-def fill(settings: DQNSettings, task: Task, restoring: bool) -> DQNSettings:
-    inputs = Inputs.of(task.leaves, settings, own_encoder=False)
+def fill(settings: DQNSettings, task: Task, own_encoder: bool, restoring: bool) -> DQNSettings:
+    inputs = Inputs.of(task.leaves, settings, own_encoder)
     chosen = VECTOR | {"frames": inputs.default_frames}
     if inputs.images:
         chosen |= IMAGE | (LARGE_IMAGE if inputs.large else {})

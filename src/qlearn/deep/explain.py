@@ -27,7 +27,7 @@ def steps(
     training, hyperparameters = learner.state.training, learner.hyperparameters
     online, head, total = training.params, learner.config.spec.head, count + learner.config.n_step
     config = replace(learner.config, envs=1, sequence_length=1, prioritized=False)
-    config = replace(config, capacity=2 * total + 8, round_steps=2 * total)
+    config = replace(config, capacity=2 * total + 8, longest_round=2 * total)
     collector = Collector(config, learner.policy.leaves, learner.seed)
     collector.count_from(learner.steps)
     observations: list[object] = []  # one for each row
@@ -69,6 +69,7 @@ def steps(
         terminated, legal = not rows.discount[end - 1], evidence.next_legal[i]
         selector = np.where(legal, evidence.next_selector[i], -np.inf)
         target_values = np.where(legal, head.values(evidence.next_outputs[i]), -np.inf)
+        best, next_outputs = head.greedy(selector), evidence.next_outputs[i]
         predicted = float(head.chosen(outputs[0, i], rows.action[row]).mean())
         goal = float(batch.target[0, i].mean())
         progress = min((learner.steps + i) / float(hyperparameters.schedule_length), 1)
@@ -85,7 +86,12 @@ def steps(
             "terminated": terminated,
             "truncated": not terminated and not rows.is_step[end],
             "next_values": None if terminated else selector,
-            "next_action": None if terminated else head.greedy(selector).tolist(),
+            "next_action": None if terminated else best.tolist(),
+            "rule": "own" if config.rules.target or config.traces else "q",
+            "discount": float(np.sign(evidence.returns.discount[i])),
+            "next_value": None if terminated else float(head.chosen(next_outputs, best).mean()),
+            "choice": "drawn by your own rule" if config.rules.exploration else None,
+            "also": [],
             "target": goal,
             "td_error": goal - predicted,
         } | ({"target_values": None if terminated else target_values} if config.double else {})

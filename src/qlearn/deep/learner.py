@@ -28,6 +28,8 @@ from qlearn.tasks.transition import Action, Mask, Transition
 _PENDING = "pending"
 _LOADED_ROWS = 2**14  # at a time
 
+_to_device = runtime.jit(lambda arrays: arrays)  # in half the time of `jax.device_put`
+
 
 def _fit(
     config: StaticConfig,
@@ -212,7 +214,9 @@ class NetworkLearner:
     def _hand_over(self, finish: bool) -> None:
         self._acting, self._policy = self.policy, None
         block, started = self._collector.take_block(), threading.Lock()
-        arguments = self.hyperparameters, self.state, block, np.bool_(finish)
+        # Each NumPy array that the other thread moved would make it wait for this one.
+        on_device = _to_device((block, np.bool_(finish)))
+        arguments = self.hyperparameters, self.state, *on_device
         self._learn = learn = self._learn or self._programs.learn.compiled(*arguments)
 
         def work() -> State:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
-import optax
 
+from qlearn.deep.network.network import Weights
 from qlearn.errors import QlearnError
 
 
@@ -45,6 +45,16 @@ class Decision(NamedTuple):
     progress: jax.Array  # along the schedules, from 0 to 1
 
 
+class Optimizer(Protocol):
+    """As in Optax."""
+
+    def init(self, weights: Weights, /) -> object: ...
+
+    def update(
+        self, gradient: Weights, state: object, weights: Weights, /
+    ) -> tuple[Weights, object]: ...
+
+
 Record = TypeVar("Record", Step, Prediction, Decision)
 Rule = Callable[[Record], jax.Array]
 
@@ -57,7 +67,7 @@ class Rules:
     target: Rule[Step] | None = None
     loss: Rule[Prediction] | None = None
     exploration: Rule[Decision] | None = None
-    optimizer: optax.GradientTransformation | None = None
+    optimizer: Optimizer | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, object]) -> "Rules":

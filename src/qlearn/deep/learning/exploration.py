@@ -55,7 +55,7 @@ def plan(
     share = _epsilon_at(hyperparameters, counter)
     if config.longest_hold == 1 or config.rules.exploration:
         return repeats, Plan(begin < share, draws)
-    # Repeats last n steps or more with probability 1/n, and begin just often enough to fill epsilon.
+    # Repeats last n steps or more with probability 1/n, and begin often enough to fill epsilon.
     mean_length = sum(1 / n for n in range(1, config.longest_hold + 1))
     begins = begin * (share + mean_length * (1 - share)) < share
     fresh = jnp.where(begins, jnp.minimum(jnp.floor(1 / length), config.longest_hold), 0)

@@ -3,10 +3,10 @@ several steps of a quick environment. A test holds the two to the same actions."
 
 import numpy as np
 
-from qlearn.deep.network.kernel import compiled
+from qlearn.agent.compiling import lean
 
 
-@compiled
+@lean
 def pick(
     q: np.ndarray,
     legal: np.ndarray,

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from qlearn.deep import rng, runtime
 from qlearn.deep.config import Hyperparameters, StaticConfig
-from qlearn.deep.learning import batches, exploration, losses, priorities
+from qlearn.deep.learning import adam, batches, exploration, losses, priorities
 from qlearn.deep.learning import replay as replays
 from qlearn.deep.learning.batches import Batch
 from qlearn.deep.learning.replay import UNUSED, Block, Replay
@@ -21,7 +20,6 @@ from qlearn.deep.network import scaling
 from qlearn.deep.network.network import Params, Weights
 
 LAST_RATE = 0.05  # of the first learning rate
-_ADAM = optax.scale_by_adam(eps=1e-6)
 
 
 class Metrics(NamedTuple):
@@ -36,7 +34,7 @@ class Training(NamedTuple):
 
     params: Params
     target_weights: Weights
-    optimizer: optax.OptState
+    optimizer: adam.State | object  # or the state of the user's
     priorities: priorities.Tree | None
     td_error: jax.Array  # its mean size in the latest updates
     metrics: Metrics
@@ -54,10 +52,11 @@ class State(NamedTuple):
 
 def begin(config: StaticConfig, params: Params, counter: jax.Array) -> State:
     zero, none = jnp.zeros((), jnp.float32), jnp.zeros((), jnp.int32)
+    own = config.rules.optimizer
     training = Training(
         params=jax.tree.map(jnp.copy, params),
         target_weights=jax.tree.map(jnp.copy, params.weights),
-        optimizer=(config.rules.optimizer or _ADAM).init(params.weights),
+        optimizer=(own.init if own else adam.begin)(params.weights),
         priorities=priorities.empty(config.capacity) if config.prioritized else None,
         td_error=zero,
         metrics=Metrics(zero, zero),
@@ -176,7 +175,11 @@ def _replay_pass(
         training = training._replace(priorities=priorities.assign(tree, places, fresh))
     if not config.target_period:
         rate = 1 - (1 - hyperparameters.target_rate) ** count
-        followed = optax.incremental_update(training.params.weights, training.target_weights, rate)
+        followed = jax.tree.map(
+            lambda old, new: old + rate * (new - old),
+            training.target_weights,
+            training.params.weights,
+        )
         training = training._replace(target_weights=followed)
     return training
 
@@ -236,12 +239,13 @@ def descend(
             (stacked, importance),
         )
         gradient, errors = jax.grad(loss, has_aux=True)(weights, *one)
+        # Or XLA may change a layer before the backward pass has read it, and so must copy it.
+        weights, gradient = jax.lax.optimization_barrier((weights, gradient))
         if config.rules.optimizer:
             change, optimizer = config.rules.optimizer.update(gradient, optimizer, weights)
-            weights = optax.apply_updates(weights, change)
+            weights = jax.tree.map(jnp.add, weights, change)
         else:
-            direction, optimizer = _ADAM.update(gradient, optimizer)
-            weights = jax.tree.map(lambda w, d: w - rate * d, weights, direction)
+            weights, optimizer = adam.step(weights, gradient, optimizer, rate)
         return weights, optimizer, jax.lax.dynamic_update_index_in_dim(td_errors, errors, number, 0)
 
     start = params.weights, training.optimizer, jnp.zeros(stacked.counted.shape, jnp.float32)
