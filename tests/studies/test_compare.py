@@ -15,11 +15,12 @@ from studies import own_task
 from studies.loopback import wait_until
 
 import qlearn
-from qlearn.cli.studies import _choices
+from qlearn.cli.studies import choices
 from qlearn.studies import variants
 from qlearn.studies.compare import compare
 from qlearn.studies.folder import StudyFolder
-from qlearn.studies.payload import Payload
+from qlearn.studies.workers.payload import Payload
+from qlearn.summary import summarise
 from qlearn.tasks.task import Task
 
 LAKE = {"steps": 30_000, "seeds": 5, "vary": {"epsilon_start": [1, 0], "double": [False, True]}}
@@ -45,7 +46,7 @@ def test_each_trial_is_the_run_that_train_gives(lake):
         for trial, outcome in variant.trials:
             alone = qlearn.train("FrozenLake-v1", seed=trial.seed, **trial.settings)
             assert np.array_equal(qlearn.load(lake.folder / trial.name).q_table, alone.q_table)
-            assert outcome.score == alone.evaluate().mean
+            assert outcome.score == summarise(alone).score.mean
         assert variant.score.value == pytest.approx(np.mean(sorted(variant.scores)[1:4]))
     assert lake.variants[3].settings["double"] and lake.variants[3].settings["epsilon_start"] == 0
 
@@ -76,8 +77,8 @@ def test_a_folder_that_holds_something_else_is_refused(lake, tmp_path):
     with pytest.raises(qlearn.QlearnError, match="differs in task"):
         compare("FrozenLake-v1", task_args={"is_slippery": False}, out=lake.folder, **LAKE)
     description = json.loads((lake.folder / "study.json").read_text())
-    held = StudyFolder(lake.folder, description).held()
-    with held, pytest.raises(qlearn.QlearnError, match="in use"):
+    claimed = StudyFolder(lake.folder, description).claimed()
+    with claimed, pytest.raises(qlearn.QlearnError, match="in use"):
         compare("FrozenLake-v1", out=lake.folder, **LAKE)
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(qlearn.QlearnError, match="other files"):
@@ -183,7 +184,8 @@ def test_a_changed_task_file_is_another_study(cli, tmp_path):
 
 
 def test_varying_learners_gives_each_the_settings_that_it_has():
-    combined = variants.combine({"bins": 4}, {"algo": ["q", "dqn"], "hidden": _choices("8x4,16")})
+    vary = {"algo": ["q", "dqn"], "hidden": choices("hidden", "8x4,16")}
+    combined = variants.combine({"bins": 4}, variants.named(None), vary, pick=None)
     assert combined == {
         "algo=q": {"algo": "q", "bins": 4},
         "algo=dqn hidden=8x4": {"algo": "dqn", "hidden": (8, 4)},
@@ -211,6 +213,13 @@ def test_an_environment_object_is_refused(tmp_path):
         ("--vary double=true,false --double", "both set and varied"),
         ("--vary seed=1,2", "--seeds"),
         ("--vary algo=q,dq", "Did you mean dqn?"),
+        ("--vary slip=0,0.1", "is written task.slip"),
+        ("--vary task.slop=0,0.1", "Did you mean slip?"),
+        ("--vary task.slip=0,0.1 --task-arg slip=0", "both set and varied"),
+        ("--variant a --variant a double=true", "Two variants"),
+        ("--variant a --variant A double=true", "differ only in case"),
+        ("--variant a algo=q dueling=true --variant b algo=dqn", "no setting 'dueling'"),
+        ("--vary target=soft", "a file and a name"),
         ("--seeds 0", "seeds must be"),
         ("--seeds 1000000000", "seeds must be"),
         ("--workers 0", "workers must be"),

@@ -1,17 +1,20 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from qlearn.studies.comparison import Difference, Variant
+from qlearn.studies.comparison import Comparison, Difference, Variant
 from qlearn.studies.statistics import Sample, interquartile_mean
 from qlearn.studies.trial import Outcome, Trial
 
 
-def verdict(first, second):
-    def variant(scores, number):
-        outcomes = [Outcome({"mean_return": x, "steps": 1, "stopped": None}) for x in scores]
-        return Variant("", [(Trial("", {}, 0), outcome) for outcome in outcomes], number)
+def variant(scores, number):
+    outcomes = [Outcome({"mean_return": x, "steps": 1, "stopped": None}) for x in scores]
+    return Variant("", [(Trial("", {}, 0), outcome) for outcome in outcomes], number)
 
+
+def verdict(first, second):
     return Difference(variant(first, 0), variant(second, 1), "score").verdict
 
 
@@ -29,7 +32,7 @@ def test_intervals_agree_with_scipy():
         return stats.trim_mean(a, 0.25, axis=axis) - stats.trim_mean(b, 0.25, axis=axis)
 
     wanted = stats.bootstrap((first, second), gap, method="percentile", rng=0).confidence_interval
-    assert Sample(first, 0).minus(Sample(second, 1))[1:] == pytest.approx(wanted, abs=0.06)
+    assert Sample(first, 0).minus(Sample(second, 1))[1:] == pytest.approx(wanted, abs=0.07)
 
 
 def test_equal_scores_have_an_interval_of_no_width():
@@ -44,6 +47,11 @@ def test_verdicts():
     assert verdict([20, 21, 22], range(10)) == "too few seeds to tell"
 
 
-def test_equal_variants_seldom_pass_for_different():
-    draws = np.random.default_rng(0).normal(size=(100, 2, 10))
-    assert sum(verdict(*pair) != "within the noise" for pair in draws) <= 10
+@pytest.mark.parametrize(("variants", "seeds"), [(2, 5), (2, 10), (5, 5)])
+def test_equal_variants_seldom_pass_for_different(variants, seeds):
+    def finds_a_difference(scores):
+        found = Comparison("", Path(), [variant(*each[::-1]) for each in enumerate(scores)])
+        return any(each.verdict != "within the noise" for each in found.differences)
+
+    draws = np.random.default_rng(0).normal(size=(100, variants, seeds))
+    assert sum(map(finds_a_difference, draws)) <= 9

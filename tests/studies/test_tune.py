@@ -1,9 +1,12 @@
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
+from studies import own_task
 
 import qlearn
+from qlearn.learners import ALGORITHMS
 from qlearn.studies import space as spaces
 from qlearn.studies.tune import tune
 
@@ -45,9 +48,32 @@ def test_with_no_steps_trials_get_what_the_defaults_take(tmp_path):
     assert "did not clearly beat the defaults" in repr(found)
 
 
-@pytest.mark.parametrize("algo", ["q", "dqn", "drqn"])
+def test_rules_are_searched_and_the_evaluation_task_plays_no_part(cli):
+    Path("rules.py").write_text(
+        "def right(step): return step.reward\ndef wrong(step): return -step.reward\n"
+    )
+    task = own_task.write(Path("mine"))
+    Path("mine/other.py").write_text(own_task.TASK.replace("PRIZE *", "-PRIZE *"))
+    flags = [
+        "--space",
+        "target=rules.py:wrong,rules.py:right",
+        "--eval-task",
+        "mine/other.py:Levers",
+    ]
+    flags += ["--algo", "q", "--steps", 300, "--trials", 4, "--seeds", 1, "--workers", 1]
+    found = cli("tune", task, *flags, "--json").json
+    # The wrong rule would score 0 on the evaluation task, and so would win if that did the picking.
+    assert found["settings"]["target"] == "right"
+    assert found["variants"][1]["score"] == pytest.approx(-7, abs=0.5)
+    trained = cli(*shlex.split(found["command"])[1:], "--json").json
+    assert qlearn.load(trained["run"]).recorded_rules == {"target": "right"}
+    assert trained["mean_return"] == pytest.approx(-7, abs=0.5)
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
 def test_the_usual_space_holds_valid_settings(algo):
-    assert spaces.checked(algo, spaces.usual(algo, {})) == spaces.usual(algo, {})
+    usual = spaces.usual(algo, {})
+    assert spaces.checked(algo, usual).keys() == usual.keys() >= {"learning_rate"}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import qlearn
-from qlearn.deep.network.policy import Policy
 from qlearn.views.explanation import explain
 from qlearn.views.play.episode import environment, moments
 
@@ -58,9 +57,11 @@ def test_a_maze_from_zero_matches_the_textbook_update(cli):
         assert numbers(step["State"]) == list(tile)
         assert named_values(step["Values"]) == close(values(tile))
         assert choice == "explores" or q[tile, action] == max(values(tile).values())
-        assert numbers(step["Earned"]) == [PAYS[letter]]
+        assert numbers(step["Reward"]) == [PAYS[letter]]
         assert numbers(step["Target"])[-1] == close(target)
-        assert numbers(step["Error"]) == close([target, q[tile, action], target - q[tile, action]])
+        assert numbers(step["TD error"]) == close(
+            [target, q[tile, action], target - q[tile, action]]
+        )
         q[tile, action] += 0.5 * (target - q[tile, action])
         assert numbers(step["New value"])[-1] == close(q[tile, action])
         endings += letter in "HLG"
@@ -107,7 +108,7 @@ def test_a_network_s_targets(corridor, tmp_path, double, n_step):
     agent.collector.state = agent.collector.state._replace(training=training)
     agent.save(tmp_path)
     online = by_weights(agent, corridor, training.policy.weights)
-    lagging = by_weights(agent, corridor, training.target)
+    target_network = by_weights(agent, corridor, training.target)
 
     def values(network, cell):
         q = network.q_values(np.array([cell], np.float32))
@@ -118,7 +119,7 @@ def test_a_network_s_targets(corridor, tmp_path, double, n_step):
         return max(q, key=q.get)
 
     steps = list(printed_steps(str(explain(qlearn.load(tmp_path, task=corridor), 200))))
-    seen, age, over, disagreed = set(), 0, True, False
+    cases, age, over, disagreed = set(), 0, True, False
     for i, step in enumerate(steps[:-n_step]):
         cell, action = int(numbers(step["State"])[0]), step["Action"].split(":")[0]
         now = values(online, cell)
@@ -129,27 +130,27 @@ def test_a_network_s_targets(corridor, tmp_path, double, n_step):
         target, discount = 0.0, 1.0
         for k, later in enumerate(steps[i : i + n_step]):
             if k and ("explores" in later["Action"] or age + k > 8):
-                seen.add("cut short" if age + k <= 8 else "time up")
+                cases.add("explored" if age + k <= 8 else "time up")
                 break
             move = corridor.action_names.index(later["Action"].split(":")[0]) - 1
             target += discount * (10 if cell + move == 5 else -1)
             cell, discount = cell + move, 0.9 * discount
             if cell == 5:
-                seen.add("ended")
+                cases.add("ended")
                 break
         if cell < 5:
-            judged = values(lagging, cell)
-            picked_by = values(online, cell) if double else judged
-            best = max(picked_by, key=picked_by.get)
-            assert named_values(step["Later"]) == close(picked_by)
+            target_values = values(target_network, cell)
+            selector = values(online, cell) if double else target_values
+            best = max(selector, key=selector.get)
+            assert named_values(step["Later"]) == close(selector)
             assert step["Best next"].startswith(best)
-            assert numbers(step["Best next"]) == close([judged[best]])
-            disagreed |= max(judged, key=judged.get) != online_best(cell)
-            target += discount * judged[best]
+            assert numbers(step["Best next"]) == close([target_values[best]])
+            disagreed |= max(target_values, key=target_values.get) != online_best(cell)
+            target += discount * target_values[best]
         assert numbers(step["Target"])[-1] == close(target)
-        assert numbers(step["Error"]) == close([target, now[action], target - now[action]])
+        assert numbers(step["TD error"]) == close([target, now[action], target - now[action]])
     assert disagreed
-    assert seen == ({"ended", "cut short", "time up"} if n_step > 1 else {"ended"})
+    assert cases == ({"ended", "explored", "time up"} if n_step > 1 else {"ended"})
 
 
 def test_a_recurrent_network_remembers_as_it_does_when_acting(corridor):
@@ -178,7 +179,7 @@ def test_it_changes_neither_a_run_nor_an_agent(cli, maze_run):
     first = cli("explain", maze_run, "--json").json["steps"][0]
     assert {file: file.read_bytes() for file in maze_run.iterdir()} == before
     assert first["values"][0] is None  # up, from the top row
-    assert first["error"] == pytest.approx(0)
+    assert first["td_error"] == pytest.approx(0)
 
     watched, alone = (qlearn.TabularQ("FrozenLake-v1", steps=4000) for _ in range(2))
     explain(watched, 50)

@@ -44,10 +44,51 @@ def test_a_network_on_a_grid_has_a_map_too():
 def test_curves_and_actions(maze_run):
     agent = qlearn.load(maze_run)
     by_title = {axes.get_title(): axes for axes in plots.curves(agent).axes}
-    assert list(by_title) == ["Learning curve", "Predicted and earned", "Exploration", "Error"]
+    assert list(by_title) == [
+        "Learning curve",
+        "Predicted and actual return",
+        "Exploration",
+        "TD error",
+    ]
     epsilon = by_title["Exploration"].lines[0].get_xydata().tolist()
     assert epsilon == [[row["steps"], row["epsilon"]] for row in agent.metrics]
     assert [bar.get_width() for bar in plots.actions(agent).axes[0].patches] == [0, 0.5, 0, 0.5]
+
+
+def test_several_agents_share_a_line_for_each_setting():
+    agents = [
+        qlearn.train("CliffWalking-v1", preset="textbook", epsilon=epsilon, episodes=20, seed=seed)
+        for epsilon in (0.1, 0.5)
+        for seed in range(3)
+    ]
+    lengths = np.array([[row["length"] for row in agent.episodes] for agent in agents])
+    (axes,) = plots.curves(agents, by="episode", of="length").axes
+    assert [line.get_label() for line in axes.lines] == [
+        "TabularQ epsilon=0.1",
+        "TabularQ epsilon=0.5",
+    ]
+    assert axes.lines[1].get_xdata().tolist() == list(range(1, 21))
+    assert axes.lines[1].get_ydata() == pytest.approx(lengths[3:].mean(axis=0))
+    top = lengths[:3].mean(axis=0) + 2 * lengths[:3].std(axis=0, ddof=1) / np.sqrt(3)
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(top.max())
+
+    (axes,) = plots.curves({"$one": agents[0]}, by="episode", of="length", smooth=4).axes
+    wanted = [lengths[0, 0], lengths[0, -4:].mean()]
+    assert axes.lines[0].get_ydata()[[0, -1]] == pytest.approx(wanted)
+    (axes,) = plots.curves([agents[0]], of="length").axes
+    assert axes.lines[0].get_xdata().tolist() == np.cumsum(lengths[0]).tolist()
+    with pytest.raises(qlearn.QlearnError, match="Did you mean return"):
+        plots.curves(agents, by="episode", of="returns")
+
+
+def test_a_task_s_heat_map_is_its_optimum():
+    """Russell and Norvig's 4x3 world."""
+    world = qlearn.Maze(". . . +1\n. # . -1\nS . . .", step=-0.04, sideways=0.2, bump=True)
+    figure = plots.values(world, qlearn.solve(world, 1))
+    assert {"0.812", "0.868", "0.918", "0.705", "+1", "-1"} <= {
+        text.get_text() for text in figure.axes[0].texts
+    }
+    assert route(figure) == [(2, 0), (1, 0), (0, 0), (0, 1), (0, 2), (0, 3)]
 
 
 def test_what_can_t_be_drawn_is_refused():

@@ -1,0 +1,105 @@
+"""The commands that qlearn prints, run as they stand."""
+
+import io
+import shlex
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+import qlearn
+from qlearn.cli.main import main
+from qlearn.pages import commands
+from qlearn.pages.paths import without_folders
+
+MODULE = """
+import os, signal
+import gymnasium as gym
+
+class Coin(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+    def __init__(self, prize=1, token=None):
+        self.prize, self.steps = prize, 0
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 50 and os.path.exists("stop"):
+            os.remove("stop")
+            signal.raise_signal(signal.SIGINT)
+        return 0, self.prize * action, True, False, {}
+
+def held_out():
+    return Coin(prize=9)
+
+def plain(step):
+    return step.reward
+
+gym.register("PrintedCoin-v0", Coin)
+"""
+
+
+@pytest.mark.parametrize("task", ["printed_coins:PrintedCoin-v0", "{}/my coins.py:Coin"])
+def test_the_next_step_after_ctrl_c_works(cli, tmp_path, monkeypatch, task):
+    def forget_the_id():
+        gym.registry.pop("PrintedCoin-v0", None)
+        sys.modules.pop("printed_coins", None)
+
+    Path("printed_coins.py").write_text(MODULE)
+    Path("my coins.py").write_text(MODULE.rpartition("gym.register")[0])
+    Path("stop").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    flags = ["--task-arg", "prize=3", "--task-arg", "token=SECRET-77", "--algo", "q"]
+    flags += ["--eval-task", "my coins.py:held_out", "--target", "my coins.py:plain"]
+    stopped = cli(
+        "train", task.format(tmp_path), *flags, "--steps", 20_000, "--out", tmp_path / "run"
+    )
+    assert stopped.code == 130
+    assert "SECRET" not in stopped.err and str(tmp_path) not in stopped.err
+    forget_the_id()
+    line = stopped.err.splitlines()[-1].replace("=VALUE", "=SECRET-77")
+    found = cli(*shlex.split(line)[1:], "--json").json
+    forget_the_id()
+    assert (found["steps"], found["mean_return"]) == (20_000, 9)
+    assert qlearn.load("run").q_table[0].tolist() == pytest.approx([0, 3])
+
+
+def test_windows_gets_its_own_quotes(monkeypatch):
+    flags = {
+        "task_arg": {"size": "(1,2)", "say": 'a "b"'},
+        "out": "C:\\my runs\\",
+        "gamma": "-1e-05",
+    }
+    assert shlex.split(commands.command("train", "-a b", flags))[2:5] == [
+        "./-a b",
+        "--task-arg",
+        "size=(1,2)",
+    ]
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert commands.command("train", r"tasks\mine.py:Env", flags) == (
+        r'qlearn train tasks\mine.py:Env --task-arg "size=(1,2)" --task-arg "say=a \"b\"" '
+        r'--out "C:\my runs\\" --gamma=-1e-05'
+    )
+
+
+def test_a_console_with_no_arrows_still_shows_the_route(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(raw := io.BytesIO(), encoding="cp1252"))
+    assert main(["solve", "CliffWalking-v1"]) == 0
+    sys.stdout.flush()
+    rows = raw.getvalue().decode("cp1252").splitlines()
+    assert rows[2].split() == [*"R" * 11, "D"] and rows[3].split()[0] == "SU"
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ('File "/home/ann lee/my work/env.py", line 3', 'File "env.py", line 3'),
+        (r"can't open C:\Users\ann\rows.csv now", "can't open rows.csv now"),
+        (r"No such file: 'C:\\Users\\ann lee\\rows.csv'", "No such file: 'rows.csv'"),
+        ("data=/mnt/ann/rows.csv", "data=rows.csv"),
+        ("ALE/Pong-v5 at https://host/a/b, runs/a/b, 1 / 2, </b>", None),
+    ],
+)
+def test_only_absolute_paths_are_shortened(text, shown):
+    assert without_folders(text) == (shown or text)
