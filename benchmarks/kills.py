@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 
 import qlearn
+from qlearn.agent import saving
 
 DEEP = {"prioritized": True, "hidden": (8,), "batch_size": 4, "envs": 4, "replay_size": 200}
 MEMORY = {"memory_size": 4, "sequence_length": 3, "burn_in": 1}
@@ -34,7 +35,7 @@ TURNS = ("TabularQ", "DQN", "TabularQ", "DRQN")  # a table starts in half the ti
 # The real command, saving far more often than it would, and marking each save's start and end.
 RESUME = """
 import os, sys
-from qlearn.agent import loop
+from qlearn.agent import driver
 from qlearn.agent.run import RunFolder
 from qlearn.cli.main import main
 
@@ -44,7 +45,7 @@ def marked(folder, contents, write=RunFolder.write):
     os.write(1, b"]")
 
 RunFolder.write = marked
-loop._CHUNK_SECONDS, loop._SHORTEST_SAVE_GAP, loop._SAVE_SHARE = 0.003, 0, 1
+driver._CHUNK_SECONDS, driver._SHORTEST_SAVE_GAP, driver._SAVE_SHARE = 0.003, 0, 1
 sys.exit(main(["resume", sys.argv[1]]))
 """
 
@@ -67,8 +68,10 @@ def check(run: Path, unbroken: qlearn.Agent) -> None:
     agent = qlearn.load(run)
     agent.prepare()
     unbroken.learn(agent.steps - unbroken.steps)
-    np.testing.assert_equal(dict(agent.policy_arrays()), dict(unbroken.policy_arrays()))
-    np.testing.assert_equal(dict(agent._checkpoint_arrays()), dict(unbroken._checkpoint_arrays()))
+    np.testing.assert_equal(dict(agent.policy.arrays()), dict(unbroken.policy.arrays()))
+    np.testing.assert_equal(
+        *(dict(saving.checkpoint(each.prepare())) for each in (agent, unbroken))
+    )
     with (run / "metrics.csv").open(newline="") as file:
         rows = [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(file)]
     for found in (agent.metrics, [row for row in rows if row["steps"] <= agent.steps]):
@@ -81,14 +84,14 @@ def untimed(rows: list[dict]) -> list[dict]:
 
 def campaign(folder: Path, turns: list[str], seed: int) -> dict[str, Counter]:
     """One kill for each learner named in `turns`. Any fault raises."""
-    chance, unbroken, counts = random.Random(seed), {}, {}
+    rng, unbroken, counts = random.Random(seed), {}, {}
     for name in turns:
         if name not in unbroken:
             task, settings = LEARNERS[name]
             unbroken[name] = getattr(qlearn, name)(task, steps=10**12, **settings).learn(400)
             unbroken[name].save(folder / name)
             counts[name] = Counter()
-        in_save = kill(folder / name, chance.uniform(0, 0.25))
+        in_save = kill(folder / name, rng.uniform(0, 0.25))
         check(folder / name, unbroken[name])
         counts[name].update(kills=1, in_saves=int(in_save))
         counts[name]["steps"] = unbroken[name].steps

@@ -1,7 +1,5 @@
 """Learn how much stock a shop should order, in one call: `python examples/inventory.py`."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 
@@ -12,7 +10,7 @@ CASE = 20  # Units come in cases.
 DEMAND = (12, 12, 14, 16, 24, 40, 8)  # Mean units asked for, Monday to Sunday.
 PRICE, COST, DELIVERY, STORAGE = 9.0, 5.0, 60.0, 0.25
 
-Info = dict[str, Any]
+Info = dict[str, object]
 
 
 class Inventory(gym.Env[np.ndarray, int]):

@@ -6,18 +6,18 @@ above zero, and so Q-learning prefers it for a long time. Double Q-learning does
 """
 
 import sys
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 import qlearn
-from qlearn.agent import progress
 
 A, B = 0, 1
 LEFT, RIGHT = 0, 1
 ACTIONS = 10  # In B. The book says only "many".
 EPISODES = 300
+
+Info = dict[str, object]
 
 
 class Casino(gym.Env[int, int]):
@@ -28,12 +28,12 @@ class Casino(gym.Env[int, int]):
         self.action_space = gym.spaces.Discrete(ACTIONS)
         self.went_left: list[bool] = []
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[int, Info]:
         super().reset(seed=seed)
         self.state = A
         return A, {"action_mask": (np.arange(ACTIONS) <= RIGHT).astype(np.int8)}
 
-    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int, float, bool, bool, Info]:
         info = {"action_mask": np.ones(ACTIONS, np.int8)}
         if self.state == B:
             return B, self.np_random.normal(-0.1, 1), True, False, info
@@ -48,15 +48,14 @@ def share_left(double: bool, runs: int) -> np.ndarray:
     choices = []
     for seed in range(runs):
         casino = Casino()
-        agent = qlearn.TabularQ(casino, preset="textbook", gamma=1, double=double, seed=seed)
-        agent.learn(2 * EPISODES)  # An episode takes two steps at most.
+        settings = {"preset": "textbook", "gamma": 1, "double": double, "episodes": EPISODES}
+        qlearn.train(casino, "q", seed=seed, quiet=True, **settings)
         choices.append(casino.went_left[:EPISODES])
     return np.mean(choices, axis=0)
 
 
 def main() -> None:
     runs = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    progress.quiet = True  # Or each run would show a bar.
     single, double = share_left(False, runs), share_left(True, runs)
     print(f"Left from A, over {runs:,} runs. Exploration alone accounts for 5%.")
     print("Episode  Q-learning  Double Q-learning")

@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 
+import jax
 import numpy as np
 import pytest
 
 import qlearn
+from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.views.explanation import explain
 from qlearn.views.play.episode import environment, moments
 
@@ -90,12 +92,9 @@ def test_the_steps_are_those_that_the_learner_takes(double):
     assert np.nan_to_num(learned, neginf=0) == pytest.approx(tables.sum(axis=0) / (1 + double))
 
 
-def by_weights(agent, corridor, weights):
-    """A second agent that acts with these weights."""
-    other = type(agent)(corridor, **agent.given)
-    latest = agent.collector.state.training.policy
-    other._latest = Policy(weights, latest.inputs, latest.outputs)
-    return other
+def with_weights(agent, weights):
+    params = agent.learner.state.training.params._replace(weights=weights)
+    return NetworkPolicy(agent.policy.spec, params, agent.task.leaves)
 
 
 @pytest.mark.parametrize(("double", "n_step"), [(True, 3), (False, 1)])
@@ -103,15 +102,15 @@ def test_a_network_s_targets(corridor, tmp_path, double, n_step):
     settings = {"double": double, "n_step": n_step, "cut_returns": True}
     agent = qlearn.train(corridor, "dqn", **SMALL, **WANDERING, **settings)
     # The two networks must disagree, or Double couldn't be told from plain.
-    training = agent.collector.state.training
-    training = training._replace(target=-training.target)
-    agent.collector.state = agent.collector.state._replace(training=training)
+    state = agent.learner.state
+    opposite = jax.tree.map(np.negative, state.training.target_weights)
+    agent.learner.state = state._replace(training=state.training._replace(target_weights=opposite))
     agent.save(tmp_path)
-    online = by_weights(agent, corridor, training.policy.weights)
-    target_network = by_weights(agent, corridor, training.target)
+    online = with_weights(agent, state.training.params.weights)
+    target_network = with_weights(agent, opposite)
 
     def values(network, cell):
-        q = network.q_values(np.array([cell], np.float32))
+        (q,) = network.q_values([np.array([[cell]], np.float32)])
         return dict(list(zip(corridor.action_names, q, strict=True))[cell == 0 :])
 
     def online_best(cell):
