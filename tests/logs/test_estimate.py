@@ -122,11 +122,11 @@ def test_a_policy_that_is_none_is_refused():
 
 def test_folds_part_the_episodes():
     data = Dataset(corridor(41, 12, 0), episode="who", **PLAIN)
-    places = folds.deal(data)
-    inside = [folds.inside(places, fold) for fold in range(folds.COUNT)]
+    dealt = folds.Folds(data)
+    inside = [dealt.inside(fold) for fold in range(folds.COUNT)]
     assert sorted(np.concatenate(inside)) == list(range(len(data)))
     for fold, rows in enumerate(inside):
-        others = folds.outside(places, fold)
+        others = dealt.outside(fold)
         assert len(rows) + len(others) == len(data)
         assert not set(data.episodes.number[rows]) & set(data.episodes.number[others])
 

@@ -41,8 +41,7 @@ def estimate(policy: AnyAgent | Function | Label, data: Decisions) -> Estimate:
             return Estimate.from_json(record.findings["estimate"])
         if policy.steps and (record.sketch.is_same(found) or record.sketch.may_overlap(found)):
             return _cross_fit(policy, task, data)
-    places = folds.deal(data)
-    rows = np.flatnonzero(places < folds.COUNT * folds.MOST_ROWS / len(data))
+    rows = folds.Folds(data).every()
     evidence = Evidence(data, rows, seed=0)
     if isinstance(policy, Agent) and isinstance(task, Logged):
         value = task.value(policy.policy, evidence)
@@ -59,14 +58,14 @@ def _cross_fit(agent: AnyAgent, task: Logged, data: Decisions) -> Estimate:
         raise QlearnError(
             f"Cross-fitting learns again, and needs this run's {name}. Name it again."
         )
-    places, values, scored = folds.deal(data), [], []
+    dealt, values, scored = folds.Folds(data), [], []
     most = min(selection.MOST_REFIT_ROWS, task.record.sketch.rows)
     length = agent.position.schedule_length
     settings = agent.settings.changed(steps=length)
     with progress.bar("Cross-fitting", folds.COUNT - 1, "folds") as show:
         for fold in range(1, folds.COUNT):
             show(fold - 1, "")
-            rows, others = folds.inside(places, fold), folds.outside(places, fold, most)
+            rows, others = dealt.inside(fold), dealt.outside(fold, most)
             if len(rows) and len(others):
                 steps = task.kept_at or agent.steps
                 copy = selection.refit(

@@ -53,6 +53,7 @@ class HeldOutEvaluator:
 
     def assess(self, row: Row, may_stop: bool) -> Generator[Play, Evaluation, Assessment]:
         yield from ()  # nothing is played
+        row.pop("epsilon", None)  # and nothing explored
         step, length = self._position.steps, self._position.schedule_length
         verdict = "stopped improving" if self._settled() else None
         due = (

@@ -82,9 +82,9 @@ def best_trial(
     weights = _candidates(len(data), kind.tabular) if given is None else [given]
     if len(data) < _FEWEST_ROWS:
         return Trial(weights[0], Score())
-    places = folds.deal(data)
-    rows = folds.outside(places, 0, MOST_REFIT_ROWS)
-    evidence = task.evidence or Evidence(data, folds.inside(places, 0), seed=0)
+    dealt = folds.Folds(data)
+    rows = dealt.outside(0, MOST_REFIT_ROWS)
+    evidence = task.evidence or Evidence(data, dealt.inside(0), seed=0)
     steps = None if kind.tabular else min(settings.steps or task.plan.cap, task.plan.cap)
     best = None
     with progress.bar(

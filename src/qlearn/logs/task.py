@@ -165,9 +165,9 @@ class Logged(LogTask):
             data = self.require_data()
             self._split = np.arange(len(data)), None
             if not self.record.encoding.tabular:
-                places = folds.deal(data)
-                if len(held_out := folds.inside(places, 0)) >= _FEWEST_HELD_OUT:
-                    self._split = folds.outside(places, 0), held_out
+                dealt = folds.Folds(data)
+                if len(held_out := dealt.inside(0)) >= _FEWEST_HELD_OUT:
+                    self._split = dealt.outside(0), held_out
         return self._split
 
     def replay_size(self) -> int:

@@ -14,7 +14,7 @@ from qlearn.logs.reading.episodes import NO_NEXT
 
 MOST_UNSUPPORTED = 0.15  # the share of a policy's decisions, beyond which the log can't tell
 _FITS = 3  # with other random features each; how far they disagree counts as error
-_MOST_FEATURES = 200
+_MOST_FEATURES, _MOST_CELLS = 200, 6_000_000
 
 
 class Value(NamedTuple):
@@ -116,7 +116,7 @@ class Evidence:
     def behaviour(self) -> np.ndarray:
         """For each row, the fitted probability with which the log takes each action."""
         data, rows = self.data, self._rows
-        count = min(_MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)))
+        count = min(_MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)), _MOST_CELLS // len(rows))
         rng = np.random.default_rng(self._seed)
         features = featuring.random_features(self._inputs[self.sample.here], count, rng)
         legal = None if data.legal is None else data.legal[rows]
@@ -131,6 +131,7 @@ class Evidence:
         lacking = 1 - wanted.sum(axis=1, dtype=float)
         lacking[lacking < 1e-5] = 0
         ratios = wanted[every, self._actions] / np.maximum(propensity, 1e-12) + lacking
+        ratios = np.minimum(ratios, max(100, len(ratios) ** 0.5))  # or one row could decide all
         # The ratios average 1 where the log takes all of the policy's actions at times.
         missed = max(0.0, 1 - ratios.mean() - 2 * ratios.std() / len(ratios) ** 0.5)
         varying = policy[:, policy.std(axis=0) > 0.1]
@@ -138,15 +139,18 @@ class Evidence:
         effective = ratios.sum() ** 2 / max(np.square(ratios).sum(), 1e-12)
         if inputs.shape[1] > effective / 3:  # too few rows for these, so keep the first
             inputs = inputs[:, : int(effective / 3)]
-        count, rng = min(_MOST_FEATURES, int(effective / 10)), np.random.default_rng(self._seed)
+        count = min(_MOST_FEATURES, int(effective / 10), _MOST_CELLS // len(inputs))
+        rng = np.random.default_rng(self._seed)
+        # For single decisions, the weights make a wrong fit right on average.
+        wanted_fits = _FITS if len(sample.horizon) > 1 else 1
         fits: list[tuple[fqe.Features, fqe.Fit]] = []
         for attempt in range(3 * _FITS):  # fewer features are less apt to diverge
             features = featuring.random_features(inputs, count >> (attempt - len(fits)) // 2, rng)
             if fit := fqe.evaluate(features, ratios, sample):
                 fits.append((features, fit))
-            if len(fits) == _FITS:
+            if len(fits) == wanted_fits:
                 break
-        return self._pooled(fits if len(fits) > 1 else [], lacking + missed)
+        return self._pooled(fits if 2 * len(fits) > wanted_fits else [], lacking + missed)
 
     def _pooled(self, sound: list[tuple[fqe.Features, fqe.Fit]], lacking: np.ndarray) -> Value:
         """`lacking` is each row's probability that the policy does there what the log never does."""

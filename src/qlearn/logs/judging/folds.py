@@ -10,34 +10,39 @@ from qlearn.logs.judging.features import hashes, mixed
 from qlearn.logs.reading.decisions import Decisions
 
 COUNT = 4  # the first makes a run's choices, and so only the others score it
-MOST_ROWS = 100_000  # of a fold, in judging
+MOST_ROWS = 30_000  # of a fold
+_LONGEST_PIECE = 2000
 _FEWEST_EPISODES = 8
 _SKETCH = 2048
 
 
-def deal(data: Decisions) -> np.ndarray:
-    """A place from 0 to 1 for each row, the same for all of an episode. A log of only a few
+class Folds:
+    """Each row has a place from 0 to 1, the same for all of an episode. A log of only a few
     episodes, or of very long ones, is dealt in consecutive pieces instead."""
-    episodes = data.episodes
-    longest = MOST_ROWS // 20 if episodes.count >= _FEWEST_EPISODES else max(1, len(data) // 40)
-    piece = (episodes.step % min(longest, MOST_ROWS // 20) == 0).cumsum(dtype=np.int32) - 1
-    count = int(piece[-1]) + 1
-    return (np.random.default_rng(0).permutation(count) / count).astype(np.float32)[piece]
 
+    def __init__(self, data: Decisions) -> None:
+        episodes = data.episodes
+        longest = _LONGEST_PIECE if episodes.count >= _FEWEST_EPISODES else max(1, len(data) // 40)
+        piece = (episodes.step % min(longest, _LONGEST_PIECE) == 0).cumsum(dtype=np.int32) - 1
+        count = int(piece[-1]) + 1
+        self._places = (np.random.default_rng(0).permutation(count) / count)[piece]
+        # Single decisions cost little to score, and their rewards are often rare.
+        most = MOST_ROWS * (5 if len(episodes.horizon) == 1 else 1)
+        self._width = min(1 / COUNT, most / len(data))
 
-def inside(places: np.ndarray, fold: int) -> np.ndarray:
-    """A fold's rows, or about MOST_ROWS of them."""
-    width = min(1 / COUNT, MOST_ROWS / len(places))
-    return np.flatnonzero((places >= fold / COUNT) & (places < fold / COUNT + width))
+    def inside(self, fold: int) -> np.ndarray:
+        """A fold's rows, or of a large log some of them."""
+        beyond = self._places - fold / COUNT
+        return np.flatnonzero((beyond >= 0) & (beyond < self._width))
 
+    def outside(self, fold: int, most: float = math.inf) -> np.ndarray:
+        """The rows that are not `inside` a fold, or about `most` of them."""
+        beyond = (self._places - fold / COUNT) % 1 - self._width
+        return np.flatnonzero((beyond >= 0) & (beyond < most / len(beyond)))
 
-def outside(places: np.ndarray, fold: int, most: float = math.inf) -> np.ndarray:
-    """The rows that are not `inside` a fold, or about `most` of them."""
-    width = min(1 / COUNT, MOST_ROWS / len(places))
-    beyond = (places - np.float32(fold / COUNT)) % 1 - width
-    others = (beyond >= 0) & (beyond < most / len(places))
-    others[inside(places, fold)] = False  # whatever rounding did at the edge
-    return np.flatnonzero(others)
+    def every(self) -> np.ndarray:
+        """As many rows as all the folds have."""
+        return np.flatnonzero(self._places < COUNT * self._width)
 
 
 def row_hashes(data: Decisions, values: np.ndarray, action: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ class Regression:
     """Weighted least squares on fixed features."""
 
     def __init__(self, features: Features, weights: np.ndarray) -> None:
-        self.weighted = sparse.diags_array(weights) @ features
+        self.weighted = _scaled(features, weights)
         gram = features.T @ self.weighted
         if sparse.issparse(gram):
             self.inverse = sparse.diags_array(1 / np.where(gram.diagonal() > 0, gram.diagonal(), 1))
@@ -77,7 +77,7 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
         sample.known[used],
     )
     here = features[sample.here[used]].astype(float)
-    after = sparse.diags_array(sample.goes_on[used].astype(float)) @ features[sample.after[used]]
+    after = _scaled(features[sample.after[used]], sample.goes_on[used].astype(float))
     of_rewards = Regression(here, weights)
     of_steps = of_rewards if known.all() else Regression(here, weights * known)
     rewards, backup = of_rewards.fit(reward), of_steps.fit(after)
@@ -98,16 +98,14 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
     # Each row moves the estimate by its TD error, times its share in the fit.
     leverage = np.asarray(((of_rewards.weighted @ of_rewards.inverse) * here).sum(axis=1))
     freedom = max(float((1 - leverage).sum()), 0.5)
-    influence, noise = np.zeros(len(used)), np.zeros(len(used))
-    visits = np.zeros(len(rewards))
-    for (first, last), middle, block in zip(pairwise(edges), middles, blocks, strict=True):
-        weight = horizon[first:last].mean()
-        paid = of_rewards.shares(block) * weight * (reward - here @ rewards)
-        moved = (after @ values[middle] - here @ (backup @ values[middle])) * known
-        influence += paid + of_steps.shares(block) * moved
-        errors = weight * (reward - here @ rewards) + moved
-        noise += of_rewards.shares(block) * np.sqrt(np.square(errors).sum() / freedom)
-        visits += weight * block
+    # These have a column for each block of steps.
+    paying = np.array([horizon[first:last].mean() for first, last in pairwise(edges)])
+    later = np.stack([values[middle] for middle in middles], axis=1)
+    paid = np.outer(reward - here @ rewards, paying)
+    moved = (after @ later - here @ (backup @ later)) * known[:, None]
+    shares, visits = of_rewards.shares(blocks), blocks @ paying
+    influence = (shares * paid + of_steps.shares(blocks) * moved).sum(axis=1)
+    noise = shares @ np.sqrt(np.square(paid + moved).sum(axis=0) / freedom)
     by_episode = np.bincount(sample.episode[used], influence)
     variance = max(
         np.square(influence).sum(), np.square(by_episode).sum() * (len(by_episode) >= 20)
@@ -115,13 +113,13 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
     # A row that is alone in its state is fitted exactly, so it gets the others' noise.
     variance += leverage @ np.square(noise) + at_starts.var() / len(at_starts)
     # One more row might show what is so rare that these have none: a large reward, or an ending.
-    typical = np.square(of_rewards.shares(visits)).sum() / length
+    typical = np.square(shares @ paying).sum() / length
     may_end = (sample.known & ~sample.goes_on).any()
     at_stake = abs(at_starts.mean()) / (2 if may_end else length) * (len(horizon) > 1)
     surprise = max(np.ptp(sample.reward), at_stake)
     variance += (typical * surprise) ** 2
 
-    now, later = (features @ values[min(step, len(horizon))] for step in (0, 1))
+    now, later = (features @ values[step].astype(features.dtype) for step in (0, 1))
     errors = sample.reward + sample.goes_on * later[sample.after] - now[sample.here]
     others = errors[sample.known & (ratios == 0)]
     td_error = (
@@ -135,16 +133,22 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
     )
 
 
+def _scaled(features: Features, factors: np.ndarray) -> Features:
+    if isinstance(features, np.ndarray):
+        return features * factors[:, None]
+    return sparse.diags_array(factors) @ features
+
+
 def _occupancy(
     features: Features, backup: Features, sample: Sample
-) -> tuple[np.ndarray, list[int], list[np.ndarray], float] | None:
+) -> tuple[np.ndarray, list[int], np.ndarray, float] | None:
     """Follow the policy's expected features forward. Returns each step's weight, the edges of a few
     blocks of steps, the features' sum in each block, and an episode's length."""
     horizon = sample.horizon[:MOST_STEPS].copy()
     edges = np.unique(np.geomspace(1, len(horizon) + 1, 16).round().astype(int) - 1).tolist()
     present = np.asarray(features[sample.starts].mean(axis=0), float)
     dense, forward = isinstance(features, np.ndarray), backup.T
-    furthest = np.square(features).sum(axis=1).max() if dense else 1
+    furthest = np.einsum("ij,ij->i", features, features).max() if dense else 1
     blocks, alive = [], []
     for first, last in pairwise(edges):
         blocks.append(np.zeros_like(present))
@@ -162,7 +166,7 @@ def _occupancy(
         first, rest = edges[-2], sample.horizon[MOST_STEPS:]
         rate = min(1, alive[-1] / max(alive[first], 1e-12)) ** (1 / (MOST_STEPS - first))
         horizon[first:] += alive[-1] * (rest @ rate ** np.arange(len(rest))) / sum(alive[first:])
-    return horizon, edges, blocks, max(float(horizon @ alive), 1.0)
+    return horizon, edges, np.stack(blocks, axis=1), max(float(horizon @ alive), 1.0)
 
 
 def _doubly_robust(
