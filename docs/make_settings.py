@@ -27,7 +27,11 @@ def row(field: dataclasses.Field) -> str:
 def title(kind: type[Settings]) -> str:
     """The learners that have these settings."""
     *others, last = (each.title for each in ALGORITHMS.values() if issubclass(each.settings, kind))
-    return "Every learner" if kind is Settings else " and ".join(filter(None, [", ".join(others), last]))
+    return (
+        "Every learner"
+        if kind is Settings
+        else " and ".join(filter(None, [", ".join(others), last]))
+    )
 
 
 def page() -> str:

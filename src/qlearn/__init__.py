@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from qlearn.logs.estimation import estimate
     from qlearn.studies.compare import compare
     from qlearn.studies.tune import tune
-    from qlearn.tabular.agent import TabularQ
+    from qlearn.tabular.agent import SARSA, ExpectedSARSA, TabularQ
     from qlearn.tabular.solver import solve
     from qlearn.tasks.compiled import CompiledTask
     from qlearn.tasks.maze import Maze
@@ -29,10 +29,12 @@ __all__ = [
     "DQN",
     "DRQN",
     "MDP",
+    "SARSA",
     "Agent",
     "CompiledTask",
     "Dataset",
     "Decision",
+    "ExpectedSARSA",
     "Maze",
     "Prediction",
     "QlearnError",
@@ -60,6 +62,8 @@ _HOMES = {
     "Step": "deep.rules",
     "MDP": "tasks.mdp",
     "Maze": "tasks.maze",
+    "ExpectedSARSA": "tabular.agent",
+    "SARSA": "tabular.agent",
     "TabularQ": "tabular.agent",
     "compare": "studies.compare",
     "estimate": "logs.estimation",

@@ -49,6 +49,8 @@ class Algorithm(NamedTuple):
 
 ALGORITHMS = {
     "q": Algorithm("TabularQ", TabularSettings, tabular=True),
+    "sarsa": Algorithm("SARSA", TabularSettings, tabular=True),
+    "expected-sarsa": Algorithm("ExpectedSARSA", TabularSettings, tabular=True),
     "dqn": Algorithm("DQN", DQNSettings, tabular=False),
     "drqn": Algorithm("DRQN", DRQNSettings, tabular=False),
 }

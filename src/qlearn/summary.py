@@ -140,20 +140,20 @@ def _exact(agent: AnyAgent, score: Evaluation, seed: int) -> Exact | None:
     model, maze = task.model, task.maze
     if model is None or agent.has_memory:  # with memory, a policy is no table of states
         return None
-    from qlearn.tabular import solver, walkers
+    from qlearn.tabular import solver
+    from qlearn.tabular.rollouts import ModelRollouts
 
     q, policy = on_every_state(agent, model)
     # Undiscounted values may be infinite, which `solve` refuses and a summary need not.
     optimum = solver.solve_model(model, solver.finite(gamma))
-    table = np.arange(q.shape[1]) == optimum.policy[:, None]
     seed = derive(seed, Stream.EVALUATION)
     return Exact(
         q=q,
         policy=policy,
         policy_value=solver.start_value(model, policy, gamma),
         optimum=optimum,
-        optimal_score=walkers.play_model(
-            task, table.astype(float), len(score.returns), seed=seed, gamma=gamma, cap=score.cap
+        optimal_score=ModelRollouts(task, gamma).play_actions(
+            optimum.policy, len(score.returns), seed, score.cap
         ),
         route=maze.route(policy) if maze else None,
         best_route=maze.route(optimum.policy) if maze else None,

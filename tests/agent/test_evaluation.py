@@ -36,7 +36,9 @@ def play_at_random(lengths, episodes, **options):
     envs = [Toy(lambda s, a, rng: (0, 1.0, False), limit=length) for length in lengths]
     actions = Actions(envs[0].action_space)
     steppers, actor = [Stepper(env, actions) for env in envs], rollouts.random_actor(actions, 0)
-    return rollouts.play(steppers, actor, episodes, seed=0, gamma=0.5, cap=99, **options)
+    played = rollouts.Episodes(actions, actor, episodes, gamma=0.5, cap=99, **options)
+    played.play(steppers, seed=0)
+    return played.evaluation()
 
 
 def test_short_episodes_are_not_favoured():
@@ -47,7 +49,14 @@ def test_short_episodes_are_not_favoured():
 
 
 def test_running_out_of_time_does_not_favour_them_either():
-    assert play_at_random([1, 50], 100, seconds=0).returns.tolist() == [1, 50]
+    assert play_at_random([1, 50], 100, deadline=0).returns.tolist() == [1, 50]
+
+
+@pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
+def test_a_vector_environment_plays_each_episode_once_to_its_end(mode):
+    makers = [lambda n=n: Toy(lambda s, a, rng: (0, 1.0, False), limit=n) for n in (1, 4, 9)]
+    agent = qlearn.TabularQ(lambda: gym.vector.SyncVectorEnv(makers, autoreset_mode=mode))
+    assert agent.evaluate(5).returns.tolist() == [1, 4, 9, 1, 4]
 
 
 def test_an_eval_task_is_what_gets_scored():

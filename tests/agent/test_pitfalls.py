@@ -114,7 +114,9 @@ def test_composite_spaces_in_any_key_order(learner):
 @each(ONE_OF_EACH)
 def test_an_environment_may_reuse_its_array(learner):
     """A network never learns the last state's value, so only a ratio is known."""
-    first, second = latest(qlearn.train(InPlace, gamma=0.5, steps=4000, **learner)).q_values([[0], [1]])
+    first, second = latest(qlearn.train(InPlace, gamma=0.5, steps=4000, **learner)).q_values(
+        [[0], [1]]
+    )
     assert first == pytest.approx(0.5 * second, abs=0.02)
     assert abs(second) > 0.3
 

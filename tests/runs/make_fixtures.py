@@ -38,7 +38,9 @@ def main():
         episode = [
             {
                 "observation": plain(observation),
-                "q_values": [str(value) for value in agent.q_values(observation)],  # -inf is no JSON
+                "q_values": [
+                    str(value) for value in agent.q_values(observation)
+                ],  # -inf is no JSON
                 "action": plain(agent.act(observation)),
             }
             for observation in shown

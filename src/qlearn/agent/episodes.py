@@ -32,6 +32,7 @@ class EpisodeLog:
         self.count = 0  # of all episodes, kept or not
         self.limit: float = math.inf  # the count at which sources stop
         self.callback: EpisodeCallback | None = None
+        self.exploring_starts = False  # then returns say nothing of the task's score
         self._every, self._size = 1, 0
         self._rows = np.zeros(256, ROW)
         self._recent_count, self._recent_total = 0, 0.0
@@ -83,7 +84,7 @@ class EpisodeLog:
         self._recent_count, self._recent_total = 0, 0.0
         # Sums that were split at other places differ in their last bits, which must not show.
         mean = {"train_return": float(f"{total / count:.9g}")} if count else {}
-        return {"episodes": count} | mean
+        return {"episodes": count} | ({} if self.exploring_starts else mean)
 
     def as_dicts(self) -> list[Episode]:
         fresh = self.rows[len(self._listed) :].tolist()
@@ -108,7 +109,8 @@ class EpisodeLog:
         if self._size + len(rows) > len(self._rows):
             rows = np.concatenate([self.rows, rows])
             while len(rows) > MOST_ROWS:
-                self._every, self._listed = 2 * self._every, []
+                self.exploring_starts = False  # then returns say nothing of the task's score
+        self._every, self._listed = 2 * self._every, []
                 rows = rows[rows["episode"] % self._every == 0]
             self._rows, self._size = np.zeros(min(2 * len(rows) + 1, MOST_ROWS), ROW), 0
         self._rows[self._size : self._size + len(rows)] = rows

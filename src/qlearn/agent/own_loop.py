@@ -32,6 +32,7 @@ class OwnLoop:
         self._return, self._length = 0.0, 0
         self._masked = False  # whether `act` was given a mask
         training.source.end_episodes()
+        training.episode_log.exploring_starts = False
         training.start_stopwatch()
 
     def act(self, observation: object, mask: object) -> object:

@@ -17,9 +17,10 @@ from qlearn.agent.parts import Actor, Choice, Policy
 from qlearn.agent.seeds import derive
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
+from qlearn.tasks.adapters.vector import FirstOfVector, Lockstep
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
-from qlearn.tasks.transition import Mask
+from qlearn.tasks.transition import Action, Mask
 
 # A video game's own time limit is half an hour, all of which a policy may spend standing still.
 # So where the limit is that long, an episode is cut off after this many steps in a row that
@@ -30,6 +31,8 @@ _SMALLEST_PICTURE = 100  # numbers
 
 @dataclass(slots=True)
 class _Episode:
+    stepper: Stepper
+    observation: object
     start: int
     turn: int  # in a game, 1 when the agent is to move and -1 when its opponent is
     total: float = 0.0
@@ -38,24 +41,20 @@ class _Episode:
     length: int = 0
     ending: Ending = Ending.CUT_OFF
     info: dict[str, float] = field(default_factory=dict)
-    since_reward: set[int] = field(default_factory=set)  # observations
+    since_reward: set[int] | None = None  # the digests of its observations
     repeats: int = 0
 
-    def has_stalled(self, observation: object, reward: float) -> bool:
-        if reward:
-            self.since_reward.clear()
-        digest = _digest(observation)
+    def has_stalled(self, reward: float) -> bool:
+        if reward or self.since_reward is None:
+            self.since_reward = set()
+        digest = _digest(self.observation)
         self.repeats = self.repeats + 1 if digest in self.since_reward else 0
         self.since_reward.add(digest)
         return self.repeats >= STALL_STEPS
 
 
 class EnvironmentRollouts:
-    """Plays in environments other than training's, wherever the task has others.
-
-    Environment `i` of `n` plays episodes `i`, `i + n`, ... to their ends, so that short ones aren't
-    favoured. In a game, the agent moves first in the even episodes and second in the odd ones.
-    """
+    """Plays in environments other than training's, wherever the task has others."""
 
     def __init__(
         self,
@@ -72,119 +71,157 @@ class EnvironmentRollouts:
     def play(
         self, policy: Policy | None, episodes: int, seed: int, cap: int, seconds: float = math.inf
     ) -> Evaluation:
-        task = self._task
-        envs = 1 if task.single or policy is None else min(self._envs, episodes)
-        while len(self._steppers) < envs:
-            self._steppers.append(Stepper(task.make(), task.actions))
+        task, actions = self._task, self._task.actions
         self._on_use()
-        at_random = random_actor(task.actions, seed)
-        # Always as many rows, so that a network compiles for one size of batch.
-        actor = policy.actor(1 if task.single else self._envs) if policy else at_random
-        opponent = games.as_actor(self._opponent, task.actions) if self._opponent else at_random
+        first = self._made(1)[0].env
+        envs = task.fixed_envs or self._envs
+        at_random = random_actor(actions, seed)
+        opponent = games.as_actor(self._opponent, actions) if self._opponent else at_random
         pictured = max(leaf.size for leaf in task.leaves) >= _SMALLEST_PICTURE
-        return play(
-            self._steppers[:envs],
-            actor,
-            episodes,
-            seed=seed,
+        played = Episodes(
+            actions,
+            # Always as many rows, so that a network compiles for one size of batch.
+            actor=policy.actor(envs) if policy else at_random,
+            wanted=episodes,
             gamma=self._gamma,
             cap=cap,
             opponent=opponent if task.game else None,
             stops_stalls=pictured and CAP < cap == task.time_limit,
-            seconds=seconds,
             truncation=Ending.CUT_OFF if task.limit_is_a_cap else Ending.TRUNCATED,
+            deadline=time.perf_counter() + seconds,
+        )
+        if isinstance(first, FirstOfVector):
+            played.play_in_lockstep(first.lockstep, seed)
+        else:
+            played.play(self._made(min(envs, episodes) if policy else 1), seed)
+        return played.evaluation()
+
+    def _made(self, count: int) -> list[Stepper]:
+        while len(self._steppers) < count:
+            self._steppers.append(Stepper(self._task.make(), self._task.actions))
+        return self._steppers[:count]
+
+
+@dataclass
+class Episodes:
+    """A fixed set of episodes, each played to its end, so that short ones aren't favoured.
+
+    In a game, the agent moves first in the even episodes and second in the odd ones. After the
+    `deadline`, the environments finish the round of episodes that any of them has begun.
+    """
+
+    actions: Actions
+    actor: Actor
+    wanted: int
+    gamma: float
+    cap: int
+    opponent: Actor | None = None
+    stops_stalls: bool = False
+    truncation: Ending = Ending.TRUNCATED
+    deadline: float = math.inf
+
+    def __post_init__(self) -> None:
+        self._played: dict[int, _Episode] = {}
+        self._offsets = np.cumsum([0, *self.actions.dimensions[:-1]]).tolist()
+        self._counts, self._unvisited = [0] * self.actions.width, 0
+
+    def play(self, steppers: list[Stepper], seed: int, lockstep: Lockstep | None = None) -> None:
+        """Environment `i` of `n` plays episodes `i`, `i + n`, ...; in lockstep, only the first."""
+        first, envs = len(self._played), len(steppers)
+        numbers = {env: first + env for env in range(min(envs, self.wanted - first))}
+        playing = {
+            env: self._begin(steppers[env], number, derive(seed, number))
+            for env, number in numbers.items()
+        }
+        while playing:
+            interrupts.check()
+            try:
+                # A policy with memory learned from both sides' positions, so it is shown them all.
+                choice = _ask(self.actor, playing)
+                if lockstep:
+                    values = map(self.actions.value, choice.actions)
+                    lockstep.advance(dict(zip(playing, values, strict=True)))
+                for env, action, value in zip(list(playing), *choice, strict=True):
+                    if self._step(env, playing[env], action, value):
+                        continue
+                    if time.perf_counter() > self.deadline:
+                        begun = (max(self._played) // envs + 1) * envs
+                        self.wanted = min(self.wanted, max(2, begun))
+                    numbers[env] += envs
+                    if numbers[env] < self.wanted and not lockstep:
+                        playing[env] = self._begin(steppers[env], numbers[env], None)
+                    else:
+                        del playing[env]
+            except QlearnError as error:
+                age = next(iter(playing.values())).stepper.age
+                raise QlearnError(f"In evaluation, at step {age}: {error}") from None
+
+    def play_in_lockstep(self, lockstep: Lockstep, seed: int) -> None:
+        """A vector environment can only step all its environments at once."""
+        steppers = [Stepper(env, self.actions) for env in lockstep.envs()]
+        while len(self._played) < self.wanted:
+            self.play(steppers, seed, lockstep)
+
+    def evaluation(self) -> Evaluation:
+        finished = [self._played[number] for number in sorted(self._played)]
+        returns = np.array([episode.total for episode in finished])
+        return Evaluation(
+            returns=returns,
+            discounted_returns=np.array([episode.discounted for episode in finished]),
+            predicted_values=np.array([episode.predicted or 0.0 for episode in finished]),
+            lengths=np.array([episode.length for episode in finished]),
+            endings=np.array([episode.ending for episode in finished]),
+            starts=np.array([episode.start for episode in finished]),
+            action_counts=np.array(self._counts),
+            cap=self.cap,
+            unvisited_steps=self._unvisited,
+            figures=games.outcomes(returns) if self.opponent else {},
+            info=_means([episode.info for episode in finished]),
         )
 
+    def _begin(self, stepper: Stepper, number: int, seed: int | None) -> _Episode:
+        observation, turn = stepper.reset(seed), -1 if self.opponent and number % 2 else 1
+        self._played[number] = _Episode(stepper, observation, _digest(observation), turn)
+        if number < 100 or not number % 100:
+            progress.note(f"evaluating, episode {len(self._played):,} of {self.wanted:,}")
+        return self._played[number]
 
-def play(
-    steppers: list[Stepper],
-    actor: Actor,
-    episodes: int,
-    *,
-    seed: int,
-    gamma: float,
-    cap: int,
-    opponent: Actor | None = None,
-    stops_stalls: bool = False,
-    seconds: float = math.inf,
-    truncation: Ending = Ending.TRUNCATED,
-) -> Evaluation:
-    """After `seconds`, the environments finish the round of episodes that any has begun."""
-    actions, envs, deadline = steppers[0].actions, len(steppers), time.perf_counter() + seconds
-    offsets = np.cumsum([0, *actions.dimensions[:-1]]).tolist()
-    counts, unvisited = [0] * actions.width, 0
-    played: dict[int, _Episode] = {}
-    playing = list(range(min(envs, episodes)))
-    number = playing.copy()  # of each environment's episode
-    observations: list[object] = [None] * len(playing)
+    def _step(self, env: int, episode: _Episode, action: Action, value: float) -> bool:
+        """Returns whether the episode goes on."""
+        stepper = episode.stepper
+        if self.opponent and episode.turn < 0:
+            (action,) = _ask(self.opponent, {env: episode}).actions
+        else:
+            if math.isnan(value):
+                self._unvisited, value = self._unvisited + 1, 0.0
+            if episode.predicted is None:
+                episode.predicted = value
+            if isinstance(action, int):
+                self._counts[action] += 1
+            else:
+                for offset, index in zip(self._offsets, np.ravel(action), strict=True):
+                    self._counts[offset + index] += 1
+        discount = self.gamma**stepper.age
+        episode.observation, reward, terminated, truncated = stepper.step(action)
+        episode.total += episode.turn * reward
+        episode.discounted += episode.turn * discount * reward
+        episode.turn *= stepper.sign
+        if terminated or truncated:
+            episode.ending = Ending.TERMINATED if terminated else self.truncation
+        elif stepper.age < self.cap and not (self.stops_stalls and episode.has_stalled(reward)):
+            return True
+        episode.length, episode.info = stepper.age, _numbers(stepper.info)
+        episode.observation, episode.since_reward = None, None
+        return False
 
-    def begin(env: int, seed: int | None) -> None:
-        observations[env] = steppers[env].reset(seed)
-        turn = -1 if opponent and number[env] % 2 else 1
-        played[number[env]] = _Episode(_digest(observations[env]), turn)
-        progress.note(f"evaluating, episode {len(played):,} of {episodes:,}")
 
-    def ask(actor: Actor, envs: list[int]) -> Choice:
-        masks, first = [steppers[e].mask for e in envs], [steppers[e].age == 0 for e in envs]
-        return actor(envs, [observations[e] for e in envs], masks, first)
-
-    for env in playing:
-        begin(env, derive(seed, env))
-    while playing:
-        interrupts.check()
-        try:
-            # A policy with memory learned from both sides' positions, so it is shown them all.
-            choice = ask(actor, playing)
-            for env, action, value in zip(playing.copy(), *choice, strict=True):
-                stepper, episode = steppers[env], played[number[env]]
-                if opponent and episode.turn < 0:
-                    (action,) = ask(opponent, [env]).actions
-                else:
-                    unvisited += value != value
-                    if episode.predicted is None:
-                        episode.predicted = value if value == value else 0.0
-                    if isinstance(action, tuple | list | np.ndarray):
-                        for offset, index in zip(offsets, action, strict=True):
-                            counts[offset + index] += 1
-                    else:
-                        counts[action] += 1
-                discount = gamma**stepper.age
-                observations[env], reward, terminated, truncated = stepper.step(action)
-                episode.total += episode.turn * reward
-                episode.discounted += episode.turn * discount * reward
-                episode.turn *= stepper.sign
-                stalled = stops_stalls and episode.has_stalled(observations[env], reward)
-                if not (terminated or truncated or stalled or stepper.age >= cap):
-                    continue
-                if terminated or truncated:
-                    episode.ending = Ending.TERMINATED if terminated else truncation
-                episode.length, episode.info = stepper.age, _numbers(stepper.info)
-                episode.since_reward.clear()
-                if time.perf_counter() > deadline:
-                    episodes = min(episodes, max(2, (max(played) // envs + 1) * envs))
-                number[env] += envs
-                if number[env] < episodes:
-                    begin(env, None)
-                else:
-                    playing.remove(env)
-        except QlearnError as error:
-            age = steppers[playing[0]].age
-            raise QlearnError(f"In evaluation, at step {age}: {error}") from None
-
-    finished = [played[each] for each in sorted(played)]
-    returns = np.array([episode.total for episode in finished])
-    return Evaluation(
-        returns=returns,
-        discounted_returns=np.array([episode.discounted for episode in finished]),
-        predicted_values=np.array([episode.predicted or 0.0 for episode in finished]),
-        lengths=np.array([episode.length for episode in finished]),
-        endings=np.array([episode.ending for episode in finished]),
-        starts=np.array([episode.start for episode in finished]),
-        action_counts=np.array(counts),
-        cap=cap,
-        unvisited_steps=int(unvisited),
-        figures=games.outcomes(returns) if opponent else {},
-        info=_means([episode.info for episode in finished]),
+def _ask(actor: Actor, playing: dict[int, _Episode]) -> Choice:
+    episodes = playing.values()
+    return actor(
+        list(playing),
+        [episode.observation for episode in episodes],
+        [episode.stepper.mask for episode in episodes],
+        [episode.stepper.age == 0 for episode in episodes],
     )
 
 
@@ -200,6 +237,10 @@ def random_actor(actions: Actions, seed: int) -> Actor:
 
 
 def _digest(observation: object) -> int:
+    if isinstance(observation, int):
+        return observation
+    if isinstance(observation, np.ndarray):
+        return zlib.crc32(observation.tobytes())
     return zlib.crc32(pickle.dumps(observation))
 
 
