@@ -62,6 +62,11 @@ def _line(label: str, runs: list[Record], by: str, of: str, smooth: int) -> Line
         return statistics.by_step(label, [_smoothed(x, y, smooth).T for x, y in columns])
     if not all(len(run.episodes) for run in runs):
         raise QlearnError(f"A run of {label} has no episodes yet. Let it learn for more steps.")
+    if not all(any("train_return" in row for row in run.metrics) for run in runs):
+        raise QlearnError(
+            f"{label} learned from exploring starts, whose short episodes say nothing of the task. "
+            'Train with episodes= or preset="textbook", or plot by step.'
+        )
     x = "episode" if by == "episode" else "steps"
     points = [_smoothed(run.episodes[x], run.episodes[of], smooth) for run in runs]
     if by == "episode":

@@ -111,7 +111,7 @@ def _like_random(summary: Summary) -> Finding | None:
 
 def _unvisited(agent: AnyAgent) -> Finding | None:
     table = tables.table_of(agent)
-    counts = None if table is None else tables.visits(table)
+    counts = None if table is None else table.visits
     if table is None or counts is None:
         return None
     from qlearn.tabular.rollouts import reachable

@@ -58,18 +58,10 @@ def table_of(agent: AnyAgent) -> "TabularQ | None":
     return table if agent.tabular and (table.settings.tilings or 1) == 1 else None
 
 
-def visits(table: "TabularQ") -> np.ndarray | None:
-    """A saved run holds them only in its checkpoint."""
-    try:
-        return table.learner.table.visits if table.steps else None
-    except QlearnError:
-        return None
-
-
 def of_model(agent: AnyAgent, exact: Exact, world: Map | None) -> QTable:
     """Of a large grid, the states on the route."""
     table = table_of(agent)
-    counts = visits(table) if table else None
+    counts = table.visits if table else None
     if world is None:
         rows = np.flatnonzero(~is_unlearned(exact.q))
         shown = rows[:_MOST_ROWS]
@@ -91,7 +83,7 @@ def of_model(agent: AnyAgent, exact: Exact, world: Map | None) -> QTable:
 
 
 def of_table(table: "TabularQ") -> QTable:
-    counts, q = visits(table), table.q_table
+    counts, q = table.visits, table.q_table
     rows = np.flatnonzero(~is_unlearned(q) if counts is None else counts.any(axis=1))
     if counts is not None:
         rows = rows[np.argsort(-counts[rows].sum(axis=1), kind="stable")]
