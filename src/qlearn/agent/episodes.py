@@ -109,8 +109,7 @@ class EpisodeLog:
         if self._size + len(rows) > len(self._rows):
             rows = np.concatenate([self.rows, rows])
             while len(rows) > MOST_ROWS:
-                self.exploring_starts = False  # then returns say nothing of the task's score
-        self._every, self._listed = 2 * self._every, []
+                self._every, self._listed = 2 * self._every, []
                 rows = rows[rows["episode"] % self._every == 0]
             self._rows, self._size = np.zeros(min(2 * len(rows) + 1, MOST_ROWS), ROW), 0
         self._rows[self._size : self._size + len(rows)] = rows
