@@ -41,7 +41,7 @@ def played(tmp_path_factory):
     for name, make in agents.MAKERS.items():
         agent, rng = make(), np.random.default_rng(0)
         write(agent, folder / f"{name}.onnx")
-        space, actions = agent.task.observation_space, agent.task.actions
+        space, actions = agent.task.env.observation_space, agent.task.actions
         space.seed(0)  # as in training, so a sparse table has met the first of these and no others
         observed = [[space.sample() for _ in range(BATCH)] for _ in range(STEPS)]
         one_each = [np.eye(n)[rng.integers(n, size=(STEPS, BATCH))] for n in actions.dimensions]
