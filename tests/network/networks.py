@@ -31,8 +31,8 @@ def shaken(params, seed=0):
         return np.asarray(x + rng.uniform(low, high, x.shape), np.float32)
 
     weights = jax.tree.map(lambda x: noise(x, -0.2, 0.2), params.weights)
-    scales = jax.tree.map(lambda x: noise(x, 0.5, 2), (params.inputs, params.values))
-    return network.Params(weights, *scales)
+    inputs, values = jax.tree.map(lambda x: noise(x, 0.5, 2), (params.inputs, params.values))
+    return network.Params(weights, inputs, values._replace(knee=params.values.knee))
 
 
 def random_policy(space, head=None, **fields):

@@ -4,7 +4,7 @@ import pytest
 from gymnasium import spaces
 from network.networks import spec_of
 
-from qlearn.deep.network import scaling
+from qlearn.deep.network import pop_art, scaling
 from qlearn.deep.network.inputs import Observation
 
 SPEC = spec_of(spaces.Box(-np.inf, np.inf, (3,)))
@@ -53,9 +53,9 @@ def test_an_input_that_was_still_gets_its_scale_once_it_moves():
 @pytest.mark.parametrize("size", [1e-12, 1, 1e30])
 def test_the_value_scale_follows_targets_of_any_size(size):
     rounds = np.random.default_rng(0).normal(5, 2, (10, 256))
-    scale, valid = scaling.new_value_scale(), np.ones(256, bool)
+    scale, valid = pop_art.new_scale(), np.ones(256, bool)
     for targets in np.float32(size * rounds):
-        scale = jax.jit(scaling.track_values)(scale, targets, valid, targets, 0.0, 8)
+        scale = jax.jit(pop_art.track)(scale, targets, valid, targets, 0.0, 8)
     assert float(scale.mean) / size == pytest.approx(rounds.mean(), rel=1e-3)
     # At first the network predicts 0, so the first round's TD error is its mean.
     assert float(scale.std) / size == pytest.approx(np.sqrt(4 + 25 / 10), rel=0.03)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from qlearn.agent.arrays import Arrays
-from qlearn.deep.network import network, saving, scaling
+from qlearn.deep.network import network, pop_art, saving, scaling
 from qlearn.deep.network.scaling import InputScale, Moments
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.network.weights import Weights, new_weights
@@ -22,8 +22,8 @@ def policy(arrays: Arrays, spec: NetworkSpec, steps: int) -> Arrays:
 def params(arrays: Arrays, spec: NetworkSpec, steps: int) -> network.Params:
     """From a policy's `weights`, `inputs` and `outputs`."""
     mean, std = (np.array(x, np.float32) for x in arrays["outputs"])
-    updates = np.array(min(steps / 16, scaling.VALUE_WINDOW), np.float32)  # roughly, as a rule
-    values = scaling.new_value_scale()._replace(mean=mean, std=std, target_std=std, updates=updates)
+    updates = np.array(min(steps / 16, pop_art.WINDOW), np.float32)  # roughly, as a rule
+    values = pop_art.new_scale()._replace(mean=mean, std=std, target_std=std, updates=updates)
     inputs = _input_scale(arrays["inputs"], spec, steps)
     return network.Params(weights(arrays["weights"], spec), inputs, values)
 

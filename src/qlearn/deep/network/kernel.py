@@ -7,19 +7,20 @@ holds it to `network.forward`.
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 
+from qlearn.agent.compiling import compiled
 from qlearn.deep.network.layers import NORM_EPSILON, Array, Dense
 from qlearn.deep.network.network import Params
-from qlearn.deep.network.scaling import FURTHEST, inverse_std, new_value_scale
+from qlearn.deep.network.pop_art import new_scale
+from qlearn.deep.network.scaling import FURTHEST, inverse_std
 from qlearn.deep.network.spec import NetworkSpec
 
 
 def bind(spec: NetworkSpec, params: Params) -> Callable[[Array], np.ndarray]:
     """The function from a batch of stored vectors to their Q-values."""
     head, last = spec.head, params.weights.head
-    scale = new_value_scale() if spec.plain else params.values
+    scale = new_scale() if spec.plain else params.values
     # The head and the value scale are linear, so they fold into the last layer.
     folded = scale.std * head.values(head.outputs(np.vstack(last)))
     layers = [*params.weights.hidden, Dense(folded[:-1], folded[-1] + scale.mean)]
@@ -29,10 +30,7 @@ def bind(spec: NetworkSpec, params: Params) -> Callable[[Array], np.ndarray]:
     counts = np.array(spec.inputs.counts, np.int64)
     widths = np.array([spec.inputs.features, *spec.hidden, head.width], np.int64)
     plain = spec.plain
-    # Numba's cache misses a change to another file's constants, so they are arguments.
-    return lambda vectors: _q_values(
-        vectors, standard, counts, widths, weights, plain, FURTHEST, NORM_EPSILON
-    )
+    return lambda vectors: _q_values(vectors, standard, counts, widths, weights, plain)
 
 
 def _forward(
@@ -42,8 +40,6 @@ def _forward(
     widths: np.ndarray,
     weights: np.ndarray,
     plain: bool,
-    furthest: float,
-    epsilon: float,
 ) -> np.ndarray:
     numbers = standard.shape[1]
     q = np.empty((len(vectors), widths[-1]), np.float32)
@@ -51,7 +47,7 @@ def _forward(
     for row in range(len(vectors)):
         for i in range(numbers):
             scaled = (vectors[row, i] - standard[0, i]) * standard[1, i]
-            x[i] = vectors[row, i] if plain else min(max(scaled, -furthest), furthest)
+            x[i] = vectors[row, i] if plain else min(max(scaled, -FURTHEST), FURTHEST)
         x[numbers : widths[0]] = 0
         start = numbers
         for i in range(len(counts)):
@@ -64,7 +60,7 @@ def _forward(
             _dense(x, inputs, weights[start:], y, outputs)
             start += (inputs + 1) * outputs
             if layer < len(widths) - 1:
-                _activate(y, x, outputs, plain, epsilon)
+                _activate(y, x, outputs, plain)
         for j in range(widths[-1]):
             q[row, j] = y[j]
     return q
@@ -93,7 +89,7 @@ def _dense_layer(
             y[j] += x[i] * layer[i, j]
 
 
-def _norm_and_relu(y: np.ndarray, x: np.ndarray, size: int, plain: bool, epsilon: float) -> None:
+def _norm_and_relu(y: np.ndarray, x: np.ndarray, size: int, plain: bool) -> None:
     mean, gain, squares = np.float32(0), np.float32(1), np.float32(0)
     if not plain:
         for j in range(size):
@@ -101,16 +97,9 @@ def _norm_and_relu(y: np.ndarray, x: np.ndarray, size: int, plain: bool, epsilon
         mean /= np.float32(size)
         for j in range(size):
             squares += (y[j] - mean) * (y[j] - mean)
-        gain = np.float32(1 / np.sqrt(squares / size + epsilon))
+        gain = np.float32(1 / np.sqrt(squares / size + NORM_EPSILON))
     for j in range(size):
         x[j] = max((y[j] - mean) * gain, np.float32(0))
-
-
-def compiled(function, **options):
-    try:
-        return numba.njit(cache=True, error_model="numpy", **options)(function)
-    except RuntimeError:  # a read-only install with no writable home
-        return numba.njit(error_model="numpy", **options)(function)
 
 
 _SUMS_IN_ANY_ORDER = {"reassoc", "contract"}

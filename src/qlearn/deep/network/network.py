@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep.network import scaling
+from qlearn.deep.network import pop_art, scaling
 from qlearn.deep.network.encoders import convolutions
 from qlearn.deep.network.inputs import Observation
 from qlearn.deep.network.layers import Array, Dense, layer_norm
-from qlearn.deep.network.scaling import InputScale, ValueScale
-from qlearn.deep.network.spec import COSTLY_LAYER, NetworkSpec
+from qlearn.deep.network.pop_art import ValueScale
+from qlearn.deep.network.scaling import InputScale
+from qlearn.deep.network.spec import NetworkSpec, is_costly
 from qlearn.deep.network.weights import Weights, new_weights
 
 __all__ = ["Params", "Weights", "forward", "init", "unroll"]
@@ -26,7 +27,7 @@ class Params(NamedTuple):
 
 def init(spec: NetworkSpec, seed: int) -> Params:
     weights = new_weights(spec, np.random.default_rng(seed))
-    return Params(weights, scaling.new_input_scale(spec), scaling.new_value_scale())
+    return Params(weights, scaling.new_input_scale(spec), pop_art.new_scale())
 
 
 def forward(spec: NetworkSpec, params: Params, observation: Observation) -> jax.Array:
@@ -81,9 +82,8 @@ def _features(spec: NetworkSpec, params: Params, observation: Observation) -> ja
 def _hidden(spec: NetworkSpec, layers: tuple[Dense, ...], x: jax.Array) -> jax.Array:
     # The head and the core keep float32, since their rounding would not average out.
     for layer in layers:
-        x = (layer.in_bfloat16() if spec.bfloat16 and layer.weight.size >= COSTLY_LAYER else layer)(
-            x
-        )
+        costly = spec.bfloat16 and is_costly(*layer.weight.shape)
+        x = (layer.in_bfloat16() if costly else layer)(x)
         x = jax.nn.relu(x if spec.plain else layer_norm(x))
     return x
 
@@ -92,4 +92,10 @@ def _outputs(
     spec: NetworkSpec, params: Params, x: jax.Array, leading: tuple[int, ...]
 ) -> jax.Array:
     outputs = jnp.asarray(spec.head.outputs(params.weights.head(x).reshape(*leading, -1)))
-    return outputs if spec.plain else outputs * params.values.std + params.values.mean
+    if spec.plain:
+        return outputs
+    outputs = outputs * params.values.std + params.values.mean
+    if spec.head.quantiles == 1:
+        return pop_art.expanded(params.values, outputs)
+    values = outputs.mean(axis=-2, keepdims=True)
+    return pop_art.expanded(params.values, values) + (outputs - values)

@@ -38,7 +38,7 @@ class NetworkPolicy:
         self.has_memory = spec.has_memory
         self._memory: Memory | None = None
         is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images)
-        is_small = is_dense and spec.dense_weights <= KERNEL_WEIGHTS
+        is_small = is_dense and spec.dense_weights <= KERNEL_WEIGHTS and not self.params.values.knee
         self._kernel_rows = KERNEL_PRODUCTS // spec.dense_weights if is_small else -1
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Running scales, so that raw units and rewards of any size need no tuning."""
+"""The inputs' running scale, so that raw units need no tuning."""
 
 from typing import NamedTuple
 
@@ -9,12 +9,12 @@ import numpy as np
 from qlearn.deep.network.images import Image
 from qlearn.deep.network.inputs import Observation
 from qlearn.deep.network.layers import Array
+from qlearn.deep.network.pop_art import rescaled as pop_art  # noqa: F401
+from qlearn.deep.network.pop_art import track as track_values  # noqa: F401
 from qlearn.deep.network.spec import NetworkSpec
-from qlearn.deep.network.weights import Weights
 
 FURTHEST = 10.0  # standard deviations; inputs are clipped there
 INPUT_WINDOW = 1e6  # observations that the input scale is a mean of, at most
-VALUE_WINDOW = 1e3  # updates, likewise
 _LARGEST = 1e17  # a sum of such numbers' squares fits in a float32
 
 
@@ -29,27 +29,12 @@ class InputScale(NamedTuple):
     images: tuple[Moments, ...]  # of each pixel
 
 
-class ValueScale(NamedTuple):
-    """A value is `mean + std * output`."""
-
-    mean: Array
-    std: Array
-    target_std: Array  # `std` is this, kept away from zero
-    largest_reward: Array
-    updates: Array  # so far
-
-
 def new_input_scale(spec: NetworkSpec) -> InputScale:
     def zeros(*shape: int) -> Moments:
         return Moments(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
 
     images = () if spec.plain else tuple(zeros(*image.shape) for image in spec.inputs.images)
     return InputScale(np.zeros((), np.float32), zeros(spec.inputs.numbers), images)
-
-
-def new_value_scale() -> ValueScale:
-    zeros = {name: np.zeros((), np.float32) for name in ValueScale._fields}
-    return ValueScale(**zeros)._replace(std=np.ones((), np.float32))
 
 
 def scale_inputs(spec: NetworkSpec, scale: InputScale, observation: Observation) -> Observation:
@@ -138,37 +123,3 @@ def _winsorised(x: jax.Array, valid: Array, moments: Moments) -> jax.Array:
     centre = jnp.where(has_varied, moments.mean, median)
     reach = FURTHEST * jnp.where(has_varied, 1 / inverse_std(moments), usual_gap)
     return jnp.clip(x, centre - reach, centre + reach)
-
-
-def track_values(
-    scale: ValueScale,
-    targets: Array,
-    valid: Array,
-    rewards: Array,
-    td_error: Array,
-    updates: Array | int,
-) -> ValueScale:
-    """Take in a round's targets. The last round's TD error counts as variance too, or the network
-    could only creep toward targets that are all alike."""
-    count = valid.sum().astype(jnp.float32)
-    new = jnp.where(count > 0, updates, 0).astype(jnp.float32)
-    total = jnp.minimum(scale.updates + new, jnp.maximum(new, VALUE_WINDOW))
-    rate = new / jnp.maximum(total, 1)
-    gaps = jnp.where(valid, targets - scale.mean, 0)
-    # Squares are taken in this unit, where they can't overflow.
-    unit = jnp.maximum(jnp.maximum(jnp.abs(gaps).max(), td_error), scale.target_std) + 1e-30
-    gap, square = ((y / jnp.maximum(count, 1)).sum() for y in (gaps / unit, (gaps / unit) ** 2))
-    variance = (1 - rate) * (scale.target_std / unit) ** 2
-    variance += rate * (
-        square - rate * gap**2 + jnp.where(scale.updates > 0, td_error / unit, gap) ** 2
-    )
-    mean, target_std = scale.mean + rate * gap * unit, unit * jnp.sqrt(jnp.maximum(variance, 0))
-    largest = jnp.maximum(scale.largest_reward, jnp.where(valid, jnp.abs(rewards), 0).max())
-    std = jnp.maximum(target_std, 0.01 * jnp.maximum(jnp.abs(mean), largest))
-    return ValueScale(mean, jnp.where(std > 0, std, scale.std), target_std, largest, total)
-
-
-def pop_art(spec: NetworkSpec, weights: Weights, old: ValueScale, new: ValueScale) -> Weights:
-    """The weights that give the same values under a new scale (van Hasselt et al., 2016)."""
-    head = spec.head.rescaled(weights.head, old.std / new.std, (old.mean - new.mean) / new.std)
-    return weights._replace(head=head)

@@ -12,8 +12,6 @@ from qlearn.tasks.task import Task
 
 __all__ = ["NetworkSpec", "OwnEncoder"]
 
-COSTLY_LAYER = 2**16  # weights
-
 
 class NetworkSettings(InputSettings, Protocol):
     """With their defaults filled in. A recurrent network's also have a `memory_size`."""
@@ -77,4 +75,9 @@ class NetworkSpec:
     @property
     def has_costly_layers(self) -> bool:
         folded = any(image.block > 1 for image in self.inputs.images)
-        return folded or any(m * n >= COSTLY_LAYER for m, n in self.dense_shapes[:-1])
+        return folded or any(is_costly(*shape) for shape in self.dense_shapes[:-1])
+
+
+def is_costly(inputs: int, outputs: int) -> bool:
+    """Whether a hidden layer is large enough to gain from bfloat16."""
+    return min(inputs, outputs) > 64 or inputs * outputs >= 2**16
