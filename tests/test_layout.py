@@ -42,7 +42,9 @@ def imports(source):
             names = [name if name in MODULES else node.module for name in inner]
         elif isinstance(node, ast.Constant) and str(node.value).startswith("qlearn."):
             names = [node.value.partition(":")[0]]
-            assert not node.value.endswith("."), f"{node.value!r} hides which module is meant"
+        elif isinstance(node, ast.JoinedStr):
+            assert not ast.unparse(node).startswith("f'qlearn."), "it hides which module is meant"
+            continue
         else:
             continue
         yield from (name for name in names if name in MODULES)
@@ -54,8 +56,8 @@ def room(module):
 
 @pytest.fixture(scope="module")
 def graph():
-    found = {name: set(imports(path.read_text("utf-8"))) for name, path in MODULES.items()}
-    return {name: used - {name} for name, used in found.items() if name != "qlearn"}
+    inner = {name: path for name, path in MODULES.items() if name != "qlearn"}
+    return {name: set(imports(path.read_text("utf-8"))) - {name} for name, path in inner.items()}
 
 
 def test_hidden_imports_are_found():
@@ -101,14 +103,14 @@ def test_no_files_import_each_other_in_a_circle(graph):
 
 def test_the_code_uses_the_fields_words():
     coined = (
-        "knobs?|lagging|judged|picked_by|reviews?|keeper|tally|ticks?|lanes?|clocks?|patience|"
+        "knobs?|lagging|judged|picked_by|reviews?|keeper|tally|clocks?|patience|"
         "walkers?|twins?|chances?|spoiled|parcels?|mend"
     )
     found = {
         (name, word)
         for name, path in MODULES.items()
-        # An earlier format's names are its own, and a chart's axis has ticks.
-        if not name.startswith(("qlearn.migration", "qlearn.pages.charts"))
+        # An earlier format's names are its own.
+        if not name.startswith("qlearn.migration")
         for word in re.findall(rf"(?<![a-z])({coined})(?![a-z])", path.read_text("utf-8").lower())
     }
     assert not found

@@ -6,7 +6,7 @@ from safetensors.numpy import load_file
 
 import qlearn
 from qlearn.agent.settings import to_text
-from qlearn.learners import NAMES
+from qlearn.learners import ALGORITHMS
 
 DEEP = {"prioritized": True, "hidden": (8,), "batch_size": 4, "envs": 4, "replay_size": 200}
 MEMORY = {"memory_size": 4, "sequence_length": 3, "burn_in": 1}
@@ -19,7 +19,7 @@ WALKS = str(Path(__file__).with_name("walks.py"))
 def new(algo, task=None, **settings):
     """On a known model or a compiled task, unless given another."""
     chosen = SETTINGS[algo] | {"steps": STEPS} | settings
-    return getattr(qlearn, NAMES[algo])(task or TASKS[algo], **chosen)
+    return ALGORITHMS[algo].agent_type(task or TASKS[algo], **chosen)
 
 
 def flags(algo, **settings):

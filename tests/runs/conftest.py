@@ -4,7 +4,7 @@ import shutil
 import pytest
 from runs import common
 
-from qlearn.agent import loop
+from qlearn.agent import driver
 
 
 @pytest.fixture(params=common.SETTINGS)
@@ -34,5 +34,5 @@ def half(algo, sample, tmp_path):
 @pytest.fixture
 def eager_saves(monkeypatch):
     """A checkpoint between any two chunks."""
-    monkeypatch.setattr(loop, "_SHORTEST_SAVE_GAP", 0)
-    monkeypatch.setattr(loop, "_SAVE_SHARE", 1e9)
+    monkeypatch.setattr(driver, "_SHORTEST_SAVE_GAP", 0)
+    monkeypatch.setattr(driver, "_SAVE_SHARE", 1e9)

@@ -14,6 +14,7 @@ from runs.common import WALKS, assert_refused, flags, new, observations, one_env
 from runs.walks import Endless
 
 import qlearn
+from qlearn import errors
 
 MISTAKES = {
     "trian maze": "Did you mean train?",
@@ -37,7 +38,7 @@ MISTAKES = {
     "train pong --steps 1000 --warmup 5000": "Lower warmup",
     "train pong --replay-size 2": "Make it at least",
     "train pong --hidden 65536 65536": "past the limit",
-    "train Pendulum-v1": "discrete actions",
+    "train maze --action-bins 5": "continuous actions",
     "train WALKS:OldGym": "old-style Gym",
     "train maze --out /dev/null/run": "Choose another folder",
     "eval none": "no such folder",
@@ -48,7 +49,7 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("command", MISTAKES)
-def test_a_mistake_gets_its_mend_and_leaves_nothing(cli, command):
+def test_a_mistake_gets_its_fix_and_leaves_nothing(cli, command):
     words = [word.replace("WALKS", WALKS) for word in shlex.split(command)]
     assert_refused(cli(*words), MISTAKES[command])
     assert not os.listdir()
@@ -87,6 +88,27 @@ def test_act_refuses_bad_observations_and_masks(algo, sample):
 def test_a_mistyped_keyword_names_the_nearest(algo):
     with pytest.raises(qlearn.QlearnError, match="Did you mean gamma"):
         new(algo, gama=0.9)
+    for theirs, ours in {"alpha": "learning_rate", "discount": "gamma"}.items():
+        with pytest.raises(qlearn.QlearnError, match=f"Did you mean {ours}"):
+            new(algo, **{theirs: 0.9})
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ("memory.max", "memory.current", "inactive_file"),
+        ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes", "total_inactive_file"),
+    ],
+)
+def test_a_containers_memory_limit_counts(files, tmp_path, monkeypatch):
+    limit, usage, cached = files
+    (tmp_path / "memory").mkdir()
+    (tmp_path / limit).write_text("900000000\n")
+    (tmp_path / usage).write_text("700000000\n")
+    (tmp_path / limit).with_name("memory.stat").write_text(f"anon 5\n{cached} 100000000\n")
+    monkeypatch.setattr(errors, "CGROUP_ROOT", tmp_path)
+    with pytest.raises(qlearn.QlearnError, match=r"0\.3 GB are free"):
+        qlearn.DQN("pong", replay_size=10**7).prepare()
 
 
 @pytest.mark.parametrize(

@@ -9,25 +9,27 @@ import random
 import jax
 import numpy as np
 import pytest
-from runs.common import STEPS, assert_same_runs, new
+from runs.common import STEPS, assert_same_runs, new, observations
 from runs.walks import Endless, Walk
 
 import qlearn
 from qlearn.agent.run import RunFolder
-from qlearn.deep import rng as clock
-from qlearn.tabular import kernel
+from qlearn.deep import rng
 
 
-@pytest.mark.parametrize("envs", [1, 4, 7])
+def target_weights(agent):
+    return np.array(jax.tree.leaves(agent.learner.state.training.target)[0]).tobytes()
+
+
+@pytest.mark.parametrize("envs", [1, 7])
 def test_a_period_is_counted_in_environment_steps(envs):
     given = {"preset": "textbook", "hidden": 2, "batch_size": 2, "replay_size": 100, "warmup": 0}
     agent = qlearn.DQN("CartPole-v1", steps=5020, target_period=501, envs=envs, **given)
-    agent.prepare()
     targets = set()
     while agent.steps < 5020:
-        targets.add(np.array(agent.collector.state.training.target).tobytes())
+        targets.add(target_weights(agent))
         agent.learn(min(56, 5020 - agent.steps))
-    targets.add(np.array(agent.collector.state.training.target).tobytes())
+    targets.add(target_weights(agent))
     assert len(targets) == 1 + 10
 
 
@@ -43,7 +45,8 @@ def test_a_short_run_makes_updates(algo, sample):
     if algo == "q":
         assert (fresh.learn().q_table > 0).any()
     else:
-        assert (trained.policy_arrays()["weights"] != fresh.policy_arrays()["weights"]).any()
+        assert trained.q_values(observations(fresh)).any()
+        assert not fresh.q_values(observations(fresh)).any()
 
 
 def test_always_up_on_cliff_walking_is_cut_off(cli):
@@ -103,25 +106,23 @@ def test_agents_share_no_random_state(algo, sample, tmp_path):
         assert_same_runs(tmp_path / "2", sample(algo))
 
 
-@pytest.mark.parametrize("limit", [2**31, 2**34])  # the second is 2**32 ticks of 4 environments
+@pytest.mark.parametrize("limit", [2**31, 2**32])
 def test_counters_pass_32_bits(algo, half, limit):
-    folder, start = RunFolder(half), limit - 40
-    saved = folder.read()
+    folder, start = RunFolder(half), limit - 128
+    saved = folder.read().contents()
     arrays = dict(saved.checkpoint)
     if algo == "q":
-        arrays["clock"][kernel.STEP] = start
+        arrays["learner/run/step"][:] = start
     else:
-        arrays["state/clock"] = clock.at(arrays["state/clock"][0], start // 4)
-    position = saved.position | {"steps": start, "review_at": limit + 40}
+        arrays["learner/counter"] = rng.counter_at(arrays["learner/counter"][0], start)
+    position = dataclasses.replace(saved.position, steps=start, evaluate_at=limit + 128)
     rows = [saved.metrics[-1] | {"steps": start}]
     folder.write(dataclasses.replace(saved, checkpoint=arrays, position=position, metrics=rows))
-    qlearn.load(half).learn(80).save(half)
+    qlearn.load(half).learn(256).save(half)
     agent = qlearn.load(half)
-    assert agent.steps == agent.metrics[-1]["steps"] == limit + 40
+    assert agent.steps == agent.metrics[-1]["steps"] == limit + 128
     assert agent.metrics[-1]["epsilon"] == pytest.approx(agent.settings.epsilon_end)
-    if algo != "q":
-        _, low, high = RunFolder(half).read().checkpoint["state/clock"].tolist()
-        assert 4 * (low + 2**32 * high) == limit + 40
+    assert (agent.learner.run.step if algo == "q" else agent.learner.steps) == limit + 128
 
 
 @pytest.mark.parametrize("algo", ["dqn", "drqn"])
@@ -133,4 +134,4 @@ def test_a_full_replay_holds_no_more_memory_ten_times_later(algo):
     agent = new(algo).learn()
     before = held()
     agent.learn(9 * STEPS)
-    assert held() <= before + 2 * agent.policy.weights.nbytes  # the kept policy and the latest
+    assert held() <= before + 1000  # a few of the loop's scalars

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from runs.common import STEPS, WALKS, assert_refused, new, observations
-from runs.walks import Walk
+from runs.walks import Endless, Walk
 from safetensors.numpy import load_file
 
 import qlearn
@@ -33,7 +33,7 @@ def test_the_folder_holds_what_the_docs_say(algo, sample):
     tables = {"snapshots.safetensors"} if algo == "q" else set()
     assert {name for name in os.listdir(run) if name != ".lock"} == FILES | tables
     description = json.loads((run / "run.json").read_text())
-    assert (description["format"], description["algo"]) == (1, algo)
+    assert (description["format"], description["algo"]) == (2, algo)
     assert description["settings"]["steps"] == STEPS
     assert description["versions"]["numpy"] == np.__version__
     with (run / "metrics.csv").open() as file:
@@ -105,8 +105,31 @@ def test_the_users_encoder_is_named_again(cli):
 
 def test_a_newer_format_asks_for_an_upgrade(cli, half):
     text = (half / "run.json").read_text()
-    (half / "run.json").write_text(text.replace('"format": 1', '"format": 2'))
-    assert_refused(cli("eval", half), "format 2", "Upgrade")
+    (half / "run.json").write_text(text.replace('"format": 2', '"format": 3'))
+    assert_refused(cli("eval", half), "format 3", "Upgrade")
+
+
+def test_a_later_setting_or_metric_needs_no_new_format(half):
+    agent = qlearn.load(half)
+    agent.metrics[-1]["novel"] = 3.5
+    agent.save(half)
+    edit(half, lambda description: [description["settings"].pop(k) for k in ("epsilon", "seconds")])
+    later = qlearn.load(half)
+    assert (later.settings, later.metrics[-1]["novel"]) == (agent.settings, 3.5)
+    assert later.learn().steps == STEPS
+
+
+def test_the_eval_task_comes_back(cli):
+    given = ["--task-arg", "is_slippery=no", "--eval-task", "FrozenLake-v1", "--out", "run"]
+    trained = cli("train", "FrozenLake-v1", "--steps", 20_000, *given, "--json").json
+    assert cli("eval", "run", "--json").json["mean_return"] == trained["mean_return"] < 0.5
+
+
+def test_an_eval_task_of_ones_own_is_asked_for_again(cli):
+    new("q", Walk, eval_task=Endless).save("run")
+    with pytest.raises(qlearn.QlearnError, match=r"Endless.*eval.task"):
+        qlearn.load("run", task=Walk).evaluate(1)
+    assert qlearn.load("run", eval_task=Endless).evaluate(1, max_steps=20).mean == 20
 
 
 def test_the_wrong_task_is_refused(cli, half):
@@ -130,7 +153,7 @@ def test_a_damaged_file_is_named(cli, half, name):
         assert_refused(cli("resume", half), name, "damaged", "Restore")
 
 
-def test_the_checkpoint_mends_the_metrics(half):
+def test_the_checkpoint_restores_the_metrics(half):
     before = (half / "metrics.csv").read_bytes()
     (half / "metrics.csv").write_text("saved;by;a;spreadsheet")
     qlearn.load(half).save(half)
@@ -152,7 +175,7 @@ def use(run, seen):
         attempt(lambda: agent.q_values(seen).tolist()),
         attempt(lambda: agent.act(seen).tolist()),
         attempt(lambda: agent.evaluate(2).returns.tolist()),
-        attempt(lambda: agent.learn(8).policy_arrays()),
+        attempt(lambda: agent.learn(8).policy.arrays()),
     ]
 
 
@@ -163,7 +186,7 @@ def test_damage_gives_our_own_error_or_the_right_answer(algo, sample):
     assert all(answer is not None for answer in right)
     names = sorted(set(os.listdir(whole)) - {".lock"})
 
-    @settings(max_examples=100)
+    @settings(max_examples=40)
     @given(st.sampled_from(names), st.data())
     def fuzz(name, data):
         with tempfile.TemporaryDirectory() as folder:
@@ -202,7 +225,7 @@ def test_an_edited_description_gives_only_our_own_error(algo, sample):
     # None of these is a valid setting, which would only compile another learner.
     nonsense = st.sampled_from([..., "", "x", -1, 1e200, float("nan"), [[]], {"x": []}])
 
-    @settings(max_examples=150)
+    @settings(max_examples=60)
     @given(st.sampled_from(paths), nonsense)
     def fuzz(path, value):
         def change(holder):

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 
 import qlearn
 from qlearn.agent import interrupts
-from qlearn.deep.learning import checkpoint, replay
+from qlearn.deep.learning import checkpoint
 
 
 @pytest.fixture
@@ -57,9 +57,9 @@ def test_a_new_process_ends_as_the_unbroken_run(algo, half, sample):
 
 def test_a_replay_in_many_blocks_resumes_exactly(sample, tmp_path, monkeypatch):
     whole = sample("dqn")
-    monkeypatch.setattr(checkpoint, "_BLOCK_BYTES", 1300)
+    monkeypatch.setattr(checkpoint, "PIECE_BYTES", 1300)
     new("dqn").learn(140).save(tmp_path)
-    assert any("+" in name for name in load_file(tmp_path / "checkpoint.safetensors"))
+    assert sum("vector" in name for name in load_file(tmp_path / "checkpoint.safetensors")) > 2
     agent = qlearn.load(tmp_path).learn()
     monkeypatch.undo()
     agent.save(tmp_path)
@@ -159,10 +159,9 @@ def test_a_table_closes_a_python_environments_open_episode(tmp_path):
 def test_a_network_closes_a_python_environments_open_episode(algo, tmp_path):
     new(algo, Walk(), envs=1).learn(4).save(tmp_path)
     agent = qlearn.load(tmp_path, task=Walk()).learn(3)
-    agent.collector.flush()
-    rows = agent.collector.state.replay.rows
-    assert np.ravel(rows.seen.vector)[:7].tolist() == [0, 1, 2, 3, 0, 1, 2]
-    steps = np.array(rows.step)[:7]
-    assert np.flatnonzero(steps[:, replay.PREVIOUS] < 0).tolist() == [0, 4]
-    assert not steps[:, replay.TERMINATED].any()
+    rows = agent.learner.state.replay.rows
+    steps = np.flatnonzero(rows.is_step)
+    assert np.ravel(rows.observation.vector)[steps].tolist() == [0, 1, 2, 3, 0, 1, 2]
+    assert np.array(rows.first)[steps].nonzero()[0].tolist() == [0, 4]
+    assert np.array(rows.discount)[steps].all()
     assert agent.learn().steps == STEPS

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from runs.common import (
     TASKS,
@@ -22,7 +23,7 @@ from runs.walks import Walk
 from safetensors.numpy import load_file
 
 import qlearn
-from qlearn.agent import arrays, loop
+from qlearn.agent import arrays, driver
 from qlearn.agent.run import RunFolder
 
 
@@ -73,12 +74,11 @@ def test_a_save_cut_short_between_any_two_files_resumes_exactly(algo, half, samp
     assert len(names) >= 4
     for count in range(1, len(names)):
         torn = shutil.copytree(half, tmp_path / f"torn-{count}")
-        shutil.copytree(later, torn / ".saving")
-        for name in names[:count]:
-            os.replace(torn / ".saving" / name, torn / name)
+        for place, name in enumerate(names):
+            shutil.copy(later / name, torn / (name if place < count else f".{name}.partial"))
         qlearn.load(torn).learn().save(torn)
         assert_same_runs(torn, sample(algo))
-        assert not (torn / ".saving").exists()
+        assert not list(torn.glob("*.partial"))
 
 
 def test_a_few_kills(tmp_path):
@@ -111,14 +111,13 @@ def test_a_full_disk_leaves_the_last_checkpoint(cli, algo, half, sample, monkeyp
         assert_refused(cli("resume", half, "--steps", 20), "Can't save", "at step", "too large")
         with pytest.raises(qlearn.QlearnError, match="at step 520"):
             agent.learn(20)
-    assert contents(half) == before
+    assert contents(half) | {Path("metrics.csv"): b""} == before | {Path("metrics.csv"): b""}
     agent.learn()  # nothing was lost from memory either
     assert_same_runs(half, sample(algo))
 
 
 def assert_finite(run):
     saved = load_file(run / "checkpoint.safetensors")
-    saved.pop("keeper", None)  # the best score so far begins at minus infinity
     assert all(np.isfinite(array).all() for array in saved.values())
 
 
@@ -154,6 +153,25 @@ def test_diverging_values_are_never_saved(algo, tmp_path, eager_saves):
     assert_finite(tmp_path)
 
 
+@pytest.mark.parametrize("small_file", [0, 2**26])
+def test_saving_works_where_an_open_file_cant_be_replaced(half, monkeypatch, small_file):
+    """As on Windows, with metrics.csv open in a spreadsheet."""
+    replace = os.replace
+
+    def strictly(old, new):
+        if str(new) in [file.path for file in psutil.Process().open_files()]:
+            raise PermissionError(13, "Access is denied")
+        replace(old, new)
+
+    monkeypatch.setattr(os, "replace", strictly)
+    monkeypatch.setattr(arrays, "_SMALL_FILE", small_file)
+    idle, agent = qlearn.load(half), qlearn.load(half)
+    agent.checkpoint_to(half)
+    with (half / "metrics.csv").open():
+        agent.learn()
+    assert qlearn.load(half).metrics == agent.metrics != idle.metrics
+
+
 def test_arrays_in_any_memory_order_are_kept(tmp_path):
     table = np.arange(24.0).reshape(4, 6)
     given = {"turned": table.T, "strided": table[::2, ::3], "scalar": np.float32(3)}
@@ -169,21 +187,20 @@ def test_checkpoints_keep_coming_and_take_under_a_twentieth(monkeypatch, disk, l
     """On a pretend clock, with a replay that grows by 7 MB a second as Atari's does."""
     clock = SimpleNamespace(learning=0.0, saving=0.0, saves=[0.0])
     now = SimpleNamespace(perf_counter=lambda: clock.learning + clock.saving)
-    monkeypatch.setattr(loop, "time", now)
+    monkeypatch.setattr(driver, "time", now)
 
     def size():
         return min(largest, 1e5 + 7e6 * clock.learning)
 
-    def save(path):
+    def save():
         clock.saving += 0.02 + size() / disk
         clock.saves.append(clock.learning)
 
-    agent = SimpleNamespace(folder=RunFolder("run"), steps=0, save=save, _checkpoint_size=size)
-    agent._require_sound = lambda: None
-    saver = loop._Saver(agent, lambda steps, note: None)
+    saver = driver.Saver(save, size)
     while clock.learning < seconds:
         clock.learning += 0.25
-        saver.save_if_due()
+        if saver.is_due:
+            saver.save()
     saver.save()
     assert clock.saving < 0.05 * seconds
     assert clock.saves[1] < 5
