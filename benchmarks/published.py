@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 import qlearn
 
@@ -38,6 +39,14 @@ def envpool_cartpole():
     return importlib.import_module("envpool").make_gymnasium("CartPole-v1", num_envs=4)
 
 
+def trading():
+    pandas = importlib.import_module("pandas")
+    importlib.import_module("gym_trading_env")
+    close = 100 + np.random.default_rng(0).normal(size=300).cumsum()
+    prices = pandas.DataFrame({"close": close, "feature_close": close / 100})
+    return gym.make("TradingEnv", df=prices.set_index(pandas.date_range("2020", periods=300)))
+
+
 PUBLISHED = {
     "MiniGrid": Published("minigrid", "minigrid", "MiniGrid-GoToDoor-5x5-v0"),
     "BabyAI": Published("minigrid", "minigrid", "BabyAI-GoToRedBall-v0"),
@@ -52,6 +61,22 @@ PUBLISHED = {
     "EnvPool": Published("envpool", "envpool", envpool_cartpole),
     "tic-tac-toe": Published("pettingzoo", "pettingzoo", "pettingzoo.classic.tictactoe_v3:env"),
     "connect four": Published("pettingzoo", "pettingzoo", "pettingzoo.classic.connect_four_v3:env"),
+    "chess": Published("chess", "chess", "pettingzoo.classic.chess_v6:env", 200),
+    "Leduc poker": Published("rlcard", "rlcard", "pettingzoo.classic.leduc_holdem_v4:env"),
+    "parking": Published("highway-env", "highway_env", "parking-v0", 100),
+    "Flappy Bird": Published(
+        "flappy-bird-gymnasium", "flappy_bird_gymnasium", "flappy_bird_gymnasium:FlappyBird-v0", 200
+    ),
+    "PointMaze": Published(
+        "gymnasium-robotics", "gymnasium_robotics", "gymnasium_robotics:PointMaze_UMaze-v3"
+    ),
+    "electric motor": Published(
+        "gym-electric-motor", "gym_electric_motor", "gym_electric_motor:Finite-SC-PermExDc-v0"
+    ),
+    "mobile-env": Published("mobile-env", "mobile_env", "mobile_env:mobile-small-central-v0", 200),
+    "SimpleGrid": Published("gym-simplegrid", "gym_simplegrid", "gym_simplegrid:SimpleGrid-8x8-v0"),
+    "NASim": Published("nasim", "nasim", "nasim:Tiny-v0"),
+    "gym-trading-env": Published("gym-trading-env", "gym_trading_env", trading),
 }
 
 

@@ -58,6 +58,26 @@ class Vector:
         self._resetting: set[int] = set()  # those whose next step only resets them
         self._starts: dict[int, tuple[object, Info]] = {}
 
+    @property
+    def time_limit(self) -> int | None:
+        """Of its episodes, where it states one."""
+        if self._is_pool:
+            limit = self.envs.config.get("max_episode_steps")  # type: ignore[attr-defined]
+            return limit if limit and limit < 2**31 - 1 else None
+        spec = self.envs.unwrapped.spec
+        if spec is None:
+            return None
+        if frames := spec.kwargs.get("max_num_frames_per_episode"):
+            return frames // spec.kwargs.get("frameskip", 4)
+        return spec.kwargs.get("max_episode_steps") or spec.max_episode_steps
+
+    @property
+    def may_clip_rewards(self) -> bool:
+        """ale-py's does by default, and tells only through `make_vec` whether it was stopped."""
+        inner = self.envs.unwrapped
+        clips = not inner.spec or inner.spec.kwargs.get("reward_clipping", True)
+        return type(inner).__module__.startswith("ale_py.") and bool(clips)
+
     def reset(self, seeds: Sequence[int] | None) -> list[tuple[object, Info]]:
         self._resetting, self._starts = set(), {}
         if seeds is None or self._is_pool:  # a pool is seeded when it is made

@@ -39,7 +39,13 @@ class VectorEnvironments:
         stepping.blame(error, self._numbers[env], self._ages[env])
 
     def notes(self) -> list[str]:
-        return [f"The vector environment's {self.count} environments were stepped as one batch."]
+        notes = [f"The vector environment's {self.count} environments were stepped as one batch."]
+        if self._vector.may_clip_rewards:
+            notes.append(
+                "Unless it was made with reward_clipping=False, ale-py's vector environment clips "
+                "its rewards, and so these scores."
+            )
+        return notes
 
     def close(self) -> None:
         """The vector environment is the task's to close, or the user's."""

@@ -175,10 +175,10 @@ def _from_object(env: object) -> Origin:
     if gymnax.is_gymnax(env):
         name = getattr(env[0] if isinstance(env, tuple) else env, "name", "gymnax")
         return Origin(name, "own", lambda: env, given=env)
-    spec = getattr(env, "spec", None)
-    inner = getattr(env, "unwrapped", env)
-    name = spec.id if isinstance(spec, EnvSpec) else type(inner).__name__
-    arguments = changed_arguments(spec) if isinstance(env, gym.Env) and spec else {}
+    spec, arguments = getattr(env, "spec", None), {}
+    name = type(getattr(env, "unwrapped", env)).__name__
+    if isinstance(spec, EnvSpec):
+        name, arguments = spec.id, changed_arguments(spec) if isinstance(env, gym.Env) else {}
     single = not isinstance(env, CompiledTask)
     return Origin(name, "own", lambda: env, arguments, given=env, single=single)
 

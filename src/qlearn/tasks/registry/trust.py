@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 
+from qlearn.tasks.adapters.vector import FirstOfVector
 from qlearn.tasks.compiled import CompiledEnv
 from qlearn.tasks.model import Model, ModelEnv
 from qlearn.tasks.registry.stock import StockEnv, stock_of
@@ -28,6 +29,8 @@ def behaves_as(env: gym.Env, kind: type) -> bool:
 
 
 def time_limit(env: gym.Env) -> int | None:
+    if isinstance(env, FirstOfVector):
+        return env.vector.time_limit
     limits = []
     while isinstance(env, gym.Wrapper):
         if isinstance(env, wrappers.TimeLimit):
