@@ -28,6 +28,8 @@ WALLED = "#####\n#A.F#\n#..G#\n#####\n"
         ("A.F,\n.H.,\n..G,\n,\n", OPEN),
         ("#,#,#,#,#\n#,A,,F,#\n,,,,\n#,,,G,#\n#,#,#,#,#\n", WALLED),
         ("S.F\n.H.\n..B\n", OPEN),
+        ("My first maze,,\n,,\nA,,F\n,H,\n,,G\n", OPEN),
+        ("sep=;\nA;;F\n;H;\n;;G\n", OPEN),
         ("3 3\nS.F\n.H.\n..G\n", OPEN),
         ("%%%%%\n%S F%\n%  G%\n%%%%%\n", WALLED),
         ("XXXXX\nXS FX\nX  EX\nXXXXX\n", WALLED),

@@ -70,6 +70,7 @@ def parse(text: str, setting_names: Collection[str]) -> Drawing:
     """In messages, a column counts tiles."""
     text = text.lstrip("\ufeff").replace("\xa0", " ").replace("\N{MINUS SIGN}", "-")
     lines, settings = _without_settings(text.splitlines(), setting_names)
+    lines = _without_title(lines)
     rows = _spreadsheet(lines) or _typed(lines)
     if not rows:
         raise QlearnError("The maze is empty. Draw it with A, G and . for open floor.")
@@ -104,6 +105,8 @@ def _without_settings(
     """The other lines by their numbers, and the settings."""
     others, settings = {}, {}
     for number, line in enumerate(lines, 1):
+        if line.startswith(("```", "sep=")):  # as Markdown and Excel mark a table
+            continue
         found = _SETTING.fullmatch(line)
         name = found[1].lower() if found else ""
         value = " ".join(found[3].replace('"', " ").strip(" \t,;:=").split()) if found else ""
@@ -119,6 +122,17 @@ def _without_settings(
         else:
             others[number] = line
     return others, settings
+
+
+def _without_title(lines: dict[int, str]) -> dict[int, str]:
+    """A title is lines of words above an empty line. One wrong tile doesn't make a row a title."""
+    first = 0
+    for number, line in lines.items():
+        if not line.strip(" \t,;"):
+            first = number
+        elif len({letter for letter in line if letter.isalpha()} - _SPELLINGS.keys()) < 3:
+            break
+    return {number: line for number, line in lines.items() if number > first}
 
 
 def _meanings(rows: list[_Row]) -> dict[str, str]:
