@@ -1,7 +1,9 @@
-"""DQN and DRQN: one learner, with and without a recurrent core."""
+"""DQN, DRQN and PQN: one learner, with and without a recurrent core or replay."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import ClassVar
 
 from qlearn.agent.agent import Agent
 from qlearn.agent.arrays import Arrays
@@ -15,7 +17,7 @@ from qlearn.deep.network import network
 from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.deep.network.spec import NetworkSpec, OwnEncoder
 from qlearn.deep.rules import Rules
-from qlearn.deep.settings import DQNSettings, DRQNSettings
+from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.deep.sources.batched_task import BatchedTask
 from qlearn.deep.sources.compiled import CompiledSource
 from qlearn.deep.sources.rollouts import CompiledRollouts
@@ -24,7 +26,7 @@ from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
 
-class DQN(Agent[DQNSettings, NetworkPolicy, NetworkLearner]):
+class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
     """Deep Q-learning.
 
     It also takes code of your own: `encoder`, an Equinox module that turns one scaled observation
@@ -33,13 +35,15 @@ class DQN(Agent[DQNSettings, NetworkPolicy, NetworkLearner]):
 
     algo = "dqn"
     tabular = False
-    settings_type = DQNSettings
+    settings_type: ClassVar[type[NetworkSettings]] = DQNSettings
 
     @cached_property
     def spec(self) -> NetworkSpec:
         encoder = self.rules.get("encoder")
         own = None if encoder is None else OwnEncoder(encoder)
-        return NetworkSpec.of(self.task, self.settings, own)
+        spec = NetworkSpec.of(self.task, self.settings, own)
+        # With no target network, LayerNorm is what keeps values from diverging.
+        return replace(spec, plain=False) if isinstance(self.settings, PQNSettings) else spec
 
     @property
     def config(self) -> StaticConfig:
@@ -70,7 +74,7 @@ class DQN(Agent[DQNSettings, NetworkPolicy, NetworkLearner]):
     def _own_rules(self) -> Rules:
         return Rules.of(self.rules)
 
-    def _defaults(self, settings: DQNSettings, restoring: bool) -> DQNSettings:
+    def _defaults(self, settings: NetworkSettings, restoring: bool) -> NetworkSettings:
         runtime.start()
         rules = self._own_rules
         for name in () if restoring else ("target", "loss"):
@@ -121,3 +125,11 @@ class DRQN(DQN):
 
     algo = "drqn"
     settings_type = DRQNSettings
+
+
+class PQN(DQN):
+    """Parallel Q-learning with no replay or target network, for quick environments in numbers.
+    It takes your own code as DQN does."""
+
+    algo = "pqn"
+    settings_type = PQNSettings

@@ -1,5 +1,6 @@
 """What a compiled learner is built from. Runs with one static config share compiled code."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from qlearn.deep import defaults
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.rules import Rules
-from qlearn.deep.settings import DQNSettings, DRQNSettings
+from qlearn.deep.settings import DQNSettings, NetworkSettings, PQNSettings
 
 ROUND = 128  # steps, about
 LONG_ROUND = 512
@@ -21,49 +22,60 @@ _PASS_NUMBERS = 2**18  # the inputs and activations of one pass over targets sta
 class StaticConfig:
     spec: NetworkSpec
     rules: Rules
-    double: bool
-    prioritized: bool
-    conservative: bool
     n_step: int
     traces: bool  # targets are lambda returns
     cut_returns: bool
     batch_size: int
     envs: int
+    longest_hold: int
+    clips_rewards: bool
     capacity: int  # of replay, in rows
     round_steps: int  # a whole number of vector steps
     longest_round: int  # in Python
-    target_period: int | None
-    longest_hold: int
-    sequence_length: int
-    burn_in: int
-    clips_rewards: bool
+    epochs: int = 0  # over each round's own steps, in place of replay and a target network
+    double: bool = False
+    prioritized: bool = False
+    conservative: bool = False
+    target_period: int | None = None
+    sequence_length: int = 1
+    burn_in: int = 0
 
     @classmethod
     def of(
-        cls, settings: DQNSettings, spec: NetworkSpec, rules: Rules, clips_rewards: bool
+        cls, settings: NetworkSettings, spec: NetworkSpec, rules: Rules, clips_rewards: bool
     ) -> "StaticConfig":
-        recurrent = isinstance(settings, DRQNSettings)
-        most = min(settings.target_period or LONG_ROUND, settings.replay_size // 4)
-        longest = ROUND if spec.inputs.images else LONG_ROUND
-        return cls(
+        envs = settings.envs
+        make = functools.partial(
+            cls,
             spec=spec,
             rules=rules,
-            double=settings.double,
-            prioritized=settings.prioritized,
-            conservative=bool(settings.conservatism),
             n_step=settings.n_step,
             traces=settings.trace_decay < 1,
             cut_returns=settings.cut_returns,
             batch_size=settings.batch_size,
-            envs=settings.envs,
-            capacity=-(-settings.replay_size // settings.envs) * settings.envs,
-            round_steps=max(min(most, ROUND) // settings.envs, 1) * settings.envs,
-            longest_round=max(min(most, longest), settings.envs),
-            target_period=settings.target_period,
+            envs=envs,
             longest_hold=settings.longest_hold,
-            sequence_length=settings.sequence_length if recurrent else 1,
-            burn_in=settings.burn_in if recurrent else 0,
             clips_rewards=clips_rewards,
+        )
+        if isinstance(settings, PQNSettings):
+            steps = settings.rollout_length * envs
+            # Room for a block, and for the rows around it that its targets and frames read.
+            room = 2 * steps + settings.batch_size + (2 * spec.frames + settings.n_step + 3) * envs
+            return make(
+                capacity=room, round_steps=steps, longest_round=steps, epochs=settings.epochs
+            )
+        assert isinstance(settings, DQNSettings)
+        most = min(settings.target_period or LONG_ROUND, settings.replay_size // 4)
+        return make(
+            capacity=-(-settings.replay_size // envs) * envs,
+            round_steps=max(min(most, ROUND) // envs, 1) * envs,
+            longest_round=max(min(most, ROUND if spec.inputs.images else LONG_ROUND), envs),
+            double=settings.double,
+            prioritized=settings.prioritized,
+            conservative=bool(settings.conservatism),
+            target_period=settings.target_period,
+            sequence_length=getattr(settings, "sequence_length", 1),
+            burn_in=getattr(settings, "burn_in", 0),
         )
 
     @property
@@ -103,12 +115,10 @@ class Hyperparameters(NamedTuple):
     steps_per_update: jax.Array
 
     @classmethod
-    def of(cls, settings: DQNSettings, spec: NetworkSpec, length: int) -> "Hyperparameters":
-        derived = {
-            "conservatism": settings.conservatism or 0,
-            "schedule_length": length,
-            "warmup": defaults.warmup(settings, length),
-            "steps_per_update": defaults.steps_per_update(settings, spec.inputs, length),
-        }
-        values = (derived[n] if n in derived else getattr(settings, n) for n in cls._fields)
-        return jax.device_put(cls(*map(np.float32, values)))
+    def of(cls, settings: NetworkSettings, spec: NetworkSpec, length: int) -> "Hyperparameters":
+        values = {name: getattr(settings, name, 0) or 0 for name in cls._fields}
+        values["schedule_length"] = length
+        if isinstance(settings, DQNSettings):
+            values["warmup"] = defaults.warmup(settings, length)
+            values["steps_per_update"] = defaults.steps_per_update(settings, spec.inputs, length)
+        return jax.device_put(jax.tree.map(np.float32, cls(**values)))

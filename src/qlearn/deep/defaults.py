@@ -1,8 +1,10 @@
 """The deep defaults. They depend on the kind of task (vector, image, memory), never its name."""
 
+from typing import TypeVar
+
 from qlearn.agent.position import Plan
 from qlearn.deep.network.inputs import Inputs
-from qlearn.deep.settings import DQNSettings, DRQNSettings
+from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.errors import QlearnError
 from qlearn.tasks.task import Task
 
@@ -43,11 +45,24 @@ TEXTBOOK = {
     "steps_per_update": 4,
     "envs": 1,
 }
+PQN = {
+    "learning_rate": 1e-3,
+    "longest_hold": 1,
+    "n_step": 10,
+    "trace_decay": 0.65,
+    "cut_returns": False,
+    "batch_size": 128,
+    "envs": 32,
+    "rollout_length": 32,
+    "epochs": 4,
+}
 REPLAY_STEPS, REPLAY_BYTES = 250_000, 2e9
 USUAL_STEPS = 1_000_000
 
+SettingsT = TypeVar("SettingsT", bound=NetworkSettings)
 
-def fill(settings: DQNSettings, task: Task, own_encoder: bool, restoring: bool) -> DQNSettings:
+
+def fill(settings: SettingsT, task: Task, own_encoder: bool, restoring: bool) -> SettingsT:
     inputs = Inputs.of(task.leaves, settings, own_encoder)
     chosen = VECTOR | {"frames": inputs.default_frames}
     if inputs.images:
@@ -57,7 +72,11 @@ def fill(settings: DQNSettings, task: Task, own_encoder: bool, restoring: bool) 
     if isinstance(settings, DRQNSettings):
         chosen |= MEMORY
     if settings.textbook:
-        chosen |= TEXTBOOK | ({} if settings.target_rate else {"target_period": 1000})
+        chosen |= TEXTBOOK | (
+            {} if getattr(settings, "target_rate", 0) else {"target_period": 1000}
+        )
+    if isinstance(settings, PQNSettings):
+        chosen |= PQN
     if not restoring:
         stepped = task.has_environment
         usual = chosen.get("envs") or (16 if stepped and task.compiled else 8)
@@ -70,13 +89,13 @@ def fill(settings: DQNSettings, task: Task, own_encoder: bool, restoring: bool) 
         if {settings.epsilon_start, settings.epsilon_end} - {None, settings.epsilon}:
             raise QlearnError("Give either epsilon, or epsilon_start and epsilon_end.")
         chosen |= {"epsilon_start": settings.epsilon, "epsilon_end": settings.epsilon}
-    filled = settings.filled(**chosen)
+    filled = settings.filled(**{name: chosen[name] for name in chosen.keys() & settings.names()})
     if settings.epsilon_end is None:
         filled = filled.changed(epsilon_end=min(filled.epsilon_end, filled.epsilon_start))
     return filled
 
 
-def plan(settings: DQNSettings) -> Plan:
+def plan(settings: NetworkSettings) -> Plan:
     return Plan(settings.envs, schedule_length=USUAL_STEPS, cap=USUAL_STEPS, first_evaluation=4000)
 
 

@@ -26,7 +26,7 @@ def steps(
     own. Values are minus infinity where illegal."""
     training, hyperparameters = learner.state.training, learner.hyperparameters
     online, head, total = training.params, learner.config.spec.head, count + learner.config.n_step
-    config = replace(learner.config, envs=1, sequence_length=1, prioritized=False)
+    config = replace(learner.config, envs=1, sequence_length=1, prioritized=False, epochs=0)
     config = replace(config, capacity=2 * total + 8, longest_round=2 * total)
     collector = Collector(config, learner.policy.leaves, learner.seed)
     collector.count_from(learner.steps)
@@ -107,7 +107,8 @@ def notes(config: StaticConfig) -> list[str]:
         "The online network picks the best next action, and the target network values it.": (
             config.double
         ),
-        "The next state's values are the target network's.": not config.double,
+        "The next state's values are the target network's.": not (config.double or config.epochs),
+        "PQN has no target network, and replays only its latest steps.": config.epochs > 0,
         f"A target sums {config.n_step} rewards, or stops early {early}.": config.n_step > 1,
         "It is then averaged with the shorter sums' targets, as a lambda return.": config.traces,
         "Targets come from your own rule.": config.rules.target is not None,

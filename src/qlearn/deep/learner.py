@@ -243,5 +243,6 @@ def _require_room(config: StaticConfig) -> None:
     runtime.require_device_memory(config.capacity * row_bytes, what, "Lower replay_size.")
     numbers = 8 * config.pixels + sum(map(sum, spec.dense_shapes)) + spec.head.quantiles**2
     steps = config.batch_size * (config.sequence_length + config.burn_in)
+    steps = max(steps, config.round_steps // 4 if config.epochs else 0)
     what = f"A batch of {steps:,} steps"
     runtime.require_device_memory(24.0 * steps * numbers, what, "Lower batch_size.")

@@ -1,4 +1,4 @@
-"""The settings of DQN and DRQN."""
+"""The settings of DQN, DRQN and PQN."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +7,7 @@ from qlearn.agent.settings import Settings, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQNSettings(Settings):
+class NetworkSettings(Settings):
     learning_rate: float = setting(
         "Adam's step size. It falls to a twentieth over the run; under `textbook` it is constant.",
         "0.001; small images 0.0005; large images and textbook 0.00025",
@@ -34,13 +34,9 @@ class DQNSettings(Settings):
     )
     longest_hold: int = setting(
         "An exploring action is repeated for a random number of steps, up to this.",
-        "64; textbook and games 1",
+        "64; textbook, PQN and games 1",
         low=1,
         high=10_000,
-    )
-    double: bool = setting(
-        "The online network picks the next action, and the target network values it.",
-        "true; textbook false",
     )
     dueling: bool = setting(
         "The network predicts a state's value and each action's advantage.",
@@ -54,21 +50,21 @@ class DQNSettings(Settings):
         high=256,
         structural=True,
     )
-    prioritized: bool = setting("Replay surprising steps more often.", "false")
     n_step: int = setting(
         "How many rewards a target sums before it turns to the network.",
-        "5; textbook 1",
+        "5; textbook 1; PQN 10",
         low=1,
         high=100,
     )
     trace_decay: float = setting(
         "Lambda. A target is a mean of the 1-step to n-step ones, with weights that fall by this.",
-        "1, for the n-step target alone",
+        "1, for the n-step target alone; PQN 0.65",
         low=0,
         high=1,
     )
     cut_returns: bool = setting(
-        "That sum stops before an exploring action, which would bias it.", "true; textbook false"
+        "That sum stops before an exploring action, which would bias it.",
+        "true; textbook and PQN false",
     )
     hidden: tuple[int, ...] = setting(
         "The width of each hidden layer.",
@@ -79,18 +75,48 @@ class DQNSettings(Settings):
     )
     batch_size: int = setting(
         "Steps in each update; for DRQN, sequences.",
-        "128; images and textbook 32; DRQN 16",
+        "128; images and textbook 32; DRQN 16; PQN always 128",
         low=1,
         high=1_000_000,
     )
-    replay_size: int = setting(
-        "How many steps replay holds.", "250,000, or what fits in 2 GB", low=2, high=2**31 - 1
-    )
     envs: int = setting(
         "How many environments are stepped side by side.",
-        "16 if compiled, 8 if in Python; 1 for an environment object and textbook",
+        "16 if compiled, 8 if in Python; 1 for an environment object and textbook; PQN 32",
         low=1,
         high=65_536,
+    )
+    frames: int = setting(
+        "How many of an image's latest frames the network sees.",
+        "4 for one channel, 2 for three, else 1; DRQN 1",
+        low=1,
+        high=64,
+        structural=True,
+    )
+    channels: Literal["first", "last"] | None = setting(
+        "Which axis of an image holds its channels.", "the shorter of the two", structural=True
+    )
+    read_as: Literal["numbers", "grid", "image"] | None = setting(
+        "How an array with two sides of 5 or more is read.",
+        "by its shape, type and bounds",
+        before="image",
+        structural=True,
+    )
+    parallel: Literal["auto", "none", "threads", "processes"] = setting(
+        "Step slow Python environments at the same time. Results stay the same.",
+        "`auto`: in other processes if the task is named and slow",
+        default="auto",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(NetworkSettings):
+    double: bool = setting(
+        "The online network picks the next action, and the target network values it.",
+        "true; textbook false",
+    )
+    prioritized: bool = setting("Replay surprising steps more often.", "false")
+    replay_size: int = setting(
+        "How many steps replay holds.", "250,000, or what fits in 2 GB", low=2, high=2**31 - 1
     )
     steps_per_update: int | None = setting(
         "Environment steps for each update.",
@@ -113,32 +139,11 @@ class DQNSettings(Settings):
         low=1e-12,
         high=1,
     )
-    frames: int = setting(
-        "How many of an image's latest frames the network sees.",
-        "4 for one channel, 2 for three, else 1; DRQN 1",
-        low=1,
-        high=64,
-        structural=True,
-    )
-    channels: Literal["first", "last"] | None = setting(
-        "Which axis of an image holds its channels.", "the shorter of the two", structural=True
-    )
-    read_as: Literal["numbers", "grid", "image"] | None = setting(
-        "How an array with two sides of 5 or more is read.",
-        "by its shape, type and bounds",
-        before="image",
-        structural=True,
-    )
     conservatism: float | None = setting(
         "The weight of conservative Q-learning's penalty on the values of actions not taken.",
         "0; on a log, chosen from held-out episodes",
         low=0,
         high=1e6,
-    )
-    parallel: Literal["auto", "none", "threads", "processes"] = setting(
-        "Step slow Python environments at the same time. Results stay the same.",
-        "`auto`: in other processes if the task is named and slow",
-        default="auto",
     )
 
 
@@ -151,3 +156,14 @@ class DRQNSettings(DQNSettings):
     burn_in: int = setting(
         "Steps replayed before those, only to refresh the stored memory.", "4", low=0, high=10_000
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PQNSettings(NetworkSettings):
+    rollout_length: int = setting(
+        "Steps of each environment between one bout of updates and the next.",
+        "32",
+        low=1,
+        high=10_000,
+    )
+    epochs: int = setting("How many times those steps are learned from.", "4", low=1, high=1000)

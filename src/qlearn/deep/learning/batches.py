@@ -95,6 +95,12 @@ def gather(
             burn_in = jax.tree.map(lambda array: array[: config.burn_in], sequence[:2])
             core = network.unroll(spec, online, *burn_in, core)[1][-1]
         batch = batch._replace(previous_action=previous[taken], core=core[None])
+    elif config.epochs:  # the rows that follow are among `places`, which are consecutive
+        every = network.forward(spec, target, batch.observation)[0]
+
+        def outputs_at(params: Params, times: jax.Array) -> jax.Array:
+            return take(every, (_at(window.places, times) - places[0]) % config.capacity)
+
     else:
 
         def outputs_at(params: Params, times: jax.Array) -> jax.Array:

@@ -73,7 +73,10 @@ def learn(
 ) -> State:
     """One round."""
     steps = (block.rows.is_step & (block.stream != UNUSED)).sum()
-    return update(config, hyperparameters, insert(config, state, block), steps, finish)
+    state = insert(config, state, block)
+    if config.epochs:
+        return _learn_newest(config, hyperparameters, state, steps)
+    return update(config, hyperparameters, state, steps, finish)
 
 
 def insert(config: StaticConfig, state: State, block: Block) -> State:
@@ -147,8 +150,7 @@ def _replay_pass(
     count: jax.Array,
 ) -> Training:
     """Sample a pass's batches, and learn from the first `count`."""
-    if config.spec.has_costly_layers and runtime.multiplies_bfloat16():
-        config = replace(config, spec=replace(config.spec, bfloat16=True))
+    config = _in_bfloat16(config)
     tree, progress = training.priorities, exploration.progress(hyperparameters, counter)
     size = config.batches_per_pass * config.batch_size
     draws = (2 if tree is None else len(tree.levels), size)
@@ -182,6 +184,45 @@ def _replay_pass(
         )
         training = training._replace(target_weights=followed)
     return training
+
+
+def _learn_newest(
+    config: StaticConfig, hyperparameters: Hyperparameters, state: State, steps: jax.Array
+) -> State:
+    """PQN's round: the online network makes targets for the newest rows, which are then shuffled
+    into batches. A round's last steps are learned in the next, which has their next observation."""
+    config, replay, training = _in_bfloat16(config), state.replay, state.training
+    counter = rng.advance(state.counter, steps)
+    progress = exploration.progress(hyperparameters, counter)
+    size = -(-(config.round_steps + config.envs) // config.batch_size) * config.batch_size
+    ages = size - jnp.arange(size)
+    places = (replay.cursor - ages) % config.capacity
+    params = training.params
+    batch, evidence = batches.gather(config, hyperparameters, params, params, replay, places)
+    batch = batch._replace(counted=batch.counted & (ages <= replay.filled))
+    # A round that ends early gets its share of the batches.
+    share = jnp.minimum(steps / config.round_steps, 1)
+    count = rng.shared(jnp.ceil(share * (size // config.batch_size)).astype(jnp.int32))
+
+    def epoch(number: jax.Array, training: Training) -> Training:
+        order = rng.uniform(counter, rng.Draw.SAMPLE, (size,), number).argsort()
+        shuffled = jax.tree.map(lambda array: replays.take(array[0], order)[None], batch)
+        return descend(config, hyperparameters, training, shuffled, None, progress, count)[0]
+
+    def learn_all(_: jax.Array, training: Training) -> Training:
+        updates = config.epochs * count
+        training = rescale(config, training, batch, evidence.returns.reward[0], updates)
+        training = jax.lax.fori_loop(0, config.epochs, epoch, training)
+        return training._replace(target_weights=training.params.weights)
+
+    training = jax.lax.fori_loop(0, jnp.minimum(count, 1), learn_all, training)
+    return state._replace(training=training, counter=counter)
+
+
+def _in_bfloat16(config: StaticConfig) -> StaticConfig:
+    """For updates, where the processor gains by it."""
+    pays = config.spec.has_costly_layers and runtime.multiplies_bfloat16()
+    return replace(config, spec=replace(config.spec, bfloat16=pays))
 
 
 def rescale(
