@@ -1,7 +1,7 @@
 """Train on logs whose truth is known, and hold each policy and its estimate against that.
 
-    python benchmarks/logs/quality.py                     # every task, behaviour and size
-    python benchmarks/logs/quality.py sepsis --behaviours clinicians --episodes 2000 20000
+python benchmarks/logs/quality.py                     # every task, behaviour and size
+python benchmarks/logs/quality.py sepsis --behaviours clinicians --episodes 2000 20000
 """
 
 import argparse
@@ -71,7 +71,9 @@ def main() -> None:
     print(f"'better than the log' {claims} times, of which {total['false claim']} are wrong")
     print(f"'can't tell' {len(results) - len(told)} times")
     if told:
-        print("Other widths over the gap, quartiles:", np.quantile(told, [0.25, 0.5, 0.75]).round(2))
+        print(
+            "Other widths over the gap, quartiles:", np.quantile(told, [0.25, 0.5, 0.75]).round(2)
+        )
     print(f"Worst gain over the behaviour: {min(one['gain'] for one in results):.2f} of the gap")
     if closed := [one["closed"] for one in results if one["key"]]:
         print(f"Median gap closed from 50,000 mediocre rows: {np.median(closed):.3f}")

@@ -1,6 +1,6 @@
 """Time and peak memory of `qlearn train` on a CSV file of 20 columns, each in a new process.
 
-    python benchmarks/logs/scale.py 1000000 10000000
+python benchmarks/logs/scale.py 1000000 10000000
 """
 
 import os

@@ -153,7 +153,9 @@ def inventory() -> Finite:
         for sold in range(held + 1):
             probability = poisson.pmf(sold, 3) if sold < held else poisson.sf(held - 1, 3)
             moves[stock, order, held - sold] = probability
-            rewards[stock, order, held - sold] = 4 * sold - 1.5 * order - 2 * (order > 0) - 0.3 * held
+            rewards[stock, order, held - sold] = (
+                4 * sold - 1.5 * order - 2 * (order > 0) - 0.3 * held
+            )
     return Finite(moves, rewards, np.zeros(13, bool), np.eye(13)[0], 30, lambda s: {"stock": s})
 
 
@@ -166,7 +168,9 @@ def subscribers() -> Finite:
         state, leaves = 8 * plan + interest, 0.3 * 0.6**interest
         up = np.clip(0.35 + pull[plan, offer], 0.02, 0.7)
         for change, probability in ((1, up), (0, 0.25), (-1, 0.75 - up)):
-            moves[state, offer, 8 * plan + np.clip(interest + change, 0, 7)] += probability * (1 - leaves)
+            moves[state, offer, 8 * plan + np.clip(interest + change, 0, 7)] += probability * (
+                1 - leaves
+            )
         moves[state, offer, 24] = leaves
         rewards[state, offer, :24] = 3 + 2 * plan - 0.6 * offer
     moves[24, :, 24] = 1
@@ -238,15 +242,21 @@ class Machines(World):
         for _ in range(self.horizon):
             q = []
             for left, cost in ((wear, 0), (0.6 * wear, 1.5), (0 * wear, 4)):
-                grown = [np.minimum(1, left + u * (0.05 + 0.2 * load)) for u in np.arange(0.05, 1, 0.1)]
-                later = np.mean([values[np.rint(100 * w).astype(int), loads] for w in grown], axis=0)
+                grown = [
+                    np.minimum(1, left + u * (0.05 + 0.2 * load)) for u in np.arange(0.05, 1, 0.1)
+                ]
+                later = np.mean(
+                    [values[np.rint(100 * w).astype(int), loads] for w in grown], axis=0
+                )
                 risk = 0.5 * left**3
                 q.append(5 - 2.5 * left - cost + risk * (values[0] - 15) + (1 - risk) * later)
             values = np.max(q, axis=0)
         return np.argmax(q, axis=0)
 
     def best(self, states):
-        return self._best[np.rint(100 * states[:, 0]).astype(int), np.rint(10 * states[:, 1]).astype(int)]
+        return self._best[
+            np.rint(100 * states[:, 0]).astype(int), np.rint(10 * states[:, 1]).astype(int)
+        ]
 
     def flawed(self, states):
         return np.where(states[:, 0] > 0.6, 2, np.where(states[:, 2] > 0.5, 1, 0))
@@ -267,7 +277,9 @@ class Dosing(World):
         return (0.8 * states[:, :1] + 0.8) - np.arange(5) * 35 / states[:, 1:]
 
     def step(self, states, actions, rng):
-        level = self._expected(states)[np.arange(len(states)), actions] + rng.normal(0, 0.4, len(states))
+        level = self._expected(states)[np.arange(len(states)), actions] + rng.normal(
+            0, 0.4, len(states)
+        )
         return np.column_stack([level, states[:, 1]]), -abs(level), np.zeros(len(states), bool)
 
     def best(self, states):
@@ -303,7 +315,12 @@ class CartPole(World):
 
 
 def _taxi_columns(states):
-    return {"row": states // 100, "column": states // 20 % 5, "at": states // 4 % 5, "to": states % 4}
+    return {
+        "row": states // 100,
+        "column": states // 20 % 5,
+        "at": states // 4 % 5,
+        "to": states % 4,
+    }
 
 
 DEVELOPMENT = {
@@ -321,4 +338,7 @@ KEPT_ASIDE = {
     "lake8x8": lambda: Finite.of_gymnasium("FrozenLake8x8-v1", 200),
 }
 WORLDS = DEVELOPMENT | KEPT_ASIDE | {"sepsis": Sepsis}
-ROLES = {name: name for name in ("action", "reward", "episode")} | {"time": "step", "terminated": "done"}
+ROLES = {name: name for name in ("action", "reward", "episode")} | {
+    "time": "step",
+    "terminated": "done",
+}

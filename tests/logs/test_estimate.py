@@ -39,7 +39,9 @@ def test_what_the_log_records_is_adjusted_for(smooth):
 
 
 def test_the_interval_covers_as_often_as_it_says():
-    found = [estimate("drug", Dataset(confounded(300, seed, False), **PLAIN)) for seed in range(100)]
+    found = [
+        estimate("drug", Dataset(confounded(300, seed, False), **PLAIN)) for seed in range(100)
+    ]
     assert 90 <= sum(covers(each, -1) for each in found) < 100
 
 
@@ -57,7 +59,9 @@ def corridor(episodes, length, seed):
 
 @pytest.mark.parametrize("length", [4, 30, 2500])
 def test_the_return_is_for_the_logs_own_horizon(length):
-    found = estimate(1, Dataset(corridor(max(3, 6000 // length), length, 0), episode="who", **PLAIN))
+    found = estimate(
+        1, Dataset(corridor(max(3, 6000 // length), length, 0), episode="who", **PLAIN)
+    )
     assert found.mean == pytest.approx(0 + 1 + 2 + 3 * (length - 3), rel=0.01)
     assert (found.horizon, found.verdict) == (length, "better than the log")
 

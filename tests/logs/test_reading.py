@@ -66,9 +66,15 @@ SPELLINGS = {
     "yes and no": swapped(CLEAN, ("true", "Yes"), ("false", "NO")),
     "n/a": CLEAN.replace("02,,", "02,n/a,"),
     "negatives in brackets": CLEAN.replace("-0.5", "(0.5)"),
-    "day first": swapped(CLEAN, *((f"2024-03-{d}", f"{d}.03.2024 01:00") for d in ("14", "13", "02", "05"))),
-    "month first": swapped(CLEAN, *((f"2024-03-{d}", f"3/{d}/2024") for d in ("14", "13", "02", "05"))),
-    "month names": swapped(CLEAN, *((f"2024-03-{d}", f"{d} Mar 2024") for d in ("14", "13", "02", "05"))),
+    "day first": swapped(
+        CLEAN, *((f"2024-03-{d}", f"{d}.03.2024 01:00") for d in ("14", "13", "02", "05"))
+    ),
+    "month first": swapped(
+        CLEAN, *((f"2024-03-{d}", f"3/{d}/2024") for d in ("14", "13", "02", "05"))
+    ),
+    "month names": swapped(
+        CLEAN, *((f"2024-03-{d}", f"{d} Mar 2024") for d in ("14", "13", "02", "05"))
+    ),
     "a separate accent": CLEAN.replace("ü", "u\u0308"),
 }
 
@@ -202,7 +208,9 @@ def test_flags_and_named_next_observations_link_the_rows():
     }
     with pytest.raises(QlearnError, match="'end' holds 'x' in data row 2, which is neither"):
         Dataset(log, terminated="END", **PLAIN)
-    data = Dataset(log | {"end": [0, 1, 0, 0, 0]}, terminated="END", next_observation="next_s", **PLAIN)
+    data = Dataset(
+        log | {"end": [0, 1, 0, 0, 0]}, terminated="END", next_observation="next_s", **PLAIN
+    )
     after = [None if i < 0 else data.values[i, 0] for i in data.episodes.next]
     assert after == [1, None, 6, 7, 3]
     assert data.returns.tolist() == [2, 2, 1]
@@ -243,8 +251,15 @@ def test_a_column_that_gives_away_the_reward_is_pointed_out():
 
 
 def test_masks_and_propensities_are_checked():
-    log = {"action": ["b", "a"], "reward": [0, 1], "ok": [[True, True], [False, True]], "p": [0.5, 0]}
-    with pytest.raises(QlearnError, match=r"'ok_0' holds 'False' in data row 2, where 'a' was taken"):
+    log = {
+        "action": ["b", "a"],
+        "reward": [0, 1],
+        "ok": [[True, True], [False, True]],
+        "p": [0.5, 0],
+    }
+    with pytest.raises(
+        QlearnError, match=r"'ok_0' holds 'False' in data row 2, where 'a' was taken"
+    ):
         Dataset(log, mask="ok", **PLAIN)
     with pytest.raises(QlearnError, match="'p' holds '0.0' in data row 2"):
         Dataset(log, propensity="p", **PLAIN)

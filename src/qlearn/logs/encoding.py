@@ -112,6 +112,18 @@ class Encoding:
             found.append(np.where(codes == UNKNOWN, usual[self.categories], codes).astype(np.int32))
         return found
 
+    def middles(self, states: np.ndarray) -> np.ndarray:
+        """For a table's states of numbers, a value in each; NaN for a missing one."""
+        columns = []
+        for coding, codes in zip(self.codings, states.T, strict=True):
+            if coding.whole:
+                levels = np.arange(coding.whole[0], coding.whole[1] + 1)
+            else:
+                edges = [*coding.edges[:1], *coding.edges, *coding.edges[-1:]] or [coding.usual] * 2
+                levels = np.convolve(edges, [0.5, 0.5], "valid")
+            columns.append(np.append(levels, np.nan)[codes])
+        return np.stack(columns, axis=1)
+
     def _states(self, i: int, cells: np.ndarray) -> np.ndarray:
         column, coding = self.columns[i], self.codings[i]
         if column.kind == "category":

@@ -1,5 +1,7 @@
 """Where logs meet environments: recording play, and reading a log as a task's observations."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from qlearn.agent import interrupts, progress
@@ -7,7 +9,7 @@ from qlearn.agent.agent import AnyAgent
 from qlearn.agent.evaluation import CAP
 from qlearn.agent.seeds import Stream, derive
 from qlearn.errors import QlearnError
-from qlearn.logs.reading.columns import Label
+from qlearn.logs.reading.columns import Column, Label
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.tables import MOST_COLUMNS, named_arrays
 from qlearn.logs.transitions import NOT_LOGGED
@@ -81,11 +83,7 @@ def choices(agent: AnyAgent, data: Decisions, observations: np.ndarray) -> np.nd
         )
     if policy.needs_mask and data.legal is None:
         raise QlearnError("This agent learned with action masks. Name the log's with --mask.")
-    require_same_numbers(
-        task,
-        [column.name for column in data.columns if column.kind != "category"],
-        len(data.columns),
-    )
+    require_same_numbers(task, data.columns)
     theirs, found = indices(labels(task), data.actions), []
     for some in np.array_split(observations, len(observations) // _BATCH + 1):
         legal = None
@@ -96,11 +94,12 @@ def choices(agent: AnyAgent, data: Decisions, observations: np.ndarray) -> np.nd
     return theirs[np.concatenate(found)]
 
 
-def require_same_numbers(task: Task, numbers: list[str], columns: int) -> None:
+def require_same_numbers(task: Task, columns: Sequence[Column]) -> None:
+    numbers = [column.name for column in columns if column.kind != "category"]
     size = sum(leaf.size for leaf in task.leaves)
-    if not size == len(numbers) == columns:
+    if not size == len(numbers) == len(columns):
         raise QlearnError(
-            f"{task.name}'s observation is {size:,} numbers, and the log's is {columns:,} columns, "
+            f"{task.name}'s observation is {size:,} numbers, and the log's is {len(columns):,} columns, "
             f"of which these are numbers: {', '.join(numbers):.200}. Name just the observation's "
             "columns, in its order, with --observation."
         )

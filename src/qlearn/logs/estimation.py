@@ -61,16 +61,15 @@ def _cross_fit(agent: AnyAgent, task: Logged, data: Decisions) -> Estimate:
     dealt, values, scored = folds.Folds(data), [], []
     most = min(selection.MOST_REFIT_ROWS, task.record.sketch.rows)
     length = agent.position.schedule_length
-    settings = agent.settings.changed(steps=length)
+    settings = agent.settings.changed(steps=length, seconds=None)
     with progress.bar("Cross-fitting", folds.COUNT - 1, "folds") as show:
         for fold in range(1, folds.COUNT):
             show(fold - 1, "")
             rows, others = dealt.inside(fold), dealt.outside(fold, most)
             if len(rows) and len(others):
                 steps = task.kept_at or agent.steps
-                copy = selection.refit(
-                    type(agent), task.on(data, others), settings, agent.rules, steps
-                )
+                copy = selection.build(type(agent), task.on(data, others), settings, agent.rules)
+                copy.learn(steps, quiet=True)
                 values.append(task.value(copy.policy, Evidence(data, rows, seed=fold)))
                 scored.append(rows)
     return conclude(values, data, np.concatenate([np.zeros(0, int), *scored]), cross_fitted=True)

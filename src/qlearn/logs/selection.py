@@ -58,7 +58,9 @@ def task_for(
     takes = _TABLE_SETTINGS if kind.tabular else _NETWORK_SETTINGS
     for name in sorted(set(settings.names()) - takes):
         if getattr(settings, name) != getattr(type(settings)(), name):
-            raise QlearnError(f"{name} plays no part when {kind.__name__} learns from a log. Drop it.")
+            raise QlearnError(
+                f"{name} plays no part when {kind.__name__} learns from a log. Drop it."
+            )
     if isinstance(bins, tuple):
         raise QlearnError("For a log, bins is one count for all its columns of numbers.")
     if like:
@@ -92,8 +94,8 @@ def best_trial(
     ) as show:
         for done, weight in enumerate(weights):
             show(done, f"conservatism {weight:g}")
-            tried = settings.changed(conservatism=weight, steps=steps)
-            agent = refit(kind, task.on(data, rows), tried, rules)
+            tried = settings.changed(conservatism=weight, steps=steps, seconds=None)
+            agent = build(kind, task.on(data, rows), tried, rules).learn(quiet=True)
             trial = Trial(weight, Score.of(task.value(agent.policy, evidence)))
             best = trial if best is None or trial.replaces(best) else best
     assert best
@@ -110,18 +112,15 @@ def _candidates(rows: int, tabular: bool) -> list[float]:
     return [*(float(f"{each:.1g}") for each in near), 2.0]
 
 
-def refit(
-    kind: type[AnyAgent],
-    task: Logged,
-    settings: Settings,
-    rules: Mapping[str, object],
-    steps: int | None = None,
+def build(
+    kind: type[AnyAgent], task: Logged, settings: Settings, rules: Mapping[str, object]
 ) -> AnyAgent:
-    """An agent that has learned from a task's rows, as another did from its own."""
-    keywords = {name: getattr(settings, name) for name in settings.names()} | {"seconds": None}
+    """An agent for a task's rows, with the settings that another had for its own."""
+    keywords = {name: getattr(settings, name) for name in settings.names()}
     keywords |= {} if kind.tabular else {"replay_size": task.replay_size()}
+    keywords |= {"learning_rate": None} if "optimizer" in rules else {}
     keywords = {name: value for name, value in keywords.items() if value is not None}
-    return kind(task, task_args=None, **keywords, **rules).learn(steps, quiet=True)
+    return kind(task, task_args=None, **keywords, **rules)
 
 
 def choose(

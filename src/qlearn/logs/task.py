@@ -17,7 +17,7 @@ from qlearn.agent.position import Plan
 from qlearn.errors import QlearnError
 from qlearn.logs.encoding import Coding, Encoding
 from qlearn.logs.evaluator import HeldOutEvaluator
-from qlearn.logs.judging import folds
+from qlearn.logs.judging import features, folds
 from qlearn.logs.judging.evidence import Evidence, Value
 from qlearn.logs.reading import columns
 from qlearn.logs.reading.cells import folded
@@ -28,6 +28,7 @@ from qlearn.logs.transitions import NOT_LOGGED, Layout, Support, lay_out
 from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task
 
+_MOST_ROUNDS = 100  # of a table
 _BATCH = 16_384
 _FEWEST_HELD_OUT = 25  # rows
 
@@ -42,7 +43,7 @@ class Record:
     sketch: folds.Sketch
     episodes: int
     mean_return: float
-    updates: int  # of a network's schedules; of a table, those of one sweep
+    updates: int  # of a network's schedules; of a table, those of one round
     notes: list[str]
     warnings: list[str]
     kept_at: int = 0  # the step of the policy that acts; 0 if that is the latest
@@ -72,7 +73,7 @@ class Logged(LogTask):
         self._split: tuple[np.ndarray, np.ndarray | None] | None = None
         self._support: Support | None = None
         self._evaluator: HeldOutEvaluator | None = None
-        length = record.updates * (3000 if record.encoding.tabular else 1)
+        length = record.updates * (_MOST_ROUNDS if record.encoding.tabular else 1)
         first = record.updates if record.encoding.tabular else max(1, length // 24)
         self.plan = Plan(stride=1, schedule_length=length, cap=length, first_evaluation=first)
 
@@ -187,7 +188,7 @@ class Logged(LogTask):
         if agent.tabular:  # neither learner waits for the other's compiler to load
             from qlearn.tabular.log import CountedSource
 
-            source = CountedSource(*parts)
+            source = CountedSource(*parts, self.record.updates)
         else:
             from qlearn.deep.sources.log import ReplaySource
 
@@ -262,10 +263,12 @@ def hashes(data: Decisions, read: Sequence[Column], actions: Sequence[Label]) ->
 
 def _updates(data: Decisions, encoding: Encoding) -> int:
     if encoding.tabular:
+        from qlearn.tabular.log import SWEEPS
+
         some = slice(0, len(data), -(-len(data) // 1_000_000))
         values = columns.translate(data.values[some], data.columns, encoding.columns)
         pairs = np.column_stack([*encoding.leaves(values), data.action[some]]).astype(np.float32)
-        return len(np.unique(folds.hashes(pairs)))
+        return SWEEPS * len(np.unique(features.hashes(pairs)))
     # About ten passes over the rows, and time for values to travel along an episode.
     goes_on = np.count_nonzero(data.episodes.next != NO_NEXT) / len(data)
-    return int(np.clip(len(data) / 12, 1000, 20_000) + 150 * goes_on / max(1 - goes_on, 0.01))
+    return int(np.clip(len(data) / 12, 1000, 15_000) + 150 * goes_on / max(1 - goes_on, 0.01))

@@ -60,14 +60,20 @@ class Support:
         return max(reward.std(), self.data.returns.std() / 4) or abs(reward).max() or 1.0
 
 
-def lay_out(data: Decisions, rows: np.ndarray, codes: np.ndarray, support: Support | None) -> Layout:
+def lay_out(
+    data: Decisions, rows: np.ndarray, codes: np.ndarray, support: Support | None
+) -> Layout:
     """`codes` has the learner's index for each of the log's actions."""
     action, reward = data.action[rows], data.reward[rows]
     if support:
         again, untried = support.penalties(rows)
         rows, action = np.append(rows, again), np.append(action, untried.astype(np.int32))
         reward = np.append(reward, data.reward[again] - support.penalty)
-    action, following, terminated = codes[action], data.episodes.next[rows], data.episodes.terminated[rows]
+    action, following, terminated = (
+        codes[action],
+        data.episodes.next[rows],
+        data.episodes.terminated[rows],
+    )
     is_step = (terminated | (following != NO_NEXT)) & (action != NOT_LOGGED)
     # A next observation that is not the following row gets a place of its own.
     apart = np.flatnonzero(is_step & ~terminated & (following != np.append(rows[1:], NO_NEXT)))

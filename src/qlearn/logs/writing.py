@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from qlearn import files
+from qlearn.agent.cells import inert
 from qlearn.errors import QlearnError
 
 _BLOCK = 20_000  # rows
@@ -38,7 +39,7 @@ def write(path: Path, columns: Mapping[str, np.ndarray]) -> None:
 def as_csv(columns: Mapping[str, np.ndarray]) -> Iterator[str]:
     """An array with more than one axis gives a column for each entry: name_0, name_1, ..."""
     flat = _flat(columns)
-    yield _lines([[_as_text(name) for name in flat]])
+    yield _lines([[inert(name) for name in flat]])
     for first in range(0, len(next(iter(flat.values()))), _BLOCK):
         cells = (_cells(column[first : first + _BLOCK]) for column in flat.values())
         yield _lines(list(zip(*cells, strict=True)))
@@ -56,7 +57,7 @@ def _flat(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def _cells(column: np.ndarray) -> list[str]:
     if column.dtype.kind in "UO":
-        return [_as_text(str(cell)) for cell in column]
+        return [str(inert(str(cell))) for cell in column]
     if column.dtype.kind == "f":
         return np.where(np.isfinite(column), column.astype(str), "").tolist()
     return (
@@ -64,11 +65,6 @@ def _cells(column: np.ndarray) -> list[str]:
         if column.dtype == bool
         else column.astype(str).tolist()
     )
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run these as formulas."""
-    return "'" + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def _lines(rows: list) -> str:

@@ -116,7 +116,9 @@ class Evidence:
     def behaviour(self) -> np.ndarray:
         """For each row, the fitted probability with which the log takes each action."""
         data, rows = self.data, self._rows
-        count = min(_MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)), _MOST_CELLS // len(rows))
+        count = min(
+            _MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)), _MOST_CELLS // len(rows)
+        )
         rng = np.random.default_rng(self._seed)
         features = featuring.random_features(self._inputs[self.sample.here], count, rng)
         legal = None if data.legal is None else data.legal[rows]

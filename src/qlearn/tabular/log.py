@@ -1,0 +1,79 @@
+"""A log as a table's source: its rows are counted, and the table plans on the counts."""
+
+import numpy as np
+
+from qlearn.agent.log import LogSource, Transitions
+from qlearn.agent.position import Position
+from qlearn.errors import QlearnError
+from qlearn.tabular.counts import CountedModel
+from qlearn.tabular.learning.learner import TableLearner
+from qlearn.tabular.settings import TabularSettings
+
+SWEEPS = 20  # in a round; each updates every pair once
+_BLOCK = 500_000  # rows
+_RARE = 0.25  # of the rows of a state's commonest action
+
+
+class CountedSource(LogSource):
+    def __init__(
+        self,
+        learner: TableLearner,
+        log: Transitions,
+        settings: TabularSettings,
+        position: Position,
+        round_updates: int,
+    ) -> None:
+        self._learner, self._settings, self._position = learner, settings, position
+        self._round_updates, table = round_updates, learner.table
+        indices = np.array_split(log.leaves[0], len(log.reward) // _BLOCK + 1)
+        rows = np.concatenate([table.add(some) for some in indices])
+        steps = np.flatnonzero(log.is_step)
+        if not len(steps):
+            raise QlearnError("No row of this log shows what followed it. Check --terminated.")
+        goes_on = ~log.terminated[steps]
+        pairs = rows[steps] * table.actions + log.action[steps]
+        self._model = model = CountedModel()
+        model.add(pairs, log.reward[steps], goes_on, rows[steps + goes_on])
+        self._visits = model.visits((len(table), table.actions))
+        self._offered = _well_supported(model, self._visits, settings.conservatism or 0)
+        model.outcomes = model.outcomes.where(self._offered.flat[model.outcomes.pairs])
+        # The log's own value, which a state keeps if the log reaches it and never leaves.
+        fading = max(1 - settings.gamma * goes_on.mean(), 1e-3)
+        self._usual = float(log.reward[steps].mean() / fading)
+        learner.run.largest_reward = abs(log.reward).max()
+
+    def advance(self, steps: int) -> None:
+        at, size = self._position, self._round_updates
+        rounds = -(-(at.steps + steps) // size) + at.steps // -size  # those that these steps begin
+        change = sum(self._plan() for _ in range(rounds))
+        at.steps += steps
+        self._learner.run.step = at.steps
+        self._learner.run.td_error_sum += change * size / SWEEPS
+
+    def _plan(self) -> float:
+        """Returns the mean change of a value."""
+        table, settings, offered = self._learner.table, self._settings, self._offered
+        before = np.where(table.tried(), table.values(), self._usual)
+        before[~offered & offered.any(axis=1, keepdims=True)] = -np.inf
+        q = before.copy()
+        self._model.plan(q, settings.gamma, SWEEPS * len(self._model), settings.conservatism or 0)
+        table.set_values(np.where(offered, q, -np.inf))
+        table.cells["visits"][: len(table), 0] = self._visits * offered
+        changes = abs(q[offered] - before[offered])
+        self.settled = bool(changes.max() <= 1e-7 * np.median(abs(q[offered])))
+        return float(changes.mean())
+
+
+def _well_supported(model: CountedModel, visits: np.ndarray, conservatism: float) -> np.ndarray:
+    """The pairs that may be recommended. Shrinking draws a lucky value toward the log's own but
+    never below it, so an action that the log all but avoided is left out, unless outcomes are so
+    regular that one row is proof."""
+    outcomes = model.outcomes
+    pair_visits = visits.flat[outcomes.pairs]
+    alike = (outcomes.counts == pair_visits) & (outcomes.squares == 0)
+    repeated = pair_visits > 1
+    regular = outcomes.counts[alike & repeated].sum() > 0.98 * outcomes.counts[repeated].sum()
+    enough = np.minimum(
+        0 if regular else conservatism / 3, _RARE * visits.max(axis=1, keepdims=True)
+    )
+    return (visits > 0) & (visits >= enough)
