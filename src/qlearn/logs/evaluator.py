@@ -25,11 +25,11 @@ class Score(NamedTuple):
 
     @classmethod
     def of(cls, value: Value) -> "Score":
-        return cls(value.mean - value.slack, math.sqrt(value.variance))
+        return cls(value.mean - value.slack / 2, math.sqrt(value.variance))
 
     def beats(self, other: "Score") -> bool:
         """By more than luck would. Both come from the same episodes, so they share much of it."""
-        noise = 0.5 * self.error + 0.25 * other.error
+        noise = 0.8 * math.hypot(self.error, other.error)
         return self.cautious - noise > other.cautious + 1e-9 * abs(self.cautious)
 
 

@@ -30,10 +30,11 @@ class Trial(NamedTuple):
     score: Score
 
     def replaces(self, other: "Trial") -> bool:
-        """A bolder policy must be clearly better, and a more cautious one only as sure."""
-        if self.conservatism < other.conservatism:
-            return self.score.beats(other.score)
-        return self.score.cautious - self.score.error > other.score.cautious - other.score.error
+        """It must be clearly better; or be more cautious and far surer, with the higher floor."""
+        ours, theirs = self.score, other.score
+        surer = self.conservatism > other.conservatism and ours.error < 0.3 * theirs.error
+        floor = ours.cautious - ours.error > theirs.cautious - theirs.error
+        return ours.beats(theirs) or (surer and floor)
 
 
 def prepare(

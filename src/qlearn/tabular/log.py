@@ -11,7 +11,7 @@ from qlearn.tabular.settings import TabularSettings
 
 SWEEPS = 20  # in a round; each updates every pair once
 _BLOCK = 500_000  # rows
-_RARE = 0.25  # of the rows of a state's commonest action
+_ERRORS = 0.7  # for each tenfold conservatism, so that 30 gives about one
 
 
 class CountedSource(LogSource):
@@ -35,8 +35,12 @@ class CountedSource(LogSource):
         self._model = model = CountedModel()
         model.add(pairs, log.reward[steps], goes_on, rows[steps + goes_on])
         self._visits = model.visits((len(table), table.actions))
-        self._offered = _well_supported(model, self._visits, settings.conservatism or 0)
-        model.outcomes = model.outcomes.where(self._offered.flat[model.outcomes.pairs])
+        self._offered, self._rewards = self._visits > 0, model.outcomes.rewards
+        # Shrinking draws a lucky value toward the log's own, but never below it. So an action also
+        # pays for the standard errors by which it is less sure than its state's commonest.
+        errors = np.maximum(self._visits, 1) ** -0.5
+        doubt = (errors - errors.min(axis=1, keepdims=True)).flat[model.outcomes.pairs]
+        self._doubt = doubt * _ERRORS * np.log10(1 + (settings.conservatism or 0))
         # The log's own value, which a state keeps if the log reaches it and never leaves.
         fading = max(1 - settings.gamma * goes_on.mean(), 1e-3)
         self._usual = float(log.reward[steps].mean() / fading)
@@ -55,25 +59,13 @@ class CountedSource(LogSource):
         table, settings, offered = self._learner.table, self._settings, self._offered
         before = np.where(table.tried(), table.values(), self._usual)
         before[~offered & offered.any(axis=1, keepdims=True)] = -np.inf
-        q = before.copy()
-        self._model.plan(q, settings.gamma, SWEEPS * len(self._model), settings.conservatism or 0)
+        model, q, caution = self._model, before.copy(), settings.conservatism or 0
+        model.outcomes = model.outcomes._replace(rewards=self._rewards)
+        model.plan(before.copy(), settings.gamma, 0, caution)  # which measures the noise
+        model.outcomes = model.outcomes._replace(rewards=self._rewards - model.noise * self._doubt)
+        model.plan(q, settings.gamma, SWEEPS * len(model), caution)
         table.set_values(np.where(offered, q, -np.inf))
-        table.cells["visits"][: len(table), 0] = self._visits * offered
+        table.cells["visits"][: len(table), 0] = self._visits
         changes = abs(q[offered] - before[offered])
         self.settled = bool(changes.max() <= 1e-7 * np.median(abs(q[offered])))
         return float(changes.mean())
-
-
-def _well_supported(model: CountedModel, visits: np.ndarray, conservatism: float) -> np.ndarray:
-    """The pairs that may be recommended. Shrinking draws a lucky value toward the log's own but
-    never below it, so an action that the log all but avoided is left out, unless outcomes are so
-    regular that one row is proof."""
-    outcomes = model.outcomes
-    pair_visits = visits.flat[outcomes.pairs]
-    alike = (outcomes.counts == pair_visits) & (outcomes.squares == 0)
-    repeated = pair_visits > 1
-    regular = outcomes.counts[alike & repeated].sum() > 0.98 * outcomes.counts[repeated].sum()
-    enough = np.minimum(
-        0 if regular else conservatism / 3, _RARE * visits.max(axis=1, keepdims=True)
-    )
-    return (visits > 0) & (visits >= enough)

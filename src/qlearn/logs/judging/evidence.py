@@ -83,6 +83,15 @@ class Evidence:
     def _states(self) -> np.ndarray:
         return featuring.state_numbers(self._values)
 
+    @cached_property
+    def _prior(self) -> float:
+        """About one row, or none, by how often a state and an action lead somewhere new."""
+        sample, states = self.sample, self._states
+        pair = (states[sample.here] * len(self.data.actions) + self._actions)[sample.known]
+        after = np.where(sample.goes_on, states[sample.after], len(states))[sample.known]
+        pairs, outcomes = len(np.unique(pair)), len(np.unique(pair * (len(states) + 1) + after))
+        return (outcomes - pairs) / max(min((len(pair) - pairs) / 2, outcomes), 1)
+
     def _counted(self, policy: np.ndarray) -> Value:
         sample, states, actions = self.sample, self._states, self._actions
         count, state = states.max() + 1, states[sample.here]
@@ -92,6 +101,10 @@ class Evidence:
         rows_in_state = np.bincount(state, minlength=count)
         wanted = np.bincount(pair, policy[sample.here, actions]) / np.bincount(pair)
         wanted *= np.bincount(pair, sample.known) > 0
+        # One row that happens to lead back to its own state would trap the fit there for ever. So
+        # unless outcomes are regular, each pair gets a part of a row of the log's own behaviour.
+        borrowed = wanted * self._prior / (np.bincount(pair) + self._prior)
+        wanted -= borrowed
         share = wanted[pair] * weights / np.bincount(pair, weights)[pair]
         # Where the log never does as the policy would, the fit does as the log did.
         lacking = 1 - np.bincount(state, share, count)[state]
@@ -104,9 +117,12 @@ class Evidence:
         features = sparse.csr_array(
             (np.ones(len(states)), merged, np.arange(len(states) + 1)), shape=(len(states), count)
         )
-        lacking = lacking * ~blank[state] + blank[states[sample.after]] * sample.goes_on
+        shrunk = np.bincount(state, (borrowed / np.bincount(pair))[pair], count)[state]
+        lacking = (lacking - shrunk).clip(min=0) * ~blank[state] + blank[
+            states[sample.after]
+        ] * sample.goes_on
         fit = fqe.evaluate(features, ratios, sample)
-        return self._pooled([(features, fit)] if fit else [], lacking)
+        return self._pooled([(features, fit)] if fit else [], lacking, shrunk)
 
     @cached_property
     def _inputs(self) -> np.ndarray:
@@ -152,24 +168,29 @@ class Evidence:
                 fits.append((features, fit))
             if len(fits) == wanted_fits:
                 break
-        return self._pooled(fits if 2 * len(fits) > wanted_fits else [], lacking + missed)
+        return self._pooled(
+            fits if 2 * len(fits) > wanted_fits else [], lacking + missed, np.zeros(len(lacking))
+        )
 
-    def _pooled(self, sound: list[tuple[fqe.Features, fqe.Fit]], lacking: np.ndarray) -> Value:
-        """`lacking` is each row's probability that the policy does there what the log never does."""
+    def _pooled(
+        self, sound: list[tuple[fqe.Features, fqe.Fit]], lacking: np.ndarray, shrunk: np.ndarray
+    ) -> Value:
+        """`lacking` is each row's probability that the policy does there what the log never does,
+        and `shrunk` that the fit follows the log there although it need not."""
         if not sound:
             return Value.unknown(self.data)
         fits, (features, first) = [fit for _, fit in sound], sound[0]
-        met = 0.0
-        if lacking.any():
+        met = borrowed = 0.0  # decisions in an episode
+        if lacking.any() or shrunk.any():
             regression = fqe.Regression(features[self.sample.here], np.ones(len(lacking)))
-            met = max(0.0, float(first.visits @ regression.fit(lacking)))
+            met, borrowed = (first.visits @ regression.fit(np.c_[lacking, shrunk])).clip(min=0)
         means = np.array([fit.mean for fit in fits])
         disagreement = means.var(ddof=1) if len(fits) > 1 else 0
         return Value(
             mean=float(means.mean()),
             variance=float(np.mean([fit.variance for fit in fits]) + disagreement),
-            unsupported=min(1.0, met / first.length),
-            slack=met * first.td_error,
+            unsupported=min(1.0, float(met / first.length)),
+            slack=float(met * first.at_stake + borrowed * first.advantage),
             correction=float(np.mean([fit.correction for fit in fits])),
             correction_variance=float(np.mean([fit.correction_variance for fit in fits])),
         )

@@ -40,7 +40,8 @@ class Fit(NamedTuple):
     variance: float
     visits: np.ndarray  # the sum over an episode of the features that the policy meets
     length: float  # of an episode
-    td_error: float  # the typical size of what another action changes, noise included
+    advantage: float  # the size of what the log's other actions change, on average
+    at_stake: float  # and the size of what any one of them may change
     correction: float  # what the doubly robust estimate adds to `mean`
     correction_variance: float
 
@@ -115,21 +116,21 @@ def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | No
     # One more row might show what is so rare that these have none: a large reward, or an ending.
     typical = np.square(shares @ paying).sum() / length
     may_end = (sample.known & ~sample.goes_on).any()
-    at_stake = abs(at_starts.mean()) / (2 if may_end else length) * (len(horizon) > 1)
-    surprise = max(np.ptp(sample.reward), at_stake)
+    ending = abs(at_starts.mean()) / (2 if may_end else length) * (len(horizon) > 1)
+    surprise = max(np.ptp(sample.reward), ending)
     variance += (typical * surprise) ** 2
 
     now, later = (features @ values[step].astype(features.dtype) for step in (0, 1))
     errors = sample.reward + sample.goes_on * later[sample.after] - now[sample.here]
-    others = errors[sample.known & (ratios == 0)]
-    td_error = (
-        np.sqrt(np.square(others).mean())
-        if len(others) >= 5
-        else np.ptp(now) + np.ptp(sample.reward)
-    )
+    follows = ratios >= 1
+    others, own = errors[sample.known & ~follows], errors[sample.known & follows]
+    advantage = at_stake = float(np.ptp(now) + np.ptp(sample.reward))
+    if min(len(others), len(own)) >= 5:
+        advantage, size = float(abs(others.mean())), np.square(others).mean()
+        at_stake = max(advantage, float(np.sqrt(max(size - own.var(), size / 10))))
     correction = _doubly_robust(features, values, ratios, sample)
     return Fit(
-        float(at_starts.mean()), float(variance), visits, length, float(td_error), *correction
+        float(at_starts.mean()), float(variance), visits, length, advantage, at_stake, *correction
     )
 
 
