@@ -85,7 +85,7 @@ def test_solve_and_tasks(cli):
     ],
 )
 def test_the_learner_is_picked_from_the_task_and_the_settings(task, settings, algo):
-    agent, reason = create(task, **settings)
+    agent, reason = create(task, steps=1000, **settings)  # too few to probe for memory
     assert agent.algo == algo
     assert reason
 

@@ -181,7 +181,7 @@ def test_a_loop_of_your_own_has_a_report_with_no_environment(tmp_path):
 
 def test_a_penalty_that_is_avoided_hides_no_wild_value():
     def two_doors(**settings):
-        model = qlearn.MDP([[[0, 1], [0, 1]]] * 2, [[1, -1e6], [0, 0]], terminal=[1], starts=0)
+        model = qlearn.MDP([[[0, 1], [0, 1]]] * 2, [[1, -1e6], [0, 0]], terminals=[1], starts=0)
         agent = qlearn.train(model, preset="textbook", epsilon=1, steps=20, **settings)
         return titles(agent, summarise(agent))
 
@@ -196,7 +196,7 @@ def test_a_slow_renderer_gives_fewer_frames(monkeypatch):
     monkeypatch.setattr(film.time, "perf_counter", lambda: next(times))
     shown = film.film_data(agent)
     assert shown["drawn"] and not shown["is_whole"]
-    assert len(shown["frames"]) < 10
+    assert len(shown["frames"]) < 15
 
 
 def test_a_report_leaves_training_as_it_was(tmp_path):

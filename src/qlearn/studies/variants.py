@@ -178,7 +178,8 @@ def text(name: str, value: object) -> str:
         return "x".join(map(str, value)) or "()"
     if isinstance(value, str | int | float | None) or type(value) in (tuple, list):
         safe = without_folders(redact(f"{name}={to_text(value)}"))
-        return safe.removeprefix(f"{name}=").replace(" ", "")
+        word = safe.removeprefix(f"{name}=").replace(" ", "")
+        return word if len(word) <= 80 else f"{word[:80]}..."
     return str(getattr(value, "__name__", type(value).__name__))
 
 

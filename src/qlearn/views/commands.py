@@ -17,8 +17,9 @@ from qlearn.tasks.task import Task
 if TYPE_CHECKING:
     from qlearn.logs.task import Logged
 
-VALUE = "VALUE"  # stands for a task argument that is never printed
+VALUE = "VALUE"  # stands for a secret, an object or a large array
 _OUT = "runs/again"
+_LONGEST_LIST = 500
 
 
 def resume(agent: AnyAgent, run: str, typed: Mapping[str, str], **flags: str | bool) -> str:
@@ -88,11 +89,11 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
         notes.append("The evaluation task had arguments, which only Python can give.")
     meanings = {
         "FILE.py": "the file with your code",
-        f"={VALUE}": "an argument that isn't shown",
+        VALUE: "a secret, an object or a large array",
         " RUN": "the run that this one started from",
     }
     notes += [
-        f"{word.strip(' =')} stands for {meaning}."
+        f"{word.strip()} stands for {meaning}."
         for word, meaning in meanings.items()
         if word in lines[0]
     ]
@@ -115,6 +116,8 @@ def _on_this_machine(word: str) -> str:
 
 
 def _word(value: object) -> str:
+    if isinstance(value, tuple | list) and len(value) > _LONGEST_LIST:
+        return VALUE
     text = to_text(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
     return text if isinstance(value, str) or not isinstance(from_text(text), str) else VALUE
 

@@ -187,6 +187,7 @@ def _settings(agent: AnyAgent) -> list[Setting]:
         value, about = getattr(agent.settings, field.name), field.metadata["about"]
         if value is None:
             value, about = "not set", f"{about} Unless set: {field.metadata['usual']}."
+        value = value[:100] if isinstance(value, tuple) else value
         text = value if isinstance(value, str) else to_text(value)
         text = text if len(text) <= 200 else f"{text[:200]}..."
         if field.name not in agent.recorded_rules:
