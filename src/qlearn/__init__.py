@@ -9,7 +9,7 @@ from qlearn.tasks.registry import register_with_gymnasium
 
 if TYPE_CHECKING:
     from qlearn.agent.agent import Agent
-    from qlearn.deep.agent import DQN, DRQN
+    from qlearn.deep.agent import DQN, DRQN, PQN
     from qlearn.deep.rules import Decision, Prediction, Step
     from qlearn.learners import load, train
     from qlearn.logs.dataset import Dataset
@@ -29,6 +29,7 @@ __all__ = [
     "DQN",
     "DRQN",
     "MDP",
+    "PQN",
     "SARSA",
     "Agent",
     "CompiledTask",
@@ -63,6 +64,7 @@ _HOMES = {
     "MDP": "tasks.mdp",
     "Maze": "tasks.maze",
     "ExpectedSARSA": "tabular.agent",
+    "PQN": "deep.agent",
     "SARSA": "tabular.agent",
     "TabularQ": "tabular.agent",
     "compare": "studies.compare",

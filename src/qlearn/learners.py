@@ -19,7 +19,7 @@ from qlearn.agent.log import Log, LogTask
 from qlearn.agent.loop import Callback
 from qlearn.agent.run import DESCRIPTION, RunFolder
 from qlearn.agent.settings import Settings, to_text
-from qlearn.deep.settings import DQNSettings, DRQNSettings
+from qlearn.deep.settings import DQNSettings, DRQNSettings, PQNSettings
 from qlearn.errors import QlearnError, nearest
 from qlearn.tabular.settings import TabularSettings
 from qlearn.tabular.states import whole_ranges
@@ -53,6 +53,7 @@ ALGORITHMS = {
     "expected-sarsa": Algorithm("ExpectedSARSA", TabularSettings, tabular=True),
     "dqn": Algorithm("DQN", DQNSettings, tabular=False),
     "drqn": Algorithm("DRQN", DRQNSettings, tabular=False),
+    "pqn": Algorithm("PQN", PQNSettings, tabular=False),
 }
 
 
@@ -91,7 +92,7 @@ def _asked_for(keywords: Mapping[str, object]) -> tuple[str, str] | None:
     def takes(algo: str, name: str) -> bool:
         return name in (*ALGORITHMS[algo].settings.names(), *ALGORITHMS[algo].rule_names)
 
-    for algo, other in (("drqn", "dqn"), ("q", "dqn"), ("dqn", "q")):
+    for algo, other in (("drqn", "dqn"), ("pqn", "dqn"), ("q", "dqn"), ("dqn", "q")):
         for name in keywords:
             if takes(algo, name) and not takes(other, name):
                 return algo, f"{name} is set"

@@ -18,7 +18,7 @@ from qlearn.deep import rng
 
 
 def target_weights(agent):
-    return np.array(jax.tree.leaves(agent.learner.state.training.target)[0]).tobytes()
+    return np.array(jax.tree.leaves(agent.learner.state.training.target_weights)[0]).tobytes()
 
 
 @pytest.mark.parametrize("envs", [1, 7])
@@ -108,17 +108,18 @@ def test_agents_share_no_random_state(algo, sample, tmp_path):
 
 @pytest.mark.parametrize("limit", [2**31, 2**32])
 def test_counters_pass_32_bits(algo, half, limit):
-    folder, start = RunFolder(half), limit - 128
+    folder, start = RunFolder(half), limit - 512 + STEPS // 2
     saved = folder.read().contents()
     arrays = dict(saved.checkpoint)
     if algo == "q":
         arrays["learner/run/step"][:] = start
     else:
-        arrays["learner/counter"] = rng.counter_at(arrays["learner/counter"][0], start)
+        seed, learned, _ = arrays["learner/counter"].tolist()
+        arrays["learner/counter"] = rng.counter_at(seed, learned + limit - 512)
     position = dataclasses.replace(saved.position, steps=start, evaluate_at=limit + 128)
     rows = [saved.metrics[-1] | {"steps": start}]
     folder.write(dataclasses.replace(saved, checkpoint=arrays, position=position, metrics=rows))
-    qlearn.load(half).learn(256).save(half)
+    qlearn.load(half).learn(limit + 128 - start).save(half)
     agent = qlearn.load(half)
     assert agent.steps == agent.metrics[-1]["steps"] == limit + 128
     assert agent.metrics[-1]["epsilon"] == pytest.approx(agent.settings.epsilon_end)

@@ -134,7 +134,7 @@ def test_an_eval_task_of_ones_own_is_asked_for_again(cli):
 
 def test_the_wrong_task_is_refused(cli, half):
     for command in ("eval", "resume"):
-        assert_refused(cli(command, half, "--task", "Taxi-v4"), "Give the task that it learned")
+        assert_refused(cli(command, half, "--task", "Taxi-v4"), "The run learned")
 
 
 def test_the_same_task_with_other_rules_is_refused(cli, sample):

@@ -133,6 +133,7 @@ def test_a_real_process_keeps_others_out_and_saves_at_sigterm(cli):
         "        return super().reset(**given)\n"
     )
     command = [sys.executable, "-m", "qlearn", "train", "slow.py:Slow", "--steps=1e12", "--out=run"]
+    command.append("--algo=q")
     environment = os.environ | {"PYTHONPATH": str(Path(WALKS).parent)}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as child:
         try:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator
+from contextlib import closing
 from typing import TypeVar
 
 from qlearn.agent import interrupts, progress
@@ -81,18 +82,19 @@ def answer(
     advance: Callable[[Advance], None] = lambda request: None,
 ) -> Result:
     reply: Evaluation | None = None
-    while True:
-        try:
-            request = requests.send(reply)
-        except StopIteration as end:
-            return end.value
-        reply = None
-        if isinstance(request, Play):
-            reply = request.rollouts.play(
-                request.policy, request.episodes, request.seed, request.cap
-            )
-        else:
-            advance(request)
+    with closing(requests):
+        while True:
+            try:
+                request = requests.send(reply)
+            except StopIteration as end:
+                return end.value
+            if isinstance(request, Play):
+                reply = request.rollouts.play(
+                    request.policy, request.episodes, request.seed, request.cap
+                )
+            else:
+                reply = None
+                advance(request)
 
 
 def _latest_score(training: Training) -> str:

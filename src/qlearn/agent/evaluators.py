@@ -96,10 +96,18 @@ class EpisodeEvaluator:
         self._episode_length = 0.0  # until one has been played
         self._steps_played = 0.0
         self._random_score = math.nan  # until it is needed
-        self._starts: set[float] = set()  # of the held-out episodes
+        self._starts: frozenset[float] = frozenset()  # of the held-out episodes
         self._repeats = False
 
     def assess(self, row: Row, may_stop: bool) -> Generator[Play, Evaluation, Assessment]:
+        before = dict(vars(self))
+        try:
+            return (yield from self._assess(may_stop))
+        except BaseException:  # an interrupted evaluation is done again, and must give the same
+            vars(self).update(before)
+            raise
+
+    def _assess(self, may_stop: bool) -> Generator[Play, Evaluation, Assessment]:
         shown, step = self._held_out or self._training, self._position.steps
         if shown is None:
             return Assessment({})
@@ -160,7 +168,7 @@ class EpisodeEvaluator:
         self._episode_length = float(arrays["episode_length"])
         self._steps_played = float(arrays["steps_played"])
         self._random_score = next(iter(arrays["random_score"].tolist()), math.nan)
-        self._starts, self._repeats = set(arrays["starts"].tolist()), bool(arrays["repeats"])
+        self._starts, self._repeats = frozenset(arrays["starts"].tolist()), bool(arrays["repeats"])
         self.best = self._saved if self._score.episodes else None
 
     def _request(self, arena: Arena, policy: Policy, episodes: int, attempt: int = 0) -> Play:
@@ -177,10 +185,10 @@ class EpisodeEvaluator:
     def _is_exhausted(self, played: Evaluation) -> bool:
         if not self._repeats and len(self._starts) < _MOST_STARTS:
             before = len(self._starts)
-            self._starts.update(played.starts.astype(float).tolist())
+            self._starts |= set(played.starts.astype(float).tolist())
             if len(self._starts) < before + len(played.starts):
                 self._repeats, self.best = True, None
-                self._starts.clear()
+                self._starts = frozenset()
                 self.forget_scores()
         return self._repeats
 

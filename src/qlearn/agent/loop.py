@@ -86,10 +86,16 @@ class Training:
     def evaluate(self, may_stop: bool = False) -> Generator[Play, Evaluation | None, str | None]:
         """Add a row of metrics. Returns the reason to stop, if there is one."""
         at = self.position
-        row: Row = {"steps": at.steps, "seconds": 0.0} | self.learner.metrics()
-        row |= self.episode_log.metrics()
-        found = yield from self.evaluator.assess(row, may_stop)  # type: ignore[misc]
-        self.metrics.append(row | found.row | {"seconds": round(self.seconds, 3)})
+        if self.metrics and self.metrics[-1]["steps"] == at.steps:
+            row = self.metrics.pop()  # of an evaluation that was interrupted
+        else:
+            row = {"steps": at.steps, "seconds": 0.0} | self.learner.metrics()
+            row |= self.episode_log.metrics()
+        try:
+            found = yield from self.evaluator.assess(row, may_stop)  # type: ignore[misc]
+            row |= found.row
+        finally:
+            self.metrics.append(row | {"seconds": round(self.seconds, 3)})
         self.stale = False
         length = self._foreseen_length() or at.schedule_length
         if may_stop and found.levelled and not at.levelled:
