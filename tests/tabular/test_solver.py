@@ -4,8 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scipy import sparse
+
 import qlearn
 from qlearn.tabular import solver
+from tabular.models import random_model
 
 
 def test_cliff_walking_whose_goal_is_not_absorbing():
@@ -33,15 +36,15 @@ def test_frozen_lake_whose_next_states_repeat():
 )
 def test_random_models_against_linear_algebra(seed, states, deterministic, gamma):
     rng = np.random.default_rng(seed)
-    chances = rng.dirichlet(np.full(states, 0.3), (3, states))
+    probabilities = rng.dirichlet(np.full(states, 0.3), (3, states))
     if deterministic:
-        chances = np.eye(states)[chances.argmax(axis=2)]
+        probabilities = np.eye(states)[probabilities.argmax(axis=2)]
     rewards, every = rng.normal(size=(states, 3)), np.arange(states)
-    task = qlearn.MDP(chances, rewards)
+    task = qlearn.MDP(probabilities, rewards)
 
     def value_of(policy):
         return np.linalg.solve(
-            np.eye(states) - gamma * chances[policy, every], rewards[every, policy]
+            np.eye(states) - gamma * probabilities[policy, every], rewards[every, policy]
         )
 
     policy = rng.integers(3, size=states)
@@ -49,7 +52,7 @@ def test_random_models_against_linear_algebra(seed, states, deterministic, gamma
         solver.policy_values(task.model, policy, gamma), value_of(policy), 1e-7
     )
     best = qlearn.solve(task, gamma)
-    q = rewards + gamma * (chances @ value_of(best.policy)).T
+    q = rewards + gamma * (probabilities @ value_of(best.policy)).T
     np.testing.assert_allclose(best.q, q, 1e-7)
     np.testing.assert_allclose(best.values, q.max(axis=1), 1e-7)
 
@@ -57,3 +60,51 @@ def test_random_models_against_linear_algebra(seed, states, deterministic, gamma
 def test_infinite_values_are_refused():
     with pytest.raises(qlearn.QlearnError, match="infinite"):
         qlearn.solve(([[[1.0]]], [1.0]), gamma=1)
+    with pytest.raises(qlearn.QlearnError, match="infinite"):
+        qlearn.solve(([[[1.0]], [[1.0]]], [[1.0, -1e12]]), gamma=1)
+
+
+@pytest.mark.parametrize("slippery", [False, True])
+def test_at_gamma_1_the_policy_and_the_argmax_make_progress(slippery):
+    lake = gym.make("FrozenLake8x8-v1", is_slippery=slippery)
+    best = qlearn.solve(lake, gamma=1)
+    for policy in best.policy, best.q.argmax(axis=1):
+        assert qlearn.solve(lake, 1, policy=policy).start_value == pytest.approx(1, abs=1e-5)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0.5, 1]))
+def test_the_value_of_a_stochastic_policy(seed, gamma):
+    model, policy = random_model(seed), np.random.default_rng(seed).dirichlet(np.ones(3), 5)
+    found = qlearn.solve(model.task(), gamma, policy=policy)
+    np.testing.assert_allclose(found.q[:-1], model.q_of(policy[:-1], gamma), atol=1e-7)
+
+
+def test_sweeps_of_the_books_4x4_grid_world():
+    """Sutton and Barto's figure 4.1."""
+    grid = qlearn.Maze("G...\n.A..\n....\n...G", gold=0, bump=True)
+
+    def top_row(**how):
+        return qlearn.solve(grid, 1, **how).values[:4].tolist()
+
+    assert top_row(policy="random", sweeps=2) == [0, -1.75, -2, -2]
+    assert top_row(policy="random", sweeps=10) == pytest.approx([0, -6.1, -8.4, -9.0], abs=0.05)
+    assert top_row(policy="random") == pytest.approx([0, -14, -20, -22])
+    assert top_row(sweeps=2) == [0, -1, -2, -2]
+    assert top_row(sweeps=0) == [0] * 4
+
+
+@pytest.mark.parametrize("policy", [[0] * 25, [1, 2], np.full((25, 4), 0.25), "best"])
+def test_a_policy_that_does_not_fit_is_refused(policy):
+    with pytest.raises(qlearn.QlearnError, match="probabilities"):
+        qlearn.solve("maze", policy=policy)
+
+
+def test_a_richly_connected_model_is_never_factored(monkeypatch):
+    """Factoring it would take minutes. One state's huge cost must not blur the other values."""
+    monkeypatch.setattr("scipy.sparse.linalg.spsolve", None)
+    size, rng = 5000, np.random.default_rng(0)
+    rows, columns = np.repeat(np.arange(size), 3), rng.integers(1, size, size=3 * size)
+    moves = sparse.csr_array((np.full(3 * size, 1 / 3), (rows, columns)), shape=(size, size))
+    rewards = np.append(-1e12, rng.random(size - 1))
+    values = qlearn.solve(qlearn.MDP([moves], rewards[:, None]), 0.9999).values
+    np.testing.assert_allclose(values, rewards + 0.9999 * (moves @ values), rtol=1e-11)

@@ -15,7 +15,7 @@ from qlearn.tabular.kernel import records
 from qlearn.tabular.learning import explain
 from qlearn.tabular.learning.evaluator import TableEvaluator
 from qlearn.tabular.learning.learner import TableLearner
-from qlearn.tabular.learning.sources import ModelSource, StepperSource
+from qlearn.tabular.learning.sources import EXPLORING_START_STEPS, ModelSource, StepperSource
 from qlearn.tabular.policy import TablePolicy
 from qlearn.tabular.rollouts import ModelRollouts
 from qlearn.tabular.settings import TabularSettings
@@ -61,6 +61,15 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
     def optimum(self) -> solver.Solution:
         """The exact solution, where the model is known. It is never learned from."""
         return solver.solve(self.task, solver.finite(self.settings.gamma))
+
+    def notes(self) -> list[str]:
+        notes = super().notes()
+        if self.task.description.model is not None and self._starts_anywhere:
+            notes.append(
+                f"Training episodes began in any state and lasted up to {EXPLORING_START_STEPS} "
+                "steps. With episodes or epsilon, they are the task's own."
+            )
+        return notes
 
     def start_from(self, policy: Arrays) -> None:
         self.settings = defaults.warmed(self.settings, self.given)

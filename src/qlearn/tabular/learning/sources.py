@@ -18,6 +18,7 @@ from qlearn.tasks.task import Task
 # Episodes that begin anywhere need not be long, and short ones can't get stuck in a corner.
 EXPLORING_START_STEPS = 8
 _MOST_UNROLLED = 8  # actions
+_WORTH_UNROLLING = 2_000_000  # steps; it means compiling again for each number of actions
 _ROWS = 2**14  # episodes that one call may report
 
 
@@ -34,6 +35,7 @@ class ModelSource:
         log: EpisodeLog,
     ) -> None:
         self._learner, self._model, self._position, self._log = learner, model, position, log
+        self.exploring_starts = exploring_starts
         self._episodes = rollouts.episodes_of(model, time_limit or 2**62)
         if exploring_starts:
             anywhere = np.flatnonzero(rollouts.reachable(model))
@@ -67,6 +69,7 @@ class ModelSource:
         learner, log = self._learner, self._log
         _, tables, actions = learner.table.cells.shape
         plain = tables == 1 and learner.traces is None and learner.dyna is None
+        long = max(learner.run.step, learner.run.schedule_length) > _WORTH_UNROLLING
         # A callback may end the run after any episode, so it hears of each at once.
         rows = self._rows[:1] if log.callback else self._rows
         reports = np.zeros(1, sampling.REPORT)
@@ -85,7 +88,7 @@ class ModelSource:
                 self._episodes,
                 reports,
                 rows,
-                (0,) * actions if plain and actions <= _MOST_UNROLLED else (),
+                (0,) * actions if plain and long and actions <= _MOST_UNROLLED else (),
                 steps,
             )
         finally:
