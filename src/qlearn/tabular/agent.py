@@ -157,7 +157,8 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
 
     def _make_evaluator(self, learner: TableLearner) -> Evaluator:
         episodes, held_out = super()._make_evaluator(learner), self.eval_task is not self.task
-        return TableEvaluator(learner, episodes, held_out, self.metrics, self.snapshots)
+        maze = self.task.maze
+        return TableEvaluator(learner, episodes, held_out, maze, self.metrics, self.snapshots)
 
     def _is_compiled(self, task: Task) -> bool:
         return task.model is not None

@@ -81,11 +81,12 @@ class CountedModel:
         q: np.ndarray,
         gamma: float,
         backups: float = 1e8,
-        caution: float = CAUTION,
+        caution: float | None = None,
         kept: np.ndarray | None = None,
     ) -> None:
         """Improve `q` in place by value iteration, with about so many backups of an outcome.
 
+        With no `caution`, each state gets as much as its noise calls for, up to CAUTION.
         The pairs that are `kept` keep their values, which count in their states' maximum. Other
         pairs that were never tried don't count, and end up no better than the worst that was.
         """
@@ -100,10 +101,11 @@ class CountedModel:
         )
         # The noise is measured by the values, so a first plan is made twice.
         for _ in range(1 if q[q > -np.inf].any() else 2):
-            self.noise = model._noise(q, gamma)
-            pairs = model._improve(q, floors, gamma, backups, caution, self.noise)
+            targets = model._targets(state_values(q), gamma)
+            self.noise = _noise(targets, q)
+            model._improve(q, targets, floors, gamma, backups, caution, self.noise)
         tried = np.zeros(q.shape, bool)
-        tried.flat[pairs] = True
+        tried.flat[targets.pairs] = True
         worst = np.where(tried, q, np.inf).min(axis=1, keepdims=True)
         np.minimum(q, worst, out=q, where=~tried if kept is None else ~(tried | kept))
 
@@ -123,32 +125,21 @@ class CountedModel:
         visits, means, squares = _pooled(seen.counts, targets, seen.squares, firsts)
         return Targets(seen.pairs[firsts], visits, means, squares / np.maximum(visits - 1, 1))
 
-    def _noise(self, q: np.ndarray, gamma: float) -> float:
-        """A median over the greedy actions' visits, which no penalty on another action can move."""
-        found = self._targets(state_values(q), gamma)
-        states, values = found.pairs // q.shape[1], q.flat[found.pairs]
-        best = np.full(len(q), -np.inf)
-        np.maximum.at(best, states, values)
-        greedy = (values == best[states]) & (found.visits > 1)
-        if not greedy.any():
-            return 0.0
-        variances, visits = found.variances[greedy], found.visits[greedy]
-        return float(np.quantile(variances, 0.5, weights=visits, method="inverted_cdf")) ** 0.5
-
     def _improve(
         self,
         q: np.ndarray,
+        targets: Targets,
         floors: np.ndarray,
         gamma: float,
         backups: float,
-        caution: float,
+        caution: float | None,
         noise: float,
-    ) -> np.ndarray:
-        """Returns the pairs whose values it set."""
+    ) -> None:
         seen, firsts = self.outcomes, _firsts(self.outcomes.pairs)
-        tried, visits = seen.pairs[firsts], np.add.reduceat(seen.counts, firsts)
+        tried, visits = targets.pairs, targets.visits
         pairs = np.zeros(len(tried) + 1, counted.TRIED)
         pairs["first"], pairs["visits"][:-1] = np.append(firsts, len(self)), visits
+        pairs["variance"][:-1] = targets.variances
         state_firsts = _firsts(tried // q.shape[1])
         left = tried[state_firsts] // q.shape[1]
         states = np.zeros(len(left) + 1, counted.VISITED)
@@ -157,13 +148,11 @@ class CountedModel:
         probabilities = seen.counts / np.repeat(visits, np.diff(pairs["first"]))
         weights = probabilities * seen.rewards, probabilities * gamma * seen.discounts
 
+        most = CAUTION if caution is None else float(caution)
+        sweeps = int(np.clip(backups / len(self), 2, 1e5))
+
         def settles(values: np.ndarray) -> bool:
-            how = (
-                delay_cost(gamma),
-                float(caution),
-                noise,
-                int(np.clip(backups / len(self), 2, 1e5)),
-            )
+            how = delay_cost(gamma), most, caution is None, noise, sweeps
             return counted.improve(states, pairs, (seen.next_states, *weights), values, *how)
 
         # A loop that costs nothing keeps any value that it was ever given, however wrong. Values
@@ -174,12 +163,23 @@ class CountedModel:
         if not (free_loops and settles(from_below)):
             settles(values)
         q.flat[tried] = pairs["value"][:-1]
-        return tried
 
 
 def state_values(q: np.ndarray) -> np.ndarray:
     best = q.max(axis=1)
     return np.where(best > -np.inf, best, 0)
+
+
+def _noise(found: Targets, q: np.ndarray) -> float:
+    """A median over the greedy actions' visits, which no penalty on another action can move."""
+    states, values = found.pairs // q.shape[1], q.flat[found.pairs]
+    best = np.full(len(q), -np.inf)
+    np.maximum.at(best, states, values)
+    greedy = (values == best[states]) & (found.visits > 1)
+    if not greedy.any():
+        return 0.0
+    variances, visits = found.variances[greedy], found.visits[greedy]
+    return float(np.quantile(variances, 0.5, weights=visits, method="inverted_cdf")) ** 0.5
 
 
 def _firsts(keys: np.ndarray) -> np.ndarray:

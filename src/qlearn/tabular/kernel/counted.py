@@ -6,11 +6,13 @@ from qlearn.agent.compiling import inlined, lean
 from qlearn.tabular.kernel.records import record
 
 # A pair that was tried, whose outcomes run from `first` to the next pair's.
-TRIED = record(first="i8", visits="f8", value="f8")
+TRIED = record(first="i8", visits="f8", variance="f8", value="f8")
 # A state that was left, whose pairs run from `first` to the next state's. `floor` is the value of
 # its best action that planning leaves alone.
 VISITED = record(first="i8", state="i8", floor="f8")
 _SETTLED = 1e-10
+_PRIOR_VISITS = 10.0  # that the model's noise counts for, beside a state's own
+_BY_LUCK = 1.5  # times the variance between actions that noise explains on average
 _FARTHEST = 3.0  # standard deviations below the best, beyond which an action is simply bad
 _LARGEST_SHRINK = 2.0  # standard errors
 
@@ -23,6 +25,7 @@ def improve(
     values: np.ndarray,
     delay_cost: float,
     caution: float,
+    adapts: bool,
     noise: float,
     sweeps: int,
 ) -> bool:
@@ -49,7 +52,7 @@ def improve(
                     future += discounts[i] * values[next_states[i]]
                 own[k].value = reward + future - delay_cost * max(future, 0.0)
             if noise and caution:
-                _shrink(own[:-1], caution, noise)
+                _shrink(own[:-1], caution, adapts, noise)
             best = max(_best(own[:-1]), states[index].floor)
             settled &= abs(best - values[state]) <= _SETTLED * abs(best)
             values[state] = best
@@ -67,15 +70,35 @@ def _best(pairs: np.ndarray) -> float:
 
 
 @inlined
-def _shrink(pairs: np.ndarray, caution: float, noise: float) -> None:
+def _shrink(pairs: np.ndarray, caution: float, adapts: bool, noise: float) -> None:
     """The largest of many noisy values is mostly luck, so each one above its state's mean is drawn
     toward that. A huge penalty on one action must not drag the mean, and so the others, down."""
     lowest, total, visits = _best(pairs) - _FARTHEST * noise, 0.0, 0.0
     for k in range(len(pairs)):
         total += pairs[k].visits * max(pairs[k].value, lowest)
         visits += pairs[k].visits
+    if adapts:
+        caution = min(caution, _needed_caution(pairs, lowest, total / visits, visits, noise))
     for k in range(len(pairs)):
         pair, lead = pairs[k], pairs[k].value - total / visits
         if lead > 0:
             most = _LARGEST_SHRINK * noise / np.sqrt(pair.visits)
             pair.value -= min(lead * caution / (caution + pair.visits), most)
+
+
+@inlined
+def _needed_caution(
+    pairs: np.ndarray, lowest: float, mean: float, visits: float, noise: float
+) -> float:
+    """A target's variance over that of the actions' true values, as an analysis of variance finds
+    them. Actions that clearly differ need hardly any caution."""
+    between = within = counted = squares = 0.0
+    for k in range(len(pairs)):
+        pair = pairs[k]
+        between += pair.visits * (max(pair.value, lowest) - mean) ** 2
+        squares += pair.visits**2
+        if pair.value >= lowest:
+            within, counted = within + (pair.visits - 1) * pair.variance, counted + pair.visits - 1
+    variance = (within + _PRIOR_VISITS * noise**2) / (counted + _PRIOR_VISITS)
+    excess = between - _BY_LUCK * (len(pairs) - 1) * variance
+    return variance * (visits - squares / visits) / excess if excess > 0 else np.inf

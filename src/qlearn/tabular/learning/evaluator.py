@@ -12,6 +12,7 @@ from qlearn.agent.parts import Assessment, Evaluator, Play
 from qlearn.tabular import solver
 from qlearn.tabular.kernel import records
 from qlearn.tabular.learning.learner import TableLearner
+from qlearn.tasks.maze import Maze
 from qlearn.tasks.model import Model
 
 _MOST_SNAPSHOTS, _SNAPSHOT_CELLS = 40, 4_000_000
@@ -30,11 +31,12 @@ class TableEvaluator:
         learner: TableLearner,
         episodes: Evaluator,
         always_plays: bool,
+        maze: Maze | None,
         metrics: list[Row],
         snapshots: dict[int, np.ndarray],
     ) -> None:
         self._learner, self._episodes, self._always_plays = learner, episodes, always_plays
-        self._metrics, self._snapshots = metrics, snapshots
+        self._maze, self._metrics, self._snapshots = maze, metrics, snapshots
         self._gamma, self._model = learner.settings.gamma, learner.model
 
     def assess(self, row: Row, may_stop: bool) -> Generator[Play, Evaluation, Assessment]:
@@ -48,12 +50,14 @@ class TableEvaluator:
             return played._replace(
                 verdict=played.verdict or ("stopped improving" if settled else None)
             )
+        policy, found = self._learner.policy.actions(model.legal), {}
+        if self._maze and (route := self._maze.route(policy)).ends_on != "loop":
+            found["route_points"] = route.points
         if self._learner.settings.textbook and not may_stop:
-            return Assessment(played.row)
-        policy = self._learner.policy.actions(model.legal)
+            return Assessment(found | played.row)
         predicted = self._learner.table.values()[np.arange(model.states), policy]
         value = solver.start_value(model, policy, self._gamma)
-        found = {"predicted": float(model.starts @ predicted), "policy_value": value}
+        found |= {"predicted": float(model.starts @ predicted), "policy_value": value}
         return Assessment(
             found | played.row, self._verdict(model, value, step) if may_stop else None
         )
