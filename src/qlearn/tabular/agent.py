@@ -66,8 +66,8 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
         notes = super().notes()
         if self.task.description.model is not None and self._starts_anywhere:
             notes.append(
-                f"Training episodes began in any state and lasted up to {EXPLORING_START_STEPS} "
-                "steps. With episodes or epsilon, they are the task's own."
+                f"Training used episodes of up to {EXPLORING_START_STEPS} steps that begin in any "
+                "state. With episodes or epsilon, all are the task's own."
             )
         return notes
 

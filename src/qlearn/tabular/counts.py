@@ -9,6 +9,7 @@ from qlearn.tabular.kernel.targets import delay_cost
 
 CAUTION = 30.0  # visits, after which a value's lead over its state's mean is half believed
 _LEAST_EVIDENCE = 10  # visits, before and after, to tell that a pair's outcomes have changed
+_WILD = 1000.0  # times the median variance
 _CHANGE = 6.0  # standard errors
 
 
@@ -171,7 +172,8 @@ def state_values(q: np.ndarray) -> np.ndarray:
 
 
 def _noise(found: Targets, q: np.ndarray) -> float:
-    """A median over the greedy actions' visits, which no penalty on another action can move."""
+    """Over the greedy actions alone, so that no penalty on another can move it, and with a limit on
+    each, so that no trap which the policy keeps out of can."""
     states, values = found.pairs // q.shape[1], q.flat[found.pairs]
     best = np.full(len(q), -np.inf)
     np.maximum.at(best, states, values)
@@ -179,7 +181,8 @@ def _noise(found: Targets, q: np.ndarray) -> float:
     if not greedy.any():
         return 0.0
     variances, visits = found.variances[greedy], found.visits[greedy]
-    return float(np.quantile(variances, 0.5, weights=visits, method="inverted_cdf")) ** 0.5
+    median = np.quantile(variances, 0.5, weights=visits, method="inverted_cdf")
+    return float(np.average(np.minimum(variances, _WILD * median), weights=visits)) ** 0.5
 
 
 def _firsts(keys: np.ndarray) -> np.ndarray:

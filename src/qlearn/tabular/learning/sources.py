@@ -19,6 +19,7 @@ from qlearn.tasks.task import Task
 EXPLORING_START_STEPS = 8
 _MOST_UNROLLED = 8  # actions
 _WORTH_UNROLLING = 2_000_000  # steps; it means compiling again for each number of actions
+_BLOCK = 2**18  # steps
 _ROWS = 2**14  # episodes that one call may report
 
 
@@ -35,11 +36,11 @@ class ModelSource:
         log: EpisodeLog,
     ) -> None:
         self._learner, self._model, self._position, self._log = learner, model, position, log
-        self.exploring_starts = exploring_starts
-        self._episodes = rollouts.episodes_of(model, time_limit or 2**62)
+        self._real = rollouts.episodes_of(model, time_limit or 2**62)
+        self._anywhere = None
         if exploring_starts:
-            anywhere = np.flatnonzero(rollouts.reachable(model))
-            self._episodes = sampling.Episodes(anywhere, np.empty(0), EXPLORING_START_STEPS)
+            starts = np.flatnonzero(rollouts.reachable(model))
+            self._anywhere = sampling.Episodes(starts, np.empty(0), EXPLORING_START_STEPS)
         self._rows = np.zeros(_ROWS, episode_log.ROW)
         self._disturbed = False
 
@@ -48,9 +49,10 @@ class ModelSource:
         if self._disturbed:  # a loop of the user's own may have left any masks in the table
             learner.follow(self._model)
             self._disturbed = False
-        while self._position.steps < goal and not log.is_full:
+        log.exploring_starts = self._anywhere is not None
+        while (step := self._position.steps) < goal and not log.is_full:
             room = learner.counting.steps_to_plan() if learner.counting else learner.room
-            self._sample(min(goal - self._position.steps, room))
+            self._sample(min(goal - step, room, _BLOCK - step % _BLOCK), self._episodes_at(step))
             learner.catch_up()
 
     def end_episodes(self) -> None:
@@ -65,7 +67,14 @@ class ModelSource:
     def restore(self, arrays: Arrays) -> None:
         """It has no state."""
 
-    def _sample(self, steps: int) -> None:
+    def _episodes_at(self, step: int) -> sampling.Episodes:
+        """Once every state has been well covered, what is left is to tell nearly equal actions
+        apart where the policy really goes. So three blocks in four are then real episodes."""
+        covered = step - step % _BLOCK >= self._learner.run.schedule_length / 2
+        real = self._learner.counting and covered and step // _BLOCK % 4
+        return self._real if real or self._anywhere is None else self._anywhere
+
+    def _sample(self, steps: int, episodes: sampling.Episodes) -> None:
         learner, log = self._learner, self._log
         _, tables, actions = learner.table.cells.shape
         plain = tables == 1 and learner.traces is None and learner.dyna is None
@@ -85,7 +94,7 @@ class ModelSource:
                 learner.envs,
                 self._model.outcomes,
                 learner.counting.outcome_counts if learner.counting else np.zeros(0, np.int64),
-                self._episodes,
+                episodes,
                 reports,
                 rows,
                 (0,) * actions if plain and long and actions <= _MOST_UNROLLED else (),
