@@ -21,6 +21,7 @@ import gymnasium as gym
 import numpy as np
 
 import qlearn
+import qlearn.export
 
 
 class Published(NamedTuple):
@@ -87,7 +88,7 @@ def try_out(published: Published, folder: Path) -> str:
         after = agent.evaluate(2).mean
         agent.learn(published.steps // 4)
         qlearn.report(agent, folder / "report.html")
-        agent.export(folder / "policy.onnx")
+        qlearn.export.write(agent, folder / "policy.onnx")
     return f"{agent.title}, scoring {before:.4g} and, once loaded, {after:.4g}"
 
 

@@ -134,12 +134,12 @@ class Slow(Walk):
     def step(self, action):
         time.sleep(0.001)
         observation, _, *rest = super().step(action)
-        return observation, os.getpid(), *rest
+        return observation, os.getpid() * (self.np_random_seed > 0), *rest
 
 gym.register("Slow-v0", Slow)
 environments.usable_cores = lambda: 2
 envs = environments.open_environments(Task.open("Slow-v0"), 4)
-actions = [int(mask.argmax()) for _, mask in envs.reset(range(4))]
+actions = [int(mask.argmax()) for _, mask in envs.reset(range(1, 5))]
 print(len({step.reward for step in envs.step(actions)}))
 """
 
@@ -147,6 +147,19 @@ print(len({step.reward for step in envs.step(actions)}))
 def test_a_slow_named_environment_uses_each_core_with_no_main_guard(tmp_path):
     (tmp_path / "script.py").write_text(WALK + SCRIPT)
     assert subprocess.check_output([sys.executable, tmp_path / "script.py"], timeout=120) == b"2\n"
+
+
+@pytest.mark.parametrize(("pause", "notes"), [(0.001, 1), (0.002, 0)])
+def test_workers_are_not_used_if_they_would_miss_a_change(tmp_path, monkeypatch, pause, notes):
+    slow = WALK.replace("assert self.mask[action + 1]", "time.sleep(PAUSE)")
+    (tmp_path / "paused.py").write_text(slow + "import time\nPAUSE = 0.001")
+    task = Task.open(f"{tmp_path / 'paused.py'}:Walk")
+    task.env.step.__globals__["PAUSE"] = pause
+    monkeypatch.setattr(environments, "usable_cores", lambda: 2)
+    monkeypatch.setattr(environments.multiprocessing, "parent_process", lambda: None)
+    envs = open_environments(task, 2)
+    assert len(envs.notes()) == notes
+    envs.close()
 
 
 def test_a_slow_class_stays_in_this_process_and_says_what_would_pay(monkeypatch):

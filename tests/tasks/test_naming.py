@@ -144,6 +144,8 @@ def test_a_run_never_imports_the_module_that_it_names(tmp_path, monkeypatch):
     assert description.needs_naming
     with pytest.raises(QlearnError, match="--task my_games:Mine-v0"):
         Task.reopen(description).env  # noqa: B018
+    with pytest.raises(QlearnError, match="--eval-task my_games:Mine-v0"):
+        Task.reopen(description, keyword="eval_task").make()
     assert "my_games" not in sys.modules
     assert Task.reopen(description, "my_games:Mine-v0").model.states == 25
 

@@ -13,7 +13,7 @@ from qlearn.tasks import naming, registry, stepping
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.adapters.vector import FirstOfVector
 from qlearn.tasks.compiled import CompiledEnv, CompiledTask
-from qlearn.tasks.description import TaskDescription, split_arguments
+from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.fingerprint import fingerprint
 from qlearn.tasks.grid import Grid, moves_named
 from qlearn.tasks.maze import Maze
@@ -44,17 +44,17 @@ class Task:
     and makes an environment only when one is needed."""
 
     def __init__(self, description: TaskDescription, origin: Origin | None = None) -> None:
-        self._origin = origin
+        self._origin, self._keyword = origin, "task"
         self._description: TaskDescription
         self._state: object = None  # of the user's object, when it was last read
         self._adopt(description)
 
     @classmethod
     def open(cls, task: object, arguments: Arguments | None = None) -> "Task":
-        if isinstance(task, Task):
-            return task
-        if _is_pair_of_spaces(task) and not arguments:
-            return cls.of_spaces(*task)  # type: ignore[misc]
+        if isinstance(task, Task) or _is_pair_of_spaces(task):
+            if arguments:
+                raise QlearnError("This task has no constructor for task_args. Drop them.")
+            return task if isinstance(task, Task) else cls.of_spaces(*task)  # type: ignore[misc]
         return cls._from_origin(naming.find(task, dict(arguments or {})))
 
     @classmethod
@@ -73,11 +73,18 @@ class Task:
 
     @classmethod
     def reopen(
-        cls, saved: TaskDescription, task: object = None, arguments: Arguments | None = None
+        cls,
+        saved: TaskDescription,
+        task: object = None,
+        arguments: Arguments | None = None,
+        keyword: str = "task",
     ) -> "Task":
-        """A run's task. What the run couldn't keep is asked for when an environment is needed."""
+        """A run's task. What the run couldn't keep is asked for when an environment is needed,
+        by the `keyword` with which the user names this task."""
         if task is None and not arguments:
-            return cls(saved)
+            unopened = cls(saved)
+            unopened._keyword = keyword
+            return unopened
         if task is None:
             if saved.kind == "own" or not {*(arguments or ())} <= {*saved.withheld}:
                 raise QlearnError(
@@ -85,7 +92,7 @@ class Task:
                 )
             again = cls._from_origin(naming.find_again(saved, arguments or {}))
         elif isinstance(task, Task) or _is_pair_of_spaces(task):
-            again = cls.open(task)
+            again = cls.open(task, arguments)
         else:
             again = cls._from_origin(naming.find(task, dict(arguments or {}), saved))
         saved.require_same(again.description)
@@ -279,7 +286,6 @@ class Task:
 
     @classmethod
     def _from_origin(cls, origin: Origin) -> "Task":
-        split_arguments(origin.arguments)  # so that a constructor's error can be redacted
         maker = Maker(origin)
         env = maker.first
         model = trust.known_model(env)
@@ -332,7 +338,7 @@ class Task:
 
     @cached_property
     def _maker(self) -> Maker:
-        return Maker(self._origin or naming.find_again(self.description, {}))
+        return Maker(self._origin or naming.find_again(self.description, {}, self._keyword))
 
 
 def _is_pair_of_spaces(task: object) -> bool:

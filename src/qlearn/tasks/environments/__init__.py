@@ -1,7 +1,6 @@
 """A task's environments, stepped side by side wherever they run."""
 
 import multiprocessing
-import time
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -10,9 +9,9 @@ import numpy as np
 from qlearn.errors import QlearnError
 from qlearn.tasks.adapters.vector import FirstOfVector
 from qlearn.tasks.environments.local import SLOW_STEP, LocalEnvironments, usable_cores
+from qlearn.tasks.environments.probe import probe
 from qlearn.tasks.environments.processes import ProcessEnvironments
 from qlearn.tasks.environments.vector import VectorEnvironments
-from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Action, Start, Transition
 
@@ -58,33 +57,25 @@ def open_environments(task: Task, count: int, parallel: str = "auto") -> Environ
         return ProcessEnvironments(task, local=0, remote=[1] * count)
     # In a worker, such as a study's, the other cores have work of their own.
     cores = 1 if multiprocessing.parent_process() else min(usable_cores(), count)
-    may_spread = parallel == "auto" and cores > 1
-    if may_spread and task.origin.is_named and _is_slow(task):
-        sizes = [len(share) for share in np.array_split(range(count), cores)]
-        try:
-            return ProcessEnvironments(task, local=sizes[-1], remote=sizes[:-1])
-        except (QlearnError, RuntimeError):
-            pass  # nobody asked for processes, and this environment can't be made in one
-    advises = may_spread and not task.origin.is_named
+    may_share = parallel == "auto" and cores > 1
+    may_be_slow = may_share and task.origin.is_named and not (task.model or task.functional)
+    if may_be_slow and (shared := _in_processes_if_slow(task, count, cores)):
+        return shared
+    advises = may_share and not task.origin.is_named
     return LocalEnvironments.of(task, count, threads=parallel == "threads", advises=advises)
 
 
-def _is_slow(task: Task) -> bool:
-    """Times a few steps of a spare environment, so that no result depends on the timing."""
-    if task.model or task.functional:
-        return False
-    env, rng, times = task.make(), np.random.default_rng(0), list[float]()
-    stepper = Stepper(env, task.actions)
+def _in_processes_if_slow(task: Task, count: int, cores: int) -> Environments | None:
+    """Nobody asked for processes, so any failure leaves the environments here. If it is the
+    environment's own, training will meet it again and can name its step."""
     try:
-        stepper.reset(0)
-        while len(times) < 9 and sum(times) < 0.1:
-            action, began = task.actions.random(rng, stepper.mask), time.perf_counter()
-            *_, terminated, truncated = stepper.step(action)
-            times.append(time.perf_counter() - began)
-            if terminated or truncated:
-                stepper.reset()
+        first = probe(task, slower_than=SLOW_STEP)
+        second = first and probe(task)
+        if not (first and second):
+            return None
+        # An environment that doesn't follow its seed has no episode to compare.
+        expected = second if first.episode == second.episode else second._replace(episode=None)
+        sizes = [len(share) for share in np.array_split(range(count), cores)]
+        return ProcessEnvironments(task, sizes[-1], sizes[:-1], expected)
     except Exception:
-        return False  # training will meet the same error, and can name its step
-    finally:
-        task.release(env)
-    return float(np.median(times)) > SLOW_STEP
+        return None

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from qlearn.errors import QlearnError
 from qlearn.tasks import stepping
 from qlearn.tasks.environments.local import LocalEnvironments
+from qlearn.tasks.environments.probe import Probe, probe
 from qlearn.tasks.naming import load_module
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Action, Info, Start, Transition
@@ -29,19 +30,22 @@ class Reply(NamedTuple):
 class ProcessEnvironments:
     """This process steps the first `local` environments, while a worker steps each other group."""
 
-    def __init__(self, task: Task, local: int, remote: Sequence[int]) -> None:
+    def __init__(
+        self, task: Task, local: int, remote: Sequence[int], expected: Probe | None = None
+    ) -> None:
         self.count, self.steps = local + sum(remote), 0
         self._actions = task.actions
         bounds = list(itertools.accumulate([local, *remote]))
         self._groups = [slice(*pair) for pair in itertools.pairwise(bounds)]
         self._pipes: list[Connection] = []
         workers: list[BaseProcess] = []
-        self.close = weakref.finalize(self, _stop, self._pipes, workers)
+        self._local = LocalEnvironments.of(task, 0)
+        self._stop = weakref.finalize(self, _stop, self._pipes, workers)
         self._starts: dict[int, Start] = {}
         self._ages = [0] * self.count
         self._unanswered: list[Connection] = []
         try:
-            self._start_workers(task, remote, workers)
+            self._start_workers(task, remote, workers, expected)
             self._local = LocalEnvironments.of(task, local)
             self._replies()
         except BaseException:
@@ -75,7 +79,13 @@ class ProcessEnvironments:
         processes = len(self._pipes) + bool(self._local.count)
         return [f"The {self.count} environments were stepped in {processes} processes."]
 
-    def _start_workers(self, task: Task, sizes: Sequence[int], workers: list[BaseProcess]) -> None:
+    def close(self) -> None:
+        self._stop()
+        self._local.close()
+
+    def _start_workers(
+        self, task: Task, sizes: Sequence[int], workers: list[BaseProcess], expected: Probe | None
+    ) -> None:
         import cloudpickle
         from loky.backend import get_context
 
@@ -90,7 +100,7 @@ class ProcessEnvironments:
         context = get_context("loky")
         for size in sizes:
             ours, theirs = context.Pipe()
-            arguments = theirs, task.origin.file, packed, size
+            arguments = theirs, task.origin.file, packed, size, expected
             workers.append(context.Process(target=_serve, args=arguments, daemon=True))
             workers[-1].start()
             theirs.close()
@@ -137,7 +147,9 @@ def _stop(pipes: list[Connection], workers: list[BaseProcess]) -> None:
             worker.terminate()
 
 
-def _serve(pipe: Connection, file: str | None, packed: bytes, count: int) -> None:
+def _serve(
+    pipe: Connection, file: str | None, packed: bytes, count: int, expected: Probe | None
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the learner decides when to stop
     with contextlib.ExitStack() as cleanup, contextlib.suppress(EOFError, OSError):
         try:
@@ -145,6 +157,8 @@ def _serve(pipe: Connection, file: str | None, packed: bytes, count: int) -> Non
                 load_module(file)  # the pickle names its definitions
             task = Task(*pickle.loads(packed))
             cleanup.callback(task.close)
+            if expected and not expected.agrees_with(probe(task) or expected):
+                raise QlearnError("The environment behaves differently in another process.")
             envs = LocalEnvironments.of(task, count)
         except Exception as error:
             failure = f"The environment can't be made in its process:\n{traceback.format_exc()}"

@@ -63,23 +63,30 @@ def find(task: object, arguments: Arguments, saved: TaskDescription | None = Non
     return Origin(name, "own", task, checked(name, task, arguments))
 
 
-def find_again(saved: TaskDescription, arguments: Arguments) -> Origin:
+def find_again(saved: TaskDescription, arguments: Arguments, keyword: str = "task") -> Origin:
     """A run's task from its description alone. This never imports a module that the run names."""
     if saved.kind in ("spaces", "log"):
         has = "a log" if saved.kind == "log" else "a pair of spaces"
         raise QlearnError(
             f"This needs an environment, and the agent has only {has}. Give it eval_task=."
         )
+    flag = "--" + keyword.replace("_", "-")
+    if saved.withheld and keyword != "task":  # task arguments reach only the task itself
+        raise QlearnError(
+            f"The run didn't keep the {', '.join(saved.withheld)} of its {keyword}, {saved.name}. "
+            f"Give a function that makes it, with {flag} (or {keyword}= in Python)."
+        )
     if saved.kind == "maze":
         return _maze(saved.name, saved.maze or "", _with_saved(saved.name, arguments, saved))
     bare = saved.name if saved.name in gym.registry else saved.name.rpartition(":")[2]
     if saved.kind == "own" or not registry.is_registered(bare):
-        word = f"--task {saved.name}" if ":" in saved.name else "--task"
-        if saved.kind != "own" and ":" not in saved.name:
-            word = f"--task MODULE:{saved.name}, where MODULE registers it"
+        if ":" in saved.name:
+            flag += f" {saved.name}"
+        elif saved.kind != "own":
+            flag += f" MODULE:{saved.name}, where MODULE registers it"
         raise QlearnError(
-            f"This needs the run's task, {saved.name}, and a run never loads code. "
-            f"Name it again with {word} (or task= in Python)."
+            f"This needs the run's {keyword}, {saved.name}, and a run never loads code. "
+            f"Name it again with {flag} (or {keyword}= in Python)."
         )
     return replace(_registered(bare, _with_saved(saved.name, arguments, saved)), name=saved.name)
 

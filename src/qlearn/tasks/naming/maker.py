@@ -25,6 +25,8 @@ class Maker:
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
+        # Now, since a constructor may change its arguments, or fail with a secret in its error.
+        self._arguments = split_arguments(origin.arguments)
         self._first: gym.Env | None = None
         self._open: list[gym.Env] = []
         may_repeat = origin.kind == "own" and not isinstance(origin.create, type)
@@ -75,7 +77,7 @@ class Maker:
         origin, env = self.origin, self.first
         inner, model = env.unwrapped, model or trust.known_model(env)
         plain = TaskDescription.of_spaces(env.observation_space, env.action_space, origin.name)
-        arguments, withheld = split_arguments(origin.arguments)
+        arguments, withheld = self._arguments
         masked = plain.masked or stepping.mask_method(env) is not None
         if model:
             masked |= not model.legal[model.legal.any(axis=1)].all()

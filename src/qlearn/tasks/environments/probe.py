@@ -1,0 +1,48 @@
+"""A few steps of a spare environment, which show whether processes would pay, and be safe."""
+
+import copy
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from qlearn.tasks.fingerprint import fingerprint
+from qlearn.tasks.naming.origin import core
+from qlearn.tasks.stepping import Stepper
+from qlearn.tasks.task import Task
+
+STEPS = 7
+
+
+class Probe(NamedTuple):
+    """Another process imports the environment's modules anew, and so misses whatever the user's
+    program has changed in them. Its digests then differ from this process's."""
+
+    code: str | None
+    episode: str | None
+
+    def agrees_with(self, theirs: "Probe") -> bool:
+        """None is a digest that can't be compared."""
+        return self.code in (None, theirs.code) and self.episode in (None, theirs.episode)
+
+
+def probe(task: Task, slower_than: float = 0.0) -> Probe | None:
+    """None if the environment's steps are quicker than that."""
+    env, rng = task.make(), np.random.default_rng(0)
+    stepper, kind, times = Stepper(env, task.actions), type(core(env)), []
+    try:
+        answers = [copy.deepcopy(stepper.reset(0))]
+        for _ in range(STEPS):
+            action, began = task.actions.random(rng, stepper.mask), time.perf_counter()
+            observation, reward, terminated, truncated = stepper.step(action)
+            times.append(time.perf_counter() - began)
+            answers.append((copy.deepcopy(observation), reward, terminated, truncated))
+            if terminated or truncated:
+                stepper.reset()
+    finally:
+        task.release(env)
+    if np.median(times) < slower_than:
+        return None
+    # A script's own classes reach a worker by value, as they are now.
+    code = None if kind.__module__ == "__main__" else fingerprint(kind)
+    return Probe(code, fingerprint(answers))
