@@ -18,6 +18,7 @@ from qlearn.tabular.kernel.records import (
 from qlearn.tabular.kernel.values import largest, read_mean, row_of
 
 _STEPS_FOR_A_VISIT = 10.0  # a pair that was tried once less is worth a walk this much longer
+_DIRECTED_SHARE = 0.6  # of episodes, at first
 _LONGEST_COMMITMENT = 1024  # steps, after which a long episode decides again whether to be directed
 
 
@@ -130,7 +131,7 @@ def _read_visits(arrays: Arrays, tiles: np.ndarray | None, state: int) -> float:
 def _is_directed(run: Record, env: Record, step: int) -> bool:
     if not env.length % _LONGEST_COMMITMENT:
         drawn = rng.bits(env.key + rng.OTHER_KEY, step, rng.START)
-        env.directed = rng.uniform(drawn) < (1 - progress(run, step)) / 2
+        env.directed = rng.uniform(drawn) < _DIRECTED_SHARE * (1 - progress(run, step)) ** 3
     return env.directed
 
 

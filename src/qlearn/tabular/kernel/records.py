@@ -7,10 +7,10 @@ import numpy as np
 
 
 def record(**fields: str) -> np.dtype:
-    return np.dtype(list(fields.items()), align=True)
+    """The fields of an entry are its attributes, in compiled code and in Python."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
-# Compiled code sees one entry of such an array as an object with attributes, as NumPy's `record`.
 Record = np.record
 
 Q_LEARNING, SARSA, EXPECTED_SARSA = range(3)

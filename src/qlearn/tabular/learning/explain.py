@@ -62,7 +62,7 @@ def _read(learner: TableLearner, state: int) -> np.ndarray:
 
 
 def _choice(learner: TableLearner, state: int) -> Fields:
-    run, env = learner.run, learner.envs.view(np.recarray)[0]
+    run, env = learner.run, learner.envs[0]
     with np.errstate(over="ignore"):  # random bits are meant to wrap around
         explored = bool(exploration.explores(run, env.key, run.step))
     epsilon = float(exploration.epsilon(run, run.step))

@@ -51,7 +51,7 @@ class TableLearner:
     ) -> None:
         self.policy, self.table, self.settings = policy, policy.table, settings
         self._runs = np.zeros(1, records.RUN)
-        self.run: Record = self._runs.view(np.recarray)[0]
+        self.run: Record = self._runs[0]
         self._set_hyperparameters(rule, schedule_length)
         self.envs = np.zeros(envs, records.ENVIRONMENT)
         self.envs["key"] = derive(settings.seed, Stream.LEARNING) + (np.arange(envs) << 32)
