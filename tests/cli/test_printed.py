@@ -40,8 +40,14 @@ gym.register("PrintedCoin-v0", Coin)
 """
 
 
-@pytest.mark.parametrize("task", ["printed_coins:PrintedCoin-v0", "{}/my coins.py:Coin"])
-def test_the_next_step_after_ctrl_c_works(cli, tmp_path, monkeypatch, task):
+@pytest.mark.parametrize(
+    ("task", "rules"),
+    [
+        ("printed_coins:PrintedCoin-v0", []),
+        ("{}/my coins.py:Coin", ["--target", "my coins.py:plain"]),
+    ],
+)
+def test_the_next_step_after_ctrl_c_works(cli, tmp_path, monkeypatch, task, rules):
     def forget_the_id():
         gym.registry.pop("PrintedCoin-v0", None)
         sys.modules.pop("printed_coins", None)
@@ -51,7 +57,7 @@ def test_the_next_step_after_ctrl_c_works(cli, tmp_path, monkeypatch, task):
     Path("stop").touch()
     monkeypatch.syspath_prepend(tmp_path)
     flags = ["--task-arg", "prize=3", "--task-arg", "token=SECRET-77", "--algo", "q"]
-    flags += ["--eval-task", "my coins.py:held_out", "--target", "my coins.py:plain"]
+    flags += ["--eval-task", "my coins.py:held_out", *rules]
     stopped = cli(
         "train", task.format(tmp_path), *flags, "--steps", 20_000, "--out", tmp_path / "run"
     )

@@ -18,7 +18,8 @@ def without_paths(trials):
 def test_a_cluster_gives_the_local_results_and_outlives_a_node(cli, tmp_path):
     gate = tmp_path / "gate"
     command = ["compare", own_task.write(tmp_path / "mine"), "--task-arg", f"gate={gate}"]
-    command += ["--steps", "5000", "--seeds", "2", "--vary", "double=true,false", "--json"]
+    command += ["--algo", "q", "--steps", "5000", "--seeds", "2"]
+    command += ["--vary", "double=true,false", "--json"]
     local = cli(*command, "--workers", 1).json
 
     gate.touch()

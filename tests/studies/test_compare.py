@@ -118,7 +118,8 @@ def test_a_stopped_study_saves_and_the_same_command_resumes(cli, tmp_path, how):
     gate = tmp_path / "gate"
     gate.touch()
     command = ["compare", own_task.write(tmp_path / "mine"), "--task-arg", f"gate={gate}"]
-    command += ["--steps", "5000", "--seeds", "2", "--workers", "1", "--json"]
+    command += ["--algo", "q", "--steps", "5000", "--seeds", "2"]
+    command += ["--workers", "1", "--json"]
     study = subprocess.Popen(
         [sys.executable, "-m", "qlearn", *command], stderr=subprocess.PIPE, start_new_session=True
     )

@@ -49,25 +49,17 @@ def test_with_no_steps_trials_get_what_the_defaults_take(tmp_path):
 
 
 def test_rules_are_searched_and_the_evaluation_task_plays_no_part(cli):
-    Path("rules.py").write_text(
-        "def right(step): return step.reward\ndef wrong(step): return -step.reward\n"
-    )
+    Path("rules.py").write_text("def halved(step): return step.reward / 2")
     task = own_task.write(Path("mine"))
     Path("mine/other.py").write_text(own_task.TASK.replace("PRIZE *", "-PRIZE *"))
-    flags = [
-        "--space",
-        "target=rules.py:wrong,rules.py:right",
-        "--eval-task",
-        "mine/other.py:Levers",
-    ]
-    flags += ["--algo", "q", "--steps", 300, "--trials", 4, "--seeds", 1, "--workers", 1]
-    found = cli("tune", task, *flags, "--json").json
-    # The wrong rule would score 0 on the evaluation task, and so would win if that did the picking.
-    assert found["settings"]["target"] == "right"
+    own = ["--eval-task", "mine/other.py:Levers", "--algo", "q"]
+    flags = ["--space", "target=rules.py:halved", "--trials", 1, "--seeds", 1, "--workers", 1]
+    found = cli("tune", task, *own, *flags, "--steps", 300, "--json").json
+    assert found["search"][0]["mean_return"] == pytest.approx(7, abs=0.5)
     assert found["variants"][1]["score"] == pytest.approx(-7, abs=0.5)
-    trained = cli(*shlex.split(found["command"])[1:], "--json").json
-    assert qlearn.load(trained["run"]).recorded_rules == {"target": "right"}
-    assert trained["mean_return"] == pytest.approx(-7, abs=0.5)
+    assert qlearn.load(found["trials"][1]["run"]).q_table.max() == pytest.approx(3.5, abs=0.5)
+    rest = ["--steps", "300", "--target", "rules.py:halved"]
+    assert shlex.split(found["command"]) == ["qlearn", "train", task, *own, *rest]
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)

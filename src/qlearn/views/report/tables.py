@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 
 from qlearn.agent.agent import AnyAgent
-from qlearn.errors import QlearnError
 from qlearn.summary import Exact
 from qlearn.views.grids.map import GOLD, INK, RAMP, ROUTE, UNLEARNED, Map, is_unlearned
 from qlearn.views.play import episode
