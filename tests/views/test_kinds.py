@@ -143,7 +143,8 @@ def test_an_mdp_with_a_grid_is_drawn(cli):
         "right = [[0, 1, 0], [0, 1, 0], [0, 0, 1]]\n"
         "down = [[1, 0, 0], [0, 0, 1], [0, 0, 1]]\n"
         "rewards = [[0, 0], [0, 8], [0, 0]]\n"
-        "rooms = qlearn.MDP([right, down], rewards, terminals=[2], starts=0, grid=[[0, 1], [-1, 2]])"
+        "grid = [[0, 1], [-1, 2]]\n"
+        "rooms = qlearn.MDP([right, down], rewards, terminals=[2], starts=0, grid=grid)"
     )
     out = cli("train", "rooms.py:rooms", "--gamma", 0.5, "--out", "run").out
     assert [re.sub("[A-Z ]", "", row) for row in out.splitlines()[:2]] == ["⇒⇓", "███"]

@@ -44,7 +44,7 @@ def solve(given: argparse.Namespace, output: Output) -> None:
     if maze := task.maze:
         route = maze.route(solution.policy)
         found |= {"route": route.tiles, "points": route.points, "ends_on": route.ends_on}
-        lines.append(("Best route", scores.describe_route(route)))
+        lines.append(("Best route", scores.describe_route(maze, route)))
         lines += [("", note) for note in scores.maze_notes(maze, route)]
     output.result(found, [*lines, *output.policy(task, solution.policy)])
 

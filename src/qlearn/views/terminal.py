@@ -14,9 +14,9 @@ def opening_lines(agent: AnyAgent, reason: str | None) -> list[tuple[str, str]]:
 
 def result_lines(summary: Summary) -> list[tuple[str, str]]:
     agent, exact, lines = summary.agent, summary.exact, []
-    if exact and exact.route and exact.best_route:
-        lines.append(("Route", scores.describe_route(exact.route)))
-        lines.append(("Best route", scores.describe_route(exact.best_route)))
+    if exact and exact.route and exact.best_route and (maze := agent.eval_task.maze):
+        lines.append(("Route", scores.describe_route(maze, exact.route)))
+        lines.append(("Best route", scores.describe_route(maze, exact.best_route)))
         lines += [("", note) for note in scores.route_notes(summary)]
     where = "" if agent.eval_task is agent.task else f", on {agent.eval_task.name}"
     lines.append(("Score", f"{summary.score!r}{where}"))

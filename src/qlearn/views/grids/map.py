@@ -101,7 +101,7 @@ def is_unlearned(q: np.ndarray) -> np.ndarray:
 
 def _best_way(model: Model, policy: np.ndarray, start: int) -> list[int]:
     """The shortest way to the best ending that the policy can reach, where moves are stochastic.
-    If it reaches none, there is no route to show but the start."""
+    If it reaches none, the way to the farthest state, where there is one start to go from."""
     before: dict[int, int | None] = {start: None}
     queue, endings = [start], []
     for state in queue:
@@ -113,7 +113,8 @@ def _best_way(model: Model, policy: np.ndarray, start: int) -> list[int]:
             elif after not in before:
                 before[after] = state
                 queue.append(after)
-    way = max(endings, key=lambda ending: ending[0])[1] if endings else [start]
+    farthest = queue[-1] if np.count_nonzero(model.starts) == 1 else start
+    way = max(endings, key=lambda ending: ending[0])[1] if endings else [farthest]
     while (earlier := before[way[-1]]) is not None:
         way.append(earlier)
     return way[::-1]

@@ -14,7 +14,7 @@ from qlearn.tasks.maze import USUAL_GOLD, Maze, Route
 from qlearn.views.play import episode
 
 _MOST_INFO = 8
-_ENDINGS = {"gold": "ends on gold", "hurdle": "ends on a hurdle", "lost": "ends lost"}
+_ENDINGS = {"G": "ends on gold", "H": "ends on a hurdle", "L": "ends lost"}
 
 
 class Assessed(NamedTuple):
@@ -83,13 +83,14 @@ def action_shares(agent: AnyAgent, score: Evaluation) -> list[tuple[str, float]]
     return found
 
 
-def describe_route(route: Route) -> str:
+def describe_route(maze: Maze, route: Route) -> str:
     if route.ends_on == "loop":
         return "circles and never ends"
     steps = len(route.tiles) - 1
     walk = f"{steps:,} step{'s' * (steps != 1)}"
     points = f"{route.points:,.10g} point{'s' * (route.points != 1)}"
-    return f"{_ENDINGS.get(route.ends_on, f'ends on {route.ends_on}')} after {walk}, for {points}"
+    tile = str(maze.grid[tuple(route.tiles[-1])])
+    return f"{_ENDINGS.get(tile, f'ends on {tile}')} after {walk}, for {points}"
 
 
 def maze_notes(maze: Maze, best: Route) -> list[str]:

@@ -168,10 +168,10 @@ def _estimate(summary: Summary) -> tuple[float, float]:
 
 
 def _routes(summary: Summary) -> list[str]:
-    exact = summary.exact
-    if not (exact and exact.route and exact.best_route):
+    exact, maze = summary.exact, summary.agent.eval_task.maze
+    if not (maze and exact and exact.route and exact.best_route):
         return []
-    ours, best = map(scores.describe_route, (exact.route, exact.best_route))
+    ours, best = (scores.describe_route(maze, each) for each in (exact.route, exact.best_route))
     return [
         f"The route {ours}.",
         "No route is better." if ours == best else f"The best route {best}.",
