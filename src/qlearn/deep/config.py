@@ -11,7 +11,7 @@ import numpy as np
 from qlearn.deep import defaults
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.rules import Rules
-from qlearn.deep.settings import DQNSettings, NetworkSettings, PQNSettings
+from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 
 ROUND = 128  # steps, about
 LONG_ROUND = 512
@@ -50,7 +50,7 @@ class StaticConfig:
             spec=spec,
             rules=rules,
             n_step=settings.n_step,
-            traces=settings.trace_decay < 1,
+            traces=settings.trace_decay != 1,
             cut_returns=settings.cut_returns,
             batch_size=settings.batch_size,
             envs=envs,
@@ -121,4 +121,6 @@ class Hyperparameters(NamedTuple):
         if isinstance(settings, DQNSettings):
             values["warmup"] = defaults.warmup(settings, length)
             values["steps_per_update"] = defaults.steps_per_update(settings, spec.inputs, length)
+        if isinstance(settings, DRQNSettings):
+            values["trace_decay"] = defaults.trace_decay(settings, spec.inputs, length)
         return jax.device_put(jax.tree.map(np.float32, cls(**values)))

@@ -58,6 +58,7 @@ PQN = {
 }
 REPLAY_STEPS, REPLAY_BYTES = 250_000, 2e9
 USUAL_STEPS = 1_000_000
+_RECURRENT_STEPS_PER_UPDATE = 8, 32
 
 SettingsT = TypeVar("SettingsT", bound=NetworkSettings)
 
@@ -71,16 +72,20 @@ def fill(settings: SettingsT, task: Task, own_encoder: bool, restoring: bool) ->
         raise QlearnError("frames stacks images, and this task has none. For memory, use drqn.")
     if isinstance(settings, DRQNSettings):
         chosen |= MEMORY
+        if not settings.textbook and (restoring or settings.n_step is None):
+            del chosen["trace_decay"]  # it follows from the run's length
     if settings.textbook:
         chosen |= TEXTBOOK | (
             {} if getattr(settings, "target_rate", 0) else {"target_period": 1000}
         )
     if isinstance(settings, PQNSettings):
         chosen |= PQN
+    chosen.setdefault("envs", 1)
     if not restoring:
         stepped = task.has_environment
-        usual = chosen.get("envs") or (16 if stepped and task.compiled else 8)
-        chosen["envs"] = (task.fixed_envs or usual) if stepped else 1
+        if not (settings.textbook or isinstance(settings, PQNSettings)):
+            chosen["envs"] = 16 if stepped and task.compiled else 8
+        chosen["envs"] = (task.fixed_envs or chosen["envs"]) if stepped else 1
         if task.game:  # a move is seldom legal twice
             chosen["longest_hold"] = 1
     step_bytes = inputs.step_bytes + task.actions.width
@@ -102,8 +107,19 @@ def plan(settings: NetworkSettings) -> Plan:
 def steps_per_update(settings: DQNSettings, inputs: Inputs, length: int) -> int:
     """A short run updates more often, to make the most of its few steps."""
     recurrent = isinstance(settings, DRQNSettings)
-    fewest, most = (8, 32) if recurrent else (4, 8) if inputs.images else (2, 16)
+    fewest, most = (
+        _RECURRENT_STEPS_PER_UPDATE if recurrent else (4, 8) if inputs.images else (2, 16)
+    )
     return settings.steps_per_update or max(fewest, min(most, most * length // 400_000))
+
+
+def trace_decay(settings: DRQNSettings, inputs: Inputs, length: int) -> float:
+    """A core that replays each step many times learns the noise in n-step sums by heart, and with
+    so many updates it doesn't need them."""
+    if settings.trace_decay is not None:
+        return settings.trace_decay
+    fewest, most = _RECURRENT_STEPS_PER_UPDATE
+    return min(max((steps_per_update(settings, inputs, length) - fewest) / (most - fewest), 0), 1)
 
 
 def warmup(settings: DQNSettings, length: int) -> int:

@@ -56,9 +56,10 @@ class NetworkSettings(Settings):
         low=1,
         high=100,
     )
-    trace_decay: float = setting(
+    trace_decay: float | None = setting(
         "Lambda. A target is a mean of the 1-step to n-step ones, with weights that fall by this.",
-        "1, for the n-step target alone; PQN 0.65",
+        "1, for the n-step target alone; PQN 0.65; less for DRQN in runs of under 400,000 steps",
+        before=1.0,
         low=0,
         high=1,
     )

@@ -110,6 +110,7 @@ class _Seed:
                     else:
                         reply = player.play(*what)
             except (StopIteration, GeneratorExit):
+                loop.close()
                 save()
 
 

@@ -60,6 +60,9 @@ def gather(
     spec, start, length = config.spec, config.lookback, config.sequence_length
     window = replays.window(replay, places, start, length + config.n_step - 1)
     rows = take(replay.rows._replace(observation=None, core=None), window.places)
+    if config.cut_returns and not spec.plain:
+        # An old policy's wild penalties would swamp any sum that they entered.
+        rows = rows._replace(explored=rows.explored | (online.values.knee > 0))
     onward = jax.tree.map(lambda array: array[start:], (rows, window.exists))
     returns = targets.n_step_returns(
         *onward, hyperparameters.gamma, config.n_step, config.cut_returns

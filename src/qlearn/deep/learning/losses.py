@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from qlearn.deep import rules
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learning.batches import Batch, legal_values, predict
+from qlearn.deep.network import pop_art
 from qlearn.deep.network.network import Params
 from qlearn.deep.rules import Prediction
 
@@ -19,10 +20,10 @@ def evaluate(
     """
     head, scale = config.spec.head, params.values
     outputs, target = predict(config.spec, params, batch), batch.target
-    td_errors = (target - head.chosen(outputs, batch.action)).mean(axis=-1)
-    if not config.spec.plain:
-        outputs, target = (outputs - scale.mean) / scale.std, (target - scale.mean) / scale.std
     chosen, values = head.chosen(outputs, batch.action), head.values(outputs)
+    if not config.spec.plain:
+        chosen, values, target = pop_art.standardised(scale, chosen, values, target, batch.counted)
+    td_errors = (target - chosen).mean(axis=-1) * (1 if config.spec.plain else scale.std)
     value = chosen.mean(axis=-1)
     if config.rules.loss:
         goal = target.mean(axis=-1)

@@ -14,9 +14,9 @@ from qlearn.deep import rng, runtime
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learning import adam, batches, exploration, losses, priorities
 from qlearn.deep.learning import replay as replays
-from qlearn.deep.learning.batches import Batch
+from qlearn.deep.learning.batches import Batch, Evidence
 from qlearn.deep.learning.replay import UNUSED, Block, Replay
-from qlearn.deep.network import scaling
+from qlearn.deep.network import pop_art, scaling
 from qlearn.deep.network.network import Params, Weights
 
 LAST_RATE = 0.05  # of the first learning rate
@@ -164,7 +164,7 @@ def _replay_pass(
     online = training.params
     target = online._replace(weights=training.target_weights)
     batch, evidence = batches.gather(config, hyperparameters, online, target, replay, places)
-    training = rescale(config, training, batch, evidence.returns.reward[0], count)
+    training = rescale(config, training, batch, evidence, count)
     training, td_errors = descend(
         config, hyperparameters, training, batch, importance, progress, count
     )
@@ -211,7 +211,7 @@ def _learn_newest(
 
     def learn_all(_: jax.Array, training: Training) -> Training:
         updates = config.epochs * count
-        training = rescale(config, training, batch, evidence.returns.reward[0], updates)
+        training = rescale(config, training, batch, evidence, updates)
         training = jax.lax.fori_loop(0, config.epochs, epoch, training)
         return training._replace(target_weights=training.params.weights)
 
@@ -226,17 +226,18 @@ def _in_bfloat16(config: StaticConfig) -> StaticConfig:
 
 
 def rescale(
-    config: StaticConfig, training: Training, batch: Batch, rewards: jax.Array, count: jax.Array
+    config: StaticConfig, training: Training, batch: Batch, evidence: Evidence, count: jax.Array
 ) -> Training:
     """Follow the targets' scale, and keep both networks' values as they are (Pop-Art)."""
     if config.spec.plain:
         return training
-    old = training.params.values
-    new = scaling.track_values(
+    old, returns = training.params.values, evidence.returns
+    rewards = returns.reward[0] / jnp.maximum(returns.length[0], 1)
+    new = pop_art.track(
         old, batch.target.mean(axis=-1), batch.counted, rewards, training.td_error, count
     )
     weights, target_weights = (
-        scaling.pop_art(config.spec, each, old, new)
+        pop_art.rescaled(config.spec, each, old, new)
         for each in (training.params.weights, training.target_weights)
     )
     params = training.params._replace(weights=weights, values=new)
