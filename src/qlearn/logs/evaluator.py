@@ -27,9 +27,9 @@ class Score(NamedTuple):
     def of(cls, value: Value) -> "Score":
         return cls(value.mean - value.slack / 2, math.sqrt(value.variance))
 
-    def beats(self, other: "Score") -> bool:
+    def beats(self, other: "Score", errors: float = 1) -> bool:
         """By more than luck would. Both come from the same episodes, so they share much of it."""
-        noise = 0.8 * math.hypot(self.error, other.error)
+        noise = errors * math.hypot(self.error, other.error)
         return self.cautious - noise > other.cautious + 1e-9 * abs(self.cautious)
 
 

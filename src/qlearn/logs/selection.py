@@ -29,10 +29,13 @@ class Trial(NamedTuple):
     conservatism: float
     score: Score
 
-    def replaces(self, other: "Trial") -> bool:
-        """It must be clearly better; or be more cautious and far surer, with the higher floor."""
+    def replaces(self, other: "Trial", deviation: float) -> bool:
+        """It must be clearly better; or, where the other's error is large even beside the
+        standard `deviation` of returns, be more cautious and surer."""
         ours, theirs = self.score, other.score
-        surer = self.conservatism > other.conservatism and ours.error < 0.3 * theirs.error
+        if self.conservatism < other.conservatism:
+            return ours.beats(theirs, errors=1.5)
+        surer = theirs.error > max(2 * ours.error, deviation / 2)
         floor = ours.cautious - ours.error > theirs.cautious - theirs.error
         return ours.beats(theirs) or (surer and floor)
 
@@ -98,7 +101,7 @@ def best_trial(
             tried = settings.changed(conservatism=weight, steps=steps, seconds=None)
             agent = build(kind, task.on(data, rows), tried, rules).learn(quiet=True)
             trial = Trial(weight, Score.of(task.value(agent.policy, evidence)))
-            best = trial if best is None or trial.replaces(best) else best
+            best = trial if best is None or trial.replaces(best, data.returns.std()) else best
     assert best
     return best
 
@@ -106,7 +109,7 @@ def best_trial(
 def _candidates(rows: int, tabular: bool) -> list[float]:
     """The usual conservatism first. The last all but imitates the log's commonest choices."""
     if tabular:
-        return [30.0, 3.0, 300.0, 1e6]
+        return [30.0, 10.0, 300.0, 1e6]
     # This weight acts on each row, so the more rows, the less is needed.
     usual = float(np.clip(150 / rows, 0.005, 0.3))
     near = [each for each in (usual, usual / 10, usual * 10) if 0.002 <= each <= 0.5]

@@ -11,6 +11,7 @@ from qlearn.tabular.settings import TabularSettings
 
 SWEEPS = 20  # in a round; each updates every pair once
 _BLOCK = 500_000  # rows
+_RARE = 0.25  # of the rows of a state's commonest action
 _ERRORS = 0.7  # for each tenfold conservatism, so that 30 gives about one
 
 
@@ -35,7 +36,9 @@ class CountedSource(LogSource):
         self._model = model = CountedModel()
         model.add(pairs, log.reward[steps], goes_on, rows[steps + goes_on])
         self._visits = model.visits((len(table), table.actions))
-        self._offered, self._rewards = self._visits > 0, model.outcomes.rewards
+        self._offered = _well_supported(model, self._visits, settings.conservatism or 0)
+        model.outcomes = model.outcomes.where(self._offered.flat[model.outcomes.pairs])
+        self._rewards = model.outcomes.rewards
         # Shrinking draws a lucky value toward the log's own, but never below it. So an action also
         # pays for the standard errors by which it is less sure than its state's commonest.
         errors = np.maximum(self._visits, 1) ** -0.5
@@ -65,7 +68,20 @@ class CountedSource(LogSource):
         model.outcomes = model.outcomes._replace(rewards=self._rewards - model.noise * self._doubt)
         model.plan(q, settings.gamma, SWEEPS * len(model), caution)
         table.set_values(np.where(offered, q, -np.inf))
-        table.cells["visits"][: len(table), 0] = self._visits
+        table.cells["visits"][: len(table), 0] = self._visits * offered
         changes = abs(q[offered] - before[offered])
         self.settled = bool(changes.max() <= 1e-7 * np.median(abs(q[offered])))
         return float(changes.mean())
+
+
+def _well_supported(model: CountedModel, visits: np.ndarray, conservatism: float) -> np.ndarray:
+    """The pairs that may be recommended. A few rows can miss a disaster altogether, so an action
+    that the log all but avoided is left out, unless outcomes are so regular that one row is proof."""
+    outcomes = model.outcomes
+    pair_visits = visits.flat[outcomes.pairs]
+    alike, repeated = (outcomes.counts == pair_visits) & (outcomes.squares == 0), pair_visits > 1
+    regular = outcomes.counts[alike & repeated].sum() > 0.98 * outcomes.counts[repeated].sum()
+    enough = np.minimum(
+        0 if regular else conservatism / 3, _RARE * visits.max(axis=1, keepdims=True)
+    )
+    return (visits > 0) & (visits >= enough)

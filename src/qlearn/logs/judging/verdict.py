@@ -14,7 +14,7 @@ Verdict = Literal[
     "better than the log", "worse than the log", "not distinguishable", "the log can't tell"
 ]
 _Z = 1.96
-_FEWEST_ROWS = 30
+_FEWEST_ROWS = 25
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,7 +49,7 @@ class Estimate:
                 f"in {self.unsupported:.0%} of its decisions, the policy goes where the data don't"
             )
             few = self.unsupported <= MOST_UNSUPPORTED
-            return f"The log can't tell: {'it has too few rows' if few else why}."
+            return f"The log can't tell: {'too few of its rewards differ' if few else why}."
         if self.verdict == "not distinguishable":
             return "The policy is not distinguishable from the log."
         return f"The policy is {self.verdict}, by about {abs(self.mean - self.logged):.3g}."
@@ -83,7 +83,7 @@ def conclude(
     logged = float(returns.mean())
     verdict: Verdict = "not distinguishable"
     noise = _Z * _standard_error(data)
-    if shares.mean() > MOST_UNSUPPORTED or len(rows) < _FEWEST_ROWS:
+    if shares.mean() > MOST_UNSUPPORTED or min(len(rows), _events(data)) < _FEWEST_ROWS:
         verdict = "the log can't tell"
         low, high = min(low, returns.min() - noise), max(high, returns.max() + noise)
     elif mean - logged > math.hypot(mean - low, noise) + 1e-9 * abs(logged):
@@ -104,6 +104,14 @@ def conclude(
         episodes=len(np.unique(data.episodes.number[rows])),
         cross_fitted=cross_fitted,
     )
+
+
+def _events(data: Decisions) -> int:
+    """How many rewards, or else returns, are other than the commonest."""
+    commonest = (
+        np.unique(each, return_counts=True)[1].max() for each in (data.reward, data.returns)
+    )
+    return int(max(len(data) - next(commonest), data.episodes.count - next(commonest)))
 
 
 def _standard_error(data: Decisions) -> float:
