@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from gymnasium import spaces
@@ -123,6 +124,20 @@ class Encoding:
                 levels = np.convolve(edges, [0.5, 0.5], "valid")
             columns.append(np.append(levels, np.nan)[codes])
         return np.stack(columns, axis=1)
+
+    def shown(self, states: np.ndarray) -> dict[str, np.ndarray]:
+        """A table's states as people read them, by column. A missing value is empty."""
+        found = {}
+        for column, coding, codes in zip(self.columns, self.codings, states.T, strict=False):
+            if column.kind == "category":
+                names = column.shown(np.arange(coding.count(column)))
+            elif coding.whole:
+                names = column.shown(np.arange(coding.whole[0], coding.whole[1] + 1.0))
+            else:
+                ends = pairwise([-np.inf, *coding.edges, np.inf])
+                names = [f"[{low:.6g}, {high:.6g})" for low, high in ends]
+            found[column.name] = np.array([*names, None], object)[codes]
+        return found
 
     def _states(self, i: int, cells: np.ndarray) -> np.ndarray:
         column, coding = self.columns[i], self.codings[i]
