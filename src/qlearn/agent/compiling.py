@@ -34,6 +34,11 @@ def inlined(function: Function[Arguments, Result]) -> Function[Arguments, Result
     return register_jitable(forceinline=True, _nrt=False, error_model="numpy")(function)
 
 
+def pasted(function: Function[Arguments, Result]) -> Function[Arguments, Result]:
+    """`inlined` before anything is optimised, so a caller's constant can unroll its loops."""
+    return register_jitable(inline="always", _nrt=False, error_model="numpy")(function)
+
+
 def called(function: Function[Arguments, Result]) -> Function[Arguments, Result]:
     """`inlined`, but kept out of a loop that it would only lengthen."""
     return register_jitable(_nrt=False, error_model="numpy")(function)

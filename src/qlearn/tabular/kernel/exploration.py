@@ -8,6 +8,7 @@ from qlearn.agent.compiling import called, inlined
 from qlearn.tabular.kernel import rng
 from qlearn.tabular.kernel.records import (
     COUNTS,
+    EPSILON_GREEDY,
     SOFTMAX,
     UCB,
     Arrays,
@@ -15,11 +16,16 @@ from qlearn.tabular.kernel.records import (
     Record,
     State,
 )
-from qlearn.tabular.kernel.values import largest, read_mean, row_of
+from qlearn.tabular.kernel.values import actions, largest, read_mean, row_of
 
 _STEPS_FOR_A_VISIT = 10.0  # a pair that was tried once less is worth a walk this much longer
 _DIRECTED_SHARE = 0.6  # of episodes, at first
 _LONGEST_COMMITMENT = 1024  # steps, after which a long episode decides again whether to be directed
+
+
+@inlined
+def kind(arrays: Arrays) -> int:
+    return EPSILON_GREEDY if len(arrays.unrolled) else arrays.run[0].exploration
 
 
 @inlined
@@ -54,40 +60,40 @@ def choose(
         _read_visits(arrays, tiles, state)
         shares = epsilon(run, step), progress(run, step), rng.uniform(drawn)
         return own(State(values, legal, arrays.weights, *shares))
-    if run.exploration == COUNTS and _is_directed(run, env, step):
+    if kind(arrays) == COUNTS and _is_directed(run, env, step):
         _read_novelty(arrays, tiles, state)
     elif explores(run, env.key, step):
-        return rng.any_of(legal, drawn)
+        return rng.any_of(legal, actions(arrays), drawn)
     else:
         read_mean(arrays, tiles, state, values)
-        if run.exploration in (SOFTMAX, UCB):
+        if kind(arrays) in (SOFTMAX, UCB):
             _weigh(arrays, tiles, state)
             share = rng.uniform(rng.bits(env.key + rng.OTHER_KEY, step, rng.ACTION))
             return rng.in_proportion(arrays.weights, share)
-    return _any_best(values, drawn)
+    return _any_best(arrays, values, drawn)
 
 
-@called
+@inlined
 def expect(arrays: Arrays, tiles: np.ndarray | None, state: int, step: int) -> None:
     """Put each action's probability under the behaviour policy in `arrays.weights`."""
     read_mean(arrays, tiles, state, arrays.values)
     _weigh(arrays, tiles, state)
     weights, legal, share = arrays.weights, arrays.legal[state], epsilon(arrays.run[0], step)
     total, count = 0.0, 0
-    for action in range(len(weights)):
+    for action in range(actions(arrays)):
         total, count = total + weights[action], count + legal[action]
     at_random, by_weight = share / count, (1 - share) / total
-    for action in range(len(weights)):
+    for action in range(actions(arrays)):
         weights[action] = legal[action] * at_random + weights[action] * by_weight
 
 
 @inlined
-def _any_best(values: np.ndarray, drawn: np.uint64) -> int:
-    best, count = largest(values), 0
-    for action in range(len(values)):
+def _any_best(arrays: Arrays, values: np.ndarray, drawn: np.uint64) -> int:
+    best, count = largest(arrays, values), 0
+    for action in range(actions(arrays)):
         count += values[action] >= best
     wanted, passed, chosen = rng.below(drawn, count), 0, 0
-    for action in range(len(values) - 1):
+    for action in range(actions(arrays) - 1):
         passed += values[action] >= best
         chosen += passed <= wanted
     return chosen
@@ -97,16 +103,16 @@ def _any_best(values: np.ndarray, drawn: np.uint64) -> int:
 def _weigh(arrays: Arrays, tiles: np.ndarray | None, state: int) -> None:
     """From `values` to `weights`, in proportion to which a step that isn't random picks."""
     run, values, weights = arrays.run[0], arrays.values, arrays.weights
-    if run.exploration == UCB:
+    if kind(arrays) == UCB:
         logarithm = math.log(1 + _read_visits(arrays, tiles, state))
-        for action in range(len(values)):
+        for action in range(actions(arrays)):
             if weights[action]:
                 values[action] += run.ucb_weight * math.sqrt(logarithm / weights[action])
             elif arrays.legal[state, action]:
                 values[action] = np.inf
-    best = largest(values)
-    for action in range(len(values)):
-        if run.exploration == SOFTMAX:
+    best = largest(arrays, values)
+    for action in range(actions(arrays)):
+        if kind(arrays) == SOFTMAX:
             weights[action] = math.exp((values[action] - best) / run.temperature)
         else:
             weights[action] = values[action] >= best
@@ -116,7 +122,7 @@ def _weigh(arrays: Arrays, tiles: np.ndarray | None, state: int) -> None:
 def _read_visits(arrays: Arrays, tiles: np.ndarray | None, state: int) -> float:
     """Put each action's visits in `arrays.weights`, and return their sum."""
     row, total = arrays.cells[row_of(tiles, state, 0)], 0.0
-    for action in range(len(arrays.weights)):
+    for action in range(actions(arrays)):
         visits = float(row[0, action].visits)
         arrays.weights[action] = visits + row[1, action].visits if len(row) > 1 else visits
         total += arrays.weights[action]
@@ -138,7 +144,7 @@ def _is_directed(run: Record, env: Record, step: int) -> bool:
 @called
 def _read_novelty(arrays: Arrays, tiles: np.ndarray | None, state: int) -> None:
     row = arrays.cells[row_of(tiles, state, 0), 0]
-    for action in range(len(row)):
+    for action in range(actions(arrays)):
         arrays.values[action] = -row[action].familiarity if arrays.legal[state, action] else -np.inf
 
 
@@ -152,5 +158,5 @@ def count_visit(
     familiarity = _STEPS_FOR_A_VISIT * arrays.weights[action]
     if not ended:
         _read_novelty(arrays, tiles, next_state)
-        familiarity = min(familiarity, 1 - largest(arrays.values))
+        familiarity = min(familiarity, 1 - largest(arrays, arrays.values))
     arrays.cells[row_of(tiles, state, 0), 0, action].familiarity = familiarity

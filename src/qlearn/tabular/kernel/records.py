@@ -106,6 +106,9 @@ class Arrays(NamedTuple):
     values: np.ndarray
     next_values: np.ndarray
     weights: np.ndarray
+    # Numba compiles anew for each length of tuple. So an entry for each action here makes their
+    # number a constant, and promises one table and epsilon-greedy actions. Else it is empty.
+    unrolled: tuple[int, ...] = ()
 
 
 class Update(NamedTuple):

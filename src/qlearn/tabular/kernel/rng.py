@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qlearn.agent.compiling import inlined
+from qlearn.agent.compiling import inlined, pasted
 
 ACTION, TABLE, START, OUTCOME = range(4)  # what a step draws
 OTHER_KEY = 2**31  # added to a key, it gives unrelated numbers
@@ -29,15 +29,15 @@ def below(drawn: np.uint64, count: int) -> int:
     return int((np.int64(drawn & np.uint64(0xFFFFFFFF)) * count) >> 32)
 
 
-@inlined
-def any_of(allowed: np.ndarray, drawn: np.uint64) -> int:
+@pasted
+def any_of(allowed: np.ndarray, length: int, drawn: np.uint64) -> int:
     """The index of a true entry. Counting, in place of branching, spares the processor guesses
     that it would get wrong."""
     count = 0
-    for index in range(len(allowed)):
+    for index in range(length):
         count += allowed[index]
     wanted, passed, chosen = below(drawn, count), 0, 0
-    for index in range(len(allowed) - 1):
+    for index in range(length - 1):
         passed += allowed[index]
         chosen += passed <= wanted
     return chosen

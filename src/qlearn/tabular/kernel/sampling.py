@@ -43,7 +43,7 @@ def _outcome(offsets: np.ndarray, probabilities: np.ndarray, pair: int, share: f
 def _start(episodes: Episodes, drawn: np.uint64) -> int:
     starts, sums, share = episodes.starts, episodes.start_sums, rng.uniform(drawn)
     if not len(sums):
-        return starts[rng.below(drawn, len(starts))]
+        return starts[np.uint64(rng.below(drawn, len(starts)))]
     low, high = 0, len(starts) - 1
     while low < high:
         middle = (low + high) // 2
@@ -64,19 +64,14 @@ def learn_on_model(
     episodes: Episodes,
     reports: np.ndarray,
     rows: np.ndarray,
-    unrolled: tuple[int, ...],
     steps: int,
 ) -> None:
     """Take `steps` steps, or fewer if the episodes reach their limit or fill `rows`. Each outcome
-    that occurs is counted, unless `outcome_counts` is empty.
-
-    Numba compiles anew for each length of tuple, so an `unrolled` with an entry for each action
-    makes their number a constant. It is empty for two tables or for many actions.
-    """
-    if len(unrolled):
+    that occurs is counted, unless `outcome_counts` is empty."""
+    if len(arrays.unrolled):  # which makes the rows' lengths constants
         assert arrays.cells.shape[1] == 1
-        assert arrays.cells.shape[2] == arrays.legal.shape[1] == len(unrolled)
-        assert len(arrays.values) == len(arrays.next_values) == len(arrays.weights) == len(unrolled)
+        assert arrays.cells.shape[2] == len(arrays.unrolled)
+        assert arrays.legal.shape[1] == len(arrays.unrolled)
     offsets, next_states, probabilities, rewards, ends = outcomes
     run, env, report = arrays.run[0], envs[0], reports[0]
     parts = arrays, None, traces, model, own_target, own_exploration
@@ -126,7 +121,7 @@ def play_on_model(
         episode, discount = played[number], 1.0
         episode.start = state = _start(episodes, rng.bits(key, number, rng.START))
         while not episode.terminated and episode.length < episodes.longest:
-            action = rng.any_of(allowed[state], rng.bits(key, step, rng.ACTION))
+            action = rng.any_of(allowed[state], allowed.shape[1], rng.bits(key, step, rng.ACTION))
             counts[state, action] += 1
             share = rng.uniform(rng.bits(key, step, rng.OUTCOME))
             i = _outcome(offsets, probabilities, state * allowed.shape[1] + action, share)

@@ -5,7 +5,7 @@ import numpy as np
 from qlearn.agent.compiling import inlined
 from qlearn.tabular.kernel import exploration
 from qlearn.tabular.kernel.records import NO_ACTION, Q_LEARNING, Arrays, Record, Step, Target
-from qlearn.tabular.kernel.values import first_largest, largest, read
+from qlearn.tabular.kernel.values import actions, first_largest, largest, read, tables
 
 
 @inlined
@@ -24,28 +24,28 @@ def target_of(
     """The target for `table`, and the next state's value in it. With two tables, the other one
     gives that value. An on-policy rule that is given no `next_action` takes the expected value."""
     run, next_values = arrays.run[0], arrays.next_values
-    other = arrays.cells.shape[1] - 1 - table
+    other = tables(arrays) - 1 - table
     read(arrays, tiles, next_state, other, next_values)
     if own is not None:
         read(arrays, tiles, state, table, arrays.values)
         if not discount:
-            for each in range(len(next_values)):
+            for each in range(actions(arrays)):
                 next_values[each] = 0
         if next_action == NO_ACTION:
-            next_action = first_largest(next_values)
+            next_action = first_largest(arrays, next_values)
         epsilon = exploration.epsilon(run, run.step + 1)
         values = arrays.values
         step = Step(reward, run.gamma * discount, action, values, next_values, next_action, epsilon)
         return own(step), np.nan
     if next_action != NO_ACTION:
-        next_value = next_values[next_action]
+        next_value = next_values[np.uint64(next_action)]
     elif run.rule != Q_LEARNING:
         next_value = _expected_value(arrays, tiles, next_state)
     elif other != table:
         read(arrays, tiles, next_state, table, arrays.values)
-        next_value = next_values[first_largest(arrays.values)]
+        next_value = next_values[first_largest(arrays, arrays.values)]
     else:
-        next_value = largest(next_values)
+        next_value = largest(arrays, next_values)
     return reward + discounted(run, discount, next_value), next_value
 
 
@@ -68,7 +68,7 @@ def delay_cost(gamma: float) -> float:
 def _expected_value(arrays: Arrays, tiles: np.ndarray | None, state: int) -> float:
     exploration.expect(arrays, tiles, state, arrays.run[0].step + 1)
     total = 0.0
-    for action in range(len(arrays.weights)):
+    for action in range(actions(arrays)):
         if arrays.weights[action]:
             total += arrays.weights[action] * arrays.next_values[action]
     return total

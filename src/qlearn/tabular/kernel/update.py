@@ -5,7 +5,7 @@ import numpy as np
 from qlearn.agent.compiling import inlined, lean
 from qlearn.tabular.kernel import dyna, rng
 from qlearn.tabular.kernel import traces as eligibility
-from qlearn.tabular.kernel.exploration import choose, count_visit
+from qlearn.tabular.kernel.exploration import choose, count_visit, kind
 from qlearn.tabular.kernel.records import (
     COUNTS,
     NO_ACTION,
@@ -25,6 +25,7 @@ from qlearn.tabular.kernel.values import (
     read_mean,
     row_of,
     step_size_decay,
+    tables,
     value_of,
 )
 
@@ -66,11 +67,11 @@ def learn(
     taken = NO_ACTION  # next, which SARSA must know before it can learn
     if discount and (own_target is not None or run.rule == SARSA):
         taken = choose(arrays, tiles, own_exploration, env, next_state, step + 1)
-    table = rng.below(rng.bits(env.key, step, rng.TABLE), 2) if cells.shape[1] > 1 else 0
+    table = rng.below(rng.bits(env.key, step, rng.TABLE), 2) if tables(arrays) > 1 else 0
     if traces is not None and run.rule == Q_LEARNING and own_target is None:
         # Watkins's Q(lambda): what follows an exploring action says nothing of the greedy policy.
         read_mean(arrays, tiles, state, arrays.values)
-        if arrays.values[action] < largest(arrays.values):
+        if arrays.values[action] < largest(arrays, arrays.values):
             env.traces = 0
 
     value = value_of(cells, tiles, state, table, action)
@@ -87,7 +88,7 @@ def learn(
         pair = state * cells.shape[2] + action
         dyna.remember(model, pair, reward, discount, next_state)
         dyna.plan(arrays, own_target, model, env, pair)
-    if run.exploration == COUNTS:
+    if kind(arrays) == COUNTS:
         count_visit(arrays, tiles, state, action, next_state, not discount)
     run.step = step + 1
     run.td_error_sum += abs(td_error)

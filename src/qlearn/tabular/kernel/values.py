@@ -13,6 +13,16 @@ _BARRED = np.array([-np.inf, 0.0])  # by whether an action is legal
 
 
 @inlined
+def actions(arrays: Arrays) -> int:
+    return len(arrays.unrolled) or len(arrays.values)
+
+
+@inlined
+def tables(arrays: Arrays) -> int:
+    return 1 if len(arrays.unrolled) else arrays.cells.shape[1]
+
+
+@inlined
 def tilings(tiles: np.ndarray | None) -> int:
     if tiles is None:
         return 1
@@ -31,7 +41,7 @@ def row_of(tiles: np.ndarray | None, state: int, tiling: int) -> np.uint64:
 def value_of(
     cells: np.ndarray, tiles: np.ndarray | None, state: int, table: int, action: int
 ) -> float:
-    total = cells[row_of(tiles, state, 0), table, action].value
+    total = cells[row_of(tiles, state, 0), table, np.uint64(action)].value
     for tiling in range(1, tilings(tiles)):
         total += cells[row_of(tiles, state, tiling), table, action].value
     return total / tilings(tiles)
@@ -40,7 +50,7 @@ def value_of(
 @inlined
 def read(arrays: Arrays, tiles: np.ndarray | None, state: int, table: int, out: np.ndarray) -> None:
     """One table's values, with minus infinity for illegal actions."""
-    for action in range(len(out)):
+    for action in range(actions(arrays)):
         barred = _BARRED[np.uint8(arrays.legal[np.uint64(state), action])]
         out[action] = value_of(arrays.cells, tiles, state, table, action) + barred
 
@@ -49,23 +59,23 @@ def read(arrays: Arrays, tiles: np.ndarray | None, state: int, table: int, out: 
 def read_mean(arrays: Arrays, tiles: np.ndarray | None, state: int, out: np.ndarray) -> None:
     """The values that actions go by: with two tables, their mean."""
     read(arrays, tiles, state, 0, out)
-    if arrays.cells.shape[1] > 1:
-        for action in range(len(out)):
+    if tables(arrays) > 1:
+        for action in range(actions(arrays)):
             out[action] = (out[action] + value_of(arrays.cells, tiles, state, 1, action)) / 2
 
 
 @inlined
-def largest(values: np.ndarray) -> float:
+def largest(arrays: Arrays, values: np.ndarray) -> float:
     best = values[0]
-    for action in range(1, len(values)):
+    for action in range(1, actions(arrays)):
         best = max(best, values[action])
     return best
 
 
 @inlined
-def first_largest(values: np.ndarray) -> int:
+def first_largest(arrays: Arrays, values: np.ndarray) -> int:
     best = 0
-    for action in range(1, len(values)):
+    for action in range(1, actions(arrays)):
         best = action if values[action] > values[best] else best
     return best
 
@@ -91,7 +101,7 @@ def move(
     """Move a value toward its target and count the visit. Returns the step size."""
     total = 0.0
     for tiling in range(tilings(tiles)):
-        cell = cells[row_of(tiles, state, tiling), table, action]
+        cell = cells[row_of(tiles, state, tiling), table, np.uint64(action)]
         alpha = step_size(run, cell)
         if tiles is None:
             cell.value = target - (1 - alpha) * td_error  # so that an alpha of 1 is exact

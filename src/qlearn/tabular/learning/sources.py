@@ -9,7 +9,7 @@ from qlearn.agent.position import Position
 from qlearn.agent.seeds import Stream, derive
 from qlearn.tabular import rollouts
 from qlearn.tabular.kernel import sampling
-from qlearn.tabular.kernel.records import NO_ACTION
+from qlearn.tabular.kernel.records import EPSILON_GREEDY, NO_ACTION
 from qlearn.tabular.learning.learner import TableLearner
 from qlearn.tasks.model import Model
 from qlearn.tasks.stepping import Stepper
@@ -77,8 +77,9 @@ class ModelSource:
     def _sample(self, steps: int, episodes: sampling.Episodes) -> None:
         learner, log = self._learner, self._log
         _, tables, actions = learner.table.cells.shape
-        plain = tables == 1 and learner.traces is None and learner.dyna is None
+        plain = tables == 1 and learner.run.exploration == EPSILON_GREEDY
         long = max(learner.run.step, learner.run.schedule_length) > _WORTH_UNROLLING
+        unrolled = (0,) * actions if plain and long and actions <= _MOST_UNROLLED else ()
         # A callback may end the run after any episode, so it hears of each at once.
         rows = self._rows[:1] if log.callback else self._rows
         reports = np.zeros(1, sampling.REPORT)
@@ -86,7 +87,7 @@ class ModelSource:
         learner.table.average = None
         try:
             learner.specialised(sampling.learn_on_model)(
-                learner.kernel_arrays,
+                learner.kernel_arrays._replace(unrolled=unrolled),
                 learner.traces,
                 learner.dyna and learner.dyna.model,
                 learner.own_target,
@@ -97,7 +98,6 @@ class ModelSource:
                 episodes,
                 reports,
                 rows,
-                (0,) * actions if plain and long and actions <= _MOST_UNROLLED else (),
                 steps,
             )
         finally:
