@@ -111,14 +111,15 @@ class CountedModel:
         np.minimum(q, worst, out=q, where=~tried if kept is None else ~(tried | kept))
 
     def _merge(self, more: Outcomes) -> None:
-        both = Outcomes(*map(np.concatenate, zip(self.outcomes, more, strict=True)))
-        if not len(both.pairs):
+        if not len(more.pairs):
             return
+        columns = zip(self.outcomes, more, strict=True)
+        both = Outcomes(*map(np.concatenate, columns)) if len(self) else more
         keys = (both.pairs * (both.next_states.max() + 1) + both.next_states) * 3 + both.discounts
         order = keys.argsort()
-        both, firsts = both.where(order), _firsts(keys[order])
-        counts, rewards, squares = _pooled(both.counts, both.rewards, both.squares, firsts)
-        self.outcomes = both.where(firsts)._replace(counts=counts, rewards=rewards, squares=squares)
+        firsts = _firsts(keys[order])
+        sums = _pooled(both.counts[order], both.rewards[order], both.squares[order], firsts)
+        self.outcomes = Outcomes(*both.where(order[firsts])[:3], *sums)
 
     def _targets(self, values: np.ndarray, gamma: float) -> Targets:
         seen, firsts = self.outcomes, _firsts(self.outcomes.pairs)

@@ -9,7 +9,7 @@ from qlearn.tasks.task import Task
 
 MOST_NUMBERS = 1000  # in an observation
 PRIORITIZED_STEPS = 10
-WARM_EPSILON = 0.2
+COUNTS_EPSILON, WARM_EPSILON = 0.25, 0.2
 
 
 def filled(
@@ -58,10 +58,10 @@ def _with_exploration(
     said = settings.textbook or settings.epsilon_start is not None or "exploration" in rules
     plain = not (said or on_policy or rules or settings.trace_decay or settings.tilings != 1)
     directed = plain and task.description.model is None
-    settings = settings.filled(
-        exploration="counts" if directed else "epsilon-greedy",
-        epsilon_start=0.1 if settings.textbook else 1.0,
-    )
+    settings = settings.filled(exploration="counts" if directed else "epsilon-greedy")
+    # Counts cover the table, so the other steps are better spent where the policy goes.
+    start = COUNTS_EPSILON if settings.exploration == "counts" else 1.0
+    settings = settings.filled(epsilon_start=0.1 if settings.textbook else start)
     return settings.filled(epsilon_end=min(0.1, settings.epsilon_start or 0))
 
 

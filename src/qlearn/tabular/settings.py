@@ -22,7 +22,7 @@ class TabularSettings(Settings):
     )
     epsilon_start: float | None = setting(
         "The share of steps that take a random action, at first.",
-        "1; textbook 0.1; 0 with `softmax` or `ucb`",
+        "1; textbook 0.1; 0.25 with `counts`; 0 with `softmax` or `ucb`",
         low=0,
         high=1,
     )

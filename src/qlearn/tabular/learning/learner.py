@@ -3,7 +3,8 @@
 import math
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from functools import cache
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -33,6 +34,7 @@ EXPLORATIONS = {
 }
 WARM_SLOWNESS = 5.0  # so the first step moves an inherited value a fifth of the way
 _MOST_REMEMBERED_TILES = 2**17
+_uncached = cache(compiling.uncached)
 
 
 class TableLearner:
@@ -57,9 +59,8 @@ class TableLearner:
         self.envs["key"] = derive(settings.seed, Stream.LEARNING) + (np.arange(envs) << 32)
         self.envs["state"] = NO_STATE
         self._actions = [0] * envs
-        self.own_target = own_rules.target(rules["target"]) if "target" in rules else None
-        own = rules.get("exploration")
-        self.own_exploration = own_rules.exploration(own) if own else None
+        own = {keyword: own_rules.compiled(keyword, rule) for keyword, rule in rules.items()}
+        self.own_target, self.own_exploration = own.get("target"), own.get("exploration")
 
         # With tiles, each environment has two states to itself: the present one and the next.
         tilings, self.tiles, self.traces = self.table.states.tilings, None, None
@@ -72,7 +73,6 @@ class TableLearner:
         self.key = self.table.states.quick_key()
         self.rows: dict[Hashable, int] = {}  # by key; empty with tiles
         self._tiles_of: dict[Hashable, np.ndarray] = {}
-        self._uncached: dict[object, Any] = {}  # compiled functions, by the cached ones
         self._measured_at = np.array(0)
         self.model, self._model_mark = model, _mark(model)
         self._forget_models()
@@ -196,7 +196,7 @@ class TableLearner:
         """A compiled function, in the form that can take this learner's rules."""
         if self.own_target is None and self.own_exploration is None:
             return function
-        return self._uncached.setdefault(function, compiling.uncached(function))
+        return cast(Callable[..., Result], _uncached(function))
 
     def _first_begin(self, *arguments: int) -> int:
         parts = self.kernel_arrays, self.tiles, self.own_exploration, self.envs

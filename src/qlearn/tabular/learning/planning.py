@@ -11,7 +11,7 @@ from qlearn.tabular.learning.checkpoint import columns, fill, require_below
 from qlearn.tabular.table import Table, grown
 from qlearn.tasks.model import Model
 
-_BATCH = 2**15  # steps that are kept before they are counted, at least
+_BATCH = 15_000  # steps that wait to be counted, at least; more would leave the processor's cache
 _VISITS_TO_REPLACE = 10  # an inherited value
 _LEAST_BACKUPS = 300_000  # in a plan
 

@@ -4,6 +4,8 @@ import inspect
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numba
@@ -15,6 +17,7 @@ from qlearn.agent.rules import name_of
 from qlearn.errors import QlearnError
 from qlearn.tabular.kernel import rng
 from qlearn.tabular.kernel.records import Exploration, State, Step, Target
+from qlearn.tasks.fingerprint import fingerprint
 
 _VALUES = np.zeros(1)
 _EXAMPLES = {
@@ -24,7 +27,23 @@ _EXAMPLES = {
 _FIELDS = {keyword: ", ".join(type(each)._fields) for keyword, each in _EXAMPLES.items()}
 
 
-def target(rule: object) -> Target:
+def compiled(keyword: str, rule: object) -> Callable[..., Any]:
+    """Seeds and trials share a rule's code, for as long as the rule and all that it reads stay
+    the same."""
+    return _cached(keyword, fingerprint(rule) or object(), _Unkeyed(rule))
+
+
+@dataclass(frozen=True)
+class _Unkeyed:
+    rule: object = field(compare=False)
+
+
+@lru_cache(maxsize=32)
+def _cached(keyword: str, key: object, given: _Unkeyed) -> Callable[..., Any]:
+    return _target(given.rule) if keyword == "target" else _exploration(given.rule)
+
+
+def _target(rule: object) -> Target:
     function, result = _compile("target", rule)
     if not isinstance(result, numba.types.Number):
         raise QlearnError(f"The target {name_of(rule)} returns {result}. Return one number.")
@@ -41,7 +60,7 @@ def target(rule: object) -> Target:
     return compiling.uncached(checked)
 
 
-def exploration(rule: object) -> Exploration:
+def _exploration(rule: object) -> Exploration:
     function, result = _compile("exploration", rule)
 
     def checked(state: State) -> int:
