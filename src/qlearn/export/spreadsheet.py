@@ -13,6 +13,7 @@ import numpy as np
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.cells import inert
 from qlearn.errors import QlearnError
+from qlearn.logs.task import Logged
 from qlearn.tabular.policy import TablePolicy
 from qlearn.tabular.states import States
 from qlearn.tasks.maze import Maze
@@ -36,6 +37,11 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
         columns += [("row", rows), ("column", places), ("tile", tiles)]
         acts = maze.model.legal.any(axis=1)
         columns, q, best = [(name, cells[acts]) for name, cells in columns], q[acts], best[acts]
+    if isinstance(agent.task, Logged):
+        logged = policy.table.tried().any(axis=1)
+        shown = agent.task.record.encoding.shown(indices[logged])
+        columns = [(f"observation.{name}", _inert_cells(cells)) for name, cells in shown.items()]
+        q, best = q[logged], best[logged]
     columns.append((_BEST, best))
     header = [name for name, _ in columns] + [f"Q({name})" for name in names]
     body = (
@@ -68,6 +74,10 @@ def _state_columns(states: States, indices: np.ndarray) -> list[tuple[str, np.nd
                 cells = _ranges(states.edges[leaf][number])[cells]
             columns.append((leaf.name + "".join(f"[{i}]" for i in index), cells))
     return columns
+
+
+def _inert_cells(cells: np.ndarray) -> np.ndarray:
+    return np.array([inert(cell) for cell in cells], object)
 
 
 def _ranges(edges: np.ndarray) -> np.ndarray:

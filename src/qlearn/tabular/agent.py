@@ -74,6 +74,7 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
     def start_from(self, policy: Arrays) -> None:
         self.settings = defaults.warmed(self.settings, self.given)
         super().start_from(policy)
+        self.table.allow_all()  # the new task has its own masks
 
     def explain_steps(self, stepper: Stepper, count: int, seed: int) -> Iterator[explain.Fields]:
         learner = (

@@ -80,6 +80,13 @@ class Table:
         self.cells["value"][rows] = np.where(finite, q, 0)[:, None]
         self.average = None
 
+    def allow_all(self) -> None:
+        """Forget which actions were illegal. They start as the worst of their states."""
+        q, rows = self.values(), slice(len(self))
+        worst = np.where(q > -np.inf, q, np.inf).min(axis=1, keepdims=True)
+        self.cells["value"][rows] = np.maximum(q, worst)[:, None]
+        self.legal[:] = True
+
     def find(self, indices: np.ndarray) -> np.ndarray:
         """The row of each state, or NO_ROW. With tiles, each state has a row in each tiling."""
         if self.tiles:

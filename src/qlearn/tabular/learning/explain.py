@@ -130,7 +130,7 @@ def _also(learner: TableLearner, weights: np.ndarray, change: np.ndarray) -> lis
     if learner.dyna:
         order = "largest TD error first" if settings.prioritized else "of pairs picked at random"
         causes.append(f"up to {settings.planning_steps} planning updates, {order}")
-    moved = np.count_nonzero(change)
+    moved = int(np.count_nonzero(change))
     if learner.counting and moved:
         causes.append("solving the counted model")
     if causes:

@@ -109,6 +109,10 @@ class TableLearner:
         self.run.schedule_length = length
         self.catch_up()
 
+    def forget_experience(self) -> None:
+        if self.model is None:  # `follow` can tell whether a known model has changed
+            self._forget_visits()
+
     def metrics(self) -> Row:
         self.require_finite()
         run, steps = self.run, max(int(self.run.step - self._measured_at), 1)
@@ -185,10 +189,8 @@ class TableLearner:
         exact = bool(model and model.deterministic) and self._has_exact_targets
         run.step_size = self.settings.learning_rate or float(exact)
         if self._model_mark != _mark(model):
-            table.inherited[: len(table)] = table.tried() & table.legal[: len(table)]
-            table.cells["visits"], self.envs["state"] = 0, NO_STATE
-            run.averages, run.slowness, self._model_mark = False, 1, _mark(model)
-            self._forget_models()
+            self.envs["state"], self._model_mark = NO_STATE, _mark(model)
+            self._forget_visits()
         table.average = None
         self.catch_up()
 
@@ -234,6 +236,14 @@ class TableLearner:
         run.schedule_length = schedule_length
         run.slowness = WARM_SLOWNESS if self.table.inherited.any() else 1
         run.step_size_decay = step_size_decay(run)
+
+    def _forget_visits(self) -> None:
+        """The values stay, as a first guess that new steps soon replace."""
+        table, run = self.table, self.run
+        table.inherited[: len(table)] = table.tried() & table.legal[: len(table)]
+        table.cells["visits"], table.cells["familiarity"] = 0, 0
+        run.averages, run.slowness, run.last_change = False, 1, run.step
+        self._forget_models()
 
     def _forget_models(self) -> None:
         counts = self.settings.planning_steps == "auto"
