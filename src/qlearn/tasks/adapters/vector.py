@@ -75,8 +75,9 @@ class Vector:
     def may_clip_rewards(self) -> bool:
         """ale-py's does by default, and tells only through `make_vec` whether it was stopped."""
         inner = self.envs.unwrapped
-        clips = not inner.spec or inner.spec.kwargs.get("reward_clipping", True)
-        return type(inner).__module__.startswith("ale_py.") and bool(clips)
+        if not type(inner).__module__.startswith("ale_py."):
+            return False
+        return not inner.spec or bool(inner.spec.kwargs.get("reward_clipping", True))
 
     def reset(self, seeds: Sequence[int] | None) -> list[tuple[object, Info]]:
         self._resetting, self._starts = set(), {}
