@@ -12,8 +12,8 @@ from qlearn.errors import QlearnError
 from qlearn.logs.reading.columns import Column, Label
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.tables import MOST_COLUMNS, named_arrays
-from qlearn.logs.transitions import NOT_LOGGED
 from qlearn.logs.task import indices
+from qlearn.logs.transitions import NOT_LOGGED
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 

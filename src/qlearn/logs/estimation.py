@@ -14,8 +14,8 @@ from qlearn.logs.judging.evidence import Evidence
 from qlearn.logs.judging.verdict import Estimate, conclude
 from qlearn.logs.reading.columns import Label
 from qlearn.logs.reading.decisions import Decisions
-from qlearn.logs.transitions import NOT_LOGGED
 from qlearn.logs.task import Logged, hashes, indices
+from qlearn.logs.transitions import NOT_LOGGED
 
 Function = Callable[[dict[str, object]], object]
 _MOST_CALLS = 500_000  # of a function that draws its action at random

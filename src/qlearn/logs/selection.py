@@ -23,6 +23,7 @@ _NETWORK_SETTINGS = _TABLE_SETTINGS | {
     *("preset", "learning_rate", "batch_size", "hidden", "double", "dueling", "quantiles"),
     *("prioritized", "n_step", "target_rate", "target_period"),
 }
+SETTINGS = {True: _TABLE_SETTINGS, False: _NETWORK_SETTINGS}  # that play a part, by `tabular`
 
 
 class Trial(NamedTuple):
@@ -59,8 +60,7 @@ def task_for(
     if kind.algo not in ("q", "dqn"):
         raise QlearnError(f"{kind.__name__} can't learn from a log. Use algo='q' or algo='dqn'.")
     bins = getattr(settings, "bins", None)
-    takes = _TABLE_SETTINGS if kind.tabular else _NETWORK_SETTINGS
-    for name in sorted(set(settings.names()) - takes):
+    for name in sorted(set(settings.names()) - SETTINGS[kind.tabular]):
         if getattr(settings, name) != getattr(type(settings)(), name):
             raise QlearnError(
                 f"{name} plays no part when {kind.__name__} learns from a log. Drop it."

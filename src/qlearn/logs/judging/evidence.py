@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.judging import features as featuring
 from qlearn.logs.judging import fqe
 from qlearn.logs.reading.columns import Column
+from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.episodes import NO_NEXT
 
 MOST_UNSUPPORTED = 0.15  # the share of a policy's decisions, beyond which the log can't tell

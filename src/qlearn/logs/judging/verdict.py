@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.judging.evidence import MOST_UNSUPPORTED, Value
+from qlearn.logs.reading.decisions import Decisions
 
 Verdict = Literal[
     "better than the log", "worse than the log", "not distinguishable", "the log can't tell"
