@@ -1,6 +1,6 @@
-"""The uniform policy's click rate, estimated from a Thompson sampler's log, beside the measured one.
+"""The uniform policy's click rate, estimated from another policy's log, beside the measured one.
 
-The logs are the sample of the Open Bandit Dataset (Saito et al., 2020; ZOZO, Inc.) in the obp wheel:
+The obp wheel has a sample of the Open Bandit Dataset (Saito et al., 2020; ZOZO, Inc.):
 
     pip download --no-deps obp==0.4.1
     python benchmarks/logs/open_bandit.py obp-0.4.1-py3-none-any.whl

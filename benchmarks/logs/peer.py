@@ -1,4 +1,4 @@
-"""qlearn beside d3rlpy's DiscreteCQL and DiscreteFQE, on the same logs. Rates are by processor time.
+"""qlearn beside d3rlpy's DiscreteCQL and DiscreteFQE, on the same logs, by processor time.
 
 python -m venv peer && peer/bin/pip install torch d3rlpy
 python benchmarks/logs/peer.py peer/bin/python machines dosing inventory
@@ -20,7 +20,7 @@ OTHERS = {"episode", "step", "action", "reward", "done"}
 
 
 def inputs(columns: worlds.Columns, log: worlds.Columns) -> np.ndarray:
-    """d3rlpy takes only numbers, so categories and states are one-hot, and the rest standardised."""
+    """d3rlpy takes only numbers, so discrete columns are one-hot, and the rest standardised."""
     pieces = []
     for name in (name for name in log if name not in OTHERS):
         cells, logged = columns[name], log[name]
@@ -91,5 +91,5 @@ for name in given.tasks:
         qlearn.estimate(0, data)
         seconds = time.process_time() - began
         print(
-            f"  a whole estimate: {seconds:.1f} s; DiscreteFQE makes {rates['fqe']:,.0f} updates a second"
+            f"  a whole estimate: {seconds:.1f} s; DiscreteFQE: {rates['fqe']:,.0f} updates a second"
         )

@@ -116,7 +116,7 @@ def test_the_units_of_reward_change_nothing():
 
 def test_a_policy_that_is_none_is_refused():
     data = Dataset(confounded(100, 0, False), **PLAIN)
-    with pytest.raises(QlearnError, match="never took 'drugs'. Did you mean drug"):
+    with pytest.raises(QlearnError, match=r"never took 'drugs'\. Did you mean drug"):
         estimate("drugs", data)
     with pytest.raises(QlearnError, match="probabilities that sum to 1"):
         estimate(lambda row: {"drug": 2}, data)

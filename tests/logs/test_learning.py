@@ -63,7 +63,7 @@ def test_an_action_is_never_recommended_on_no_evidence(run):
 
 
 def test_its_estimate_is_cross_fitted_on_its_own_rows_only(run):
-    agent, data, folder = run
+    _, data, folder = run
     truth = (3 + 0.95 + 0.05 / 2) / 2
     grown = Dataset(pd.concat([ward(3000), ward(500, 1)]), action="dose", reward="outcome")
     fresh = Dataset(ward(3000, 2), action="dose", reward="outcome")
@@ -227,7 +227,7 @@ def test_compare_and_tune_take_a_log(cli):
     study = ["ward.csv", *ROLES, "--algo", "q", "--workers", 1, "--json"]
     compared = cli("compare", *study, "--vary", "bins=1,4", "--seeds", 2).json
     one, four = (
-        each["mean"] for each in sorted(compared["variants"], key=lambda each: each["name"])
+        each["score"] for each in sorted(compared["variants"], key=lambda each: each["variant"])
     )
     assert four > one + 0.1
     assert cli("tune", *study, "--trials", 2).json["best"]

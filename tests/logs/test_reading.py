@@ -1,5 +1,7 @@
 """A log reads as its clean file does, or is refused with the column and the row."""
 
+from types import SimpleNamespace
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from hypothesis import strategies as st
 from qlearn import QlearnError
 from qlearn.logs.dataset import Dataset
 from qlearn.logs.reading.cells import number
-from qlearn.logs.reading.tables import looks_like_log
+from qlearn.logs.reading.files import looks_like_log
 
 CLEAN = """\
 patient,day,income,ward,smoker,dose,outcome
@@ -261,7 +263,7 @@ def test_masks_and_propensities_are_checked():
         QlearnError, match=r"'ok_0' holds 'False' in data row 2, where 'a' was taken"
     ):
         Dataset(log, mask="ok", **PLAIN)
-    with pytest.raises(QlearnError, match="'p' holds '0.0' in data row 2"):
+    with pytest.raises(QlearnError, match=r"'p' holds '0\.0' in data row 2"):
         Dataset(log, propensity="p", **PLAIN)
 
 
@@ -269,5 +271,23 @@ def test_limits_are_refused_before_the_rows_are_read():
     huge = np.broadcast_to(np.float32(0), 400_000_000)
     with pytest.raises(QlearnError, match="1,000,000,000 cells"):
         Dataset({"x": huge, "action": huge, "reward": huge}, **PLAIN)
-    with pytest.raises(QlearnError, match="2,000 different actions.*Round or group"):
+    with pytest.raises(QlearnError, match=r"2,000 different actions.*Round or group"):
         Dataset({"action": np.arange(2000) / 7, "reward": np.zeros(2000)}, **PLAIN)
+
+
+def test_a_minari_dataset_needs_no_roles():
+    def episode(places, ended):
+        steps = len(places) - 1
+        last = np.arange(steps) == steps - 1
+        return SimpleNamespace(
+            observations={"place": np.array(places), "wind": np.ones((steps + 1, 2))},
+            actions=np.arange(steps),
+            rewards=np.ones(steps),
+            terminations=last & ended,
+            truncations=last & (not ended),
+        )
+
+    played = [episode([0, 1, 2], True), episode([5, 6], False)]
+    data = Dataset(SimpleNamespace(iterate_episodes=lambda: played))
+    assert [column.name for column in data.columns] == ["place", "wind_0", "wind_1"]
+    assert [None if i < 0 else data.values[i, 0] for i in data.episodes.next] == [1, None, 6]

@@ -5,6 +5,7 @@ import dataclasses
 import math
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +15,8 @@ from qlearn.agent.settings import Settings, from_text, whole_number
 from qlearn.cli import parsing, rules
 from qlearn.cli.output import Output
 from qlearn.errors import QlearnError
+from qlearn.logs.reading.files import looks_like_log
 from qlearn.logs.reading.roles import Roles
-from qlearn.logs.reading.tables import looks_like_log
 from qlearn.pages.commands import join
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ def _open(given: argparse.Namespace) -> AnyAgent:
     return learners.load(given.run, **rules.load_all(given))  # type: ignore[arg-type]
 
 
-def _dataset(path: str | os.PathLike[str], roles: dict[str, list[str]]) -> "Dataset":
+def _dataset(path: str | os.PathLike[str], roles: Mapping[str, Sequence[str]]) -> "Dataset":
     from qlearn.logs.dataset import Dataset
 
     return Dataset(path, **roles)  # type: ignore[arg-type]

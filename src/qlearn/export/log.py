@@ -70,7 +70,7 @@ def _state(graph: Graph, cell: str, column: Column, coding: Coding) -> str:
     if column.kind == "category":
         return cell
     if coding.whole:
-        low, high = np.float32(coding.whole)
+        low, high = map(np.float32, coding.whole)
         code = graph.op("Sub", graph.op("Clip", graph.op("Round", cell), low, high), low)
     else:  # a number's bin is how many edges it has reached
         number = graph.reshape(graph.cast(cell, np.float64), [-1, 1])

@@ -118,7 +118,7 @@ class Encoding:
         columns = []
         for coding, codes in zip(self.codings, states.T, strict=True):
             if coding.whole:
-                levels = np.arange(coding.whole[0], coding.whole[1] + 1)
+                levels: np.ndarray = np.arange(coding.whole[0], coding.whole[1] + 1)
             else:
                 edges = [*coding.edges[:1], *coding.edges, *coding.edges[-1:]] or [coding.usual] * 2
                 levels = np.convolve(edges, [0.5, 0.5], "valid")

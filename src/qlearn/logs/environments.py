@@ -1,6 +1,7 @@
 """Where logs meet environments: recording play, and reading a log as a task's observations."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -29,49 +30,60 @@ def record(agent: AnyAgent, episodes: int, epsilon: float, seed: int) -> dict[st
         )
     if sum(leaf.size for leaf in task.leaves) > MOST_COLUMNS - 100:
         raise QlearnError(f"{task.name}'s observations are too large for a log's columns.")
-    names, actions = labels(task), task.actions
+    names, actor = labels(task), policy.actor(1)
     rng = np.random.default_rng(derive(seed, Stream.EVALUATION, 1))
-    stepper, actor, rows = Stepper(task.env, actions), policy.actor(1), []
+    stepper, cap = Stepper(task.env, task.actions), task.time_limit or CAP
+    columns: dict[str, list[object]] = defaultdict(list)
     agent.end_episodes()
+
+    def play(episode: int) -> Iterator[Mapping[str, object]]:
+        observation = stepper.reset(None if episode else derive(seed, Stream.EVALUATION))
+        for step in range(cap):
+            interrupts.check()
+            legal = np.array(task.actions.all if stepper.mask is None else stepper.mask)
+            greedy = np.asarray(
+                actor([0], [observation], [stepper.mask], [not step]).actions
+            ).item()
+            action = int(rng.choice(np.flatnonzero(legal))) if rng.random() < epsilon else greedy
+            before = {_name(leaf.path): np.array(leaf.read(observation)) for leaf in task.leaves}
+            observation, reward, terminated, truncated = stepper.step(action)
+            yield {
+                "episode": episode,
+                "step": step,
+                **before,
+                "action": names[action],
+                "reward": reward,
+                "terminated": terminated,
+                "truncated": not terminated and (truncated or step + 1 == cap),
+                "propensity": epsilon / legal.sum() + (1 - epsilon) * (action == greedy),
+                "mask": legal,
+            }
+            if terminated or truncated:
+                return
+
     with progress.bar(f"Recording {task.name}", episodes, "episodes") as show:
         for episode in range(episodes):
             show(episode, "")
-            observation = stepper.reset(None if episode else derive(seed, Stream.EVALUATION))
-            for step in range(cap := task.time_limit or CAP):
-                interrupts.check()
-                legal = (actions.all if stepper.mask is None else stepper.mask).copy()
-                action = greedy = int(
-                    actor([0], [observation], [stepper.mask], [not step]).actions[0]
-                )
-                if rng.random() < epsilon:
-                    action = int(rng.choice(np.flatnonzero(legal)))
-                row = {"episode": episode, "step": step}
-                row |= {_name(leaf.path): np.array(leaf.read(observation)) for leaf in task.leaves}
-                observation, reward, terminated, truncated = stepper.step(action)
-                truncated = not terminated and (truncated or step + 1 == cap)
-                row |= {"action": names[action], "reward": reward}
-                row |= {"terminated": terminated, "truncated": truncated, "mask": legal}
-                rows.append(
-                    row | {"propensity": epsilon / legal.sum() + (1 - epsilon) * (action == greedy)}
-                )
-                if terminated or truncated:
-                    break
-    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    mask = columns.pop("mask")
-    return columns | ({} if mask.all() else {"mask": mask[:, np.argsort(names)]})
+            for row in play(episode):
+                for name, cell in row.items():
+                    columns[name].append(cell)
+    found = {name: np.array(cells) for name, cells in columns.items()}
+    mask = found.pop("mask")
+    return found | ({} if mask.all() else {"mask": mask[:, np.argsort(names)]})
 
 
 def labels(task: Task) -> list[Label]:
     """A task's actions as a log spells them: a number, or several with spaces between."""
     if task.actions.factored:
         raise QlearnError(f"{task.name} has too many combinations of actions for a log to list.")
-    values = [task.actions.value(index) for index in range(task.actions.count)]
-    flat = [np.concatenate([x.ravel() for _, x in named_arrays("", each)]) for each in values]
-    return (
-        [float(str(x[0])) if x.dtype.kind == "f" else int(x[0]) for x in flat]
-        if len(flat[0]) == 1
-        else [" ".join(map(str, x)) for x in flat]
-    )
+
+    def label(action: object) -> Label:
+        words = [str(x) for _, array in named_arrays("", action) for x in array.ravel()]
+        if len(words) > 1:
+            return " ".join(words)
+        return int(words[0]) if words[0].lstrip("-").isdigit() else float(words[0])
+
+    return [label(task.actions.value(index)) for index in range(task.actions.count)]
 
 
 def choices(agent: AnyAgent, data: Decisions, observations: np.ndarray) -> np.ndarray:
@@ -99,9 +111,9 @@ def require_same_numbers(task: Task, columns: Sequence[Column]) -> None:
     size = sum(leaf.size for leaf in task.leaves)
     if not size == len(numbers) == len(columns):
         raise QlearnError(
-            f"{task.name}'s observation is {size:,} numbers, and the log's is {len(columns):,} columns, "
-            f"of which these are numbers: {', '.join(numbers):.200}. Name just the observation's "
-            "columns, in its order, with --observation."
+            f"{task.name}'s observation is {size:,} numbers, and the log's is {len(columns):,} "
+            f"columns, of which these are numbers: {', '.join(numbers):.200}. Name just the "
+            "observation's columns, in its order, with --observation."
         )
 
 

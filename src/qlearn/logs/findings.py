@@ -12,6 +12,7 @@ from qlearn.logs.reading import columns
 from qlearn.logs.reading.columns import Column
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.task import Logged, indices
+from qlearn.pages.numbers import number
 
 _MOST_ROWS, _SHUFFLED_ROWS = 200_000, 3000
 _SMALLEST_GROUP = 20  # rows; the totals of fewer would be noise, and close to the rows themselves
@@ -51,7 +52,7 @@ class Findings:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        parts = {
+        parts: dict[str, Any] = {
             "estimate": Estimate.from_json(data["estimate"]),
             "actions": [ActionEvidence(*each) for each in data["actions"]],
             "departures": [Departure(*each) for each in data["departures"]],
@@ -137,14 +138,7 @@ def _groups(
         groups |= {name: cells == level for name, level in zip(shown, common, strict=True)}
     else:
         edges = np.unique(np.nanquantile(cells, [0.25, 0.5, 0.75], method="lower"))
-        shown = [
-            f"{x:,.4g}"
-            if isinstance(x, float) and abs(x) < 1e4
-            else f"{x:,.0f}"
-            if isinstance(x, float)
-            else str(x)
-            for x in column.shown(edges)
-        ]
+        shown = [number(x) if isinstance(x, int | float) else x for x in column.shown(edges)]
         ranges = [
             f"up to {shown[0]}",
             *map("{} to {}".format, shown, shown[1:]),

@@ -6,7 +6,7 @@ import numpy as np
 
 from qlearn.agent.agent import AnyAgent
 from qlearn.errors import QlearnError
-from qlearn.logs.reading import columns, tables
+from qlearn.logs.reading import columns, files
 from qlearn.logs.reading.cells import Cells
 from qlearn.logs.task import Logged
 
@@ -26,7 +26,7 @@ def recommend(agent: AnyAgent, source: object) -> Recommendations:
         raise QlearnError(f"This run learned {task.name}, which has no columns. Use agent.act.")
     encoding, roles = task.record.encoding, task.record.roles
     names, keyed = [column.name for column in encoding.columns], [*roles["episode"], *roles["time"]]
-    with tables.opened(source, names, exact=keyed) as table:
+    with files.opened(source, names, exact=keyed) as table:
         if not table.rows:
             raise QlearnError(f"{table.name} has no rows. Give one for each decision to make.")
         values, legal = columns.read_table(encoding.columns, table), None
@@ -34,7 +34,7 @@ def recommend(agent: AnyAgent, source: object) -> Recommendations:
         if roles["mask"]:
             masks = [table[table.find(name, "the mask")[0]] for name in roles["mask"]]
             legal = np.stack([cells.complete(cells.flags(), "its mask") == 1 for cells in masks], 1)
-            if (none := ~legal.any(axis=1)).any():
+            if (none := legal.sum(axis=1) == 0).any():
                 masks[0].refuse(none, "and that row's mask allows no action. Allow at least one.")
     chosen, q = [], []
     for first in range(0, len(values), _BATCH):
@@ -44,7 +44,7 @@ def recommend(agent: AnyAgent, source: object) -> Recommendations:
         )
         q.append(agent.policy.q_values(leaves))
     notes = [
-        f"{count:,} rows have a {column.name!r} that the log never had, so their actions are guesses."
+        f"{count:,} rows have a {column.name!r} that the log never had, and get a guess."
         for column, cells in zip(encoding.columns, values.T, strict=True)
         if column.kind == "category" and (count := int((cells == columns.UNKNOWN).sum()))
     ]

@@ -149,9 +149,12 @@ def choose(
     from qlearn.tabular.agent import TabularQ
 
     trials = []
+    kind: type[AnyAgent]
     for kind in (TabularQ, DQN):
         names = keywords.keys() & kind.settings_type.names()
-        settings = kind.settings_type.of(kind.__name__, {name: keywords[name] for name in names})
+        settings: Settings = kind.settings_type.of(
+            kind.__name__, {name: keywords[name] for name in names}
+        )
         rules = {name: keywords[name] for name in (keywords.keys() & kind.rule_names()) - names}
         task, settings = task_for(data, kind, settings)
         trials.append(best_trial(task, kind, settings, rules))

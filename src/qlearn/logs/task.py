@@ -13,7 +13,7 @@ from gymnasium import spaces
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.log import Log, LogSource, LogTask, Transitions
 from qlearn.agent.parts import Evaluator, Learner, Policy, Source
-from qlearn.agent.position import Plan
+from qlearn.agent.position import Plan, Position
 from qlearn.errors import QlearnError
 from qlearn.logs.encoding import Coding, Encoding
 from qlearn.logs.evaluator import HeldOutEvaluator
@@ -57,7 +57,7 @@ class Record:
         ]
         codings = [Coding(**each) for each in data["encoding"]["codings"]]
         encoding = Encoding(found, codings, data["encoding"]["tabular"])
-        return cls(**data | {"encoding": encoding, "sketch": folds.Sketch(**data["sketch"])})
+        return replace(cls(**data), encoding=encoding, sketch=folds.Sketch(**data["sketch"]))
 
 
 class Logged(LogTask):
@@ -183,7 +183,12 @@ class Logged(LogTask):
 
     def make_parts(self, agent: AnyAgent, learner: Learner) -> tuple[Source, Evaluator]:
         transitions, evidence = self._transitions(), self.evidence
-        parts: Any = learner, transitions, agent.settings, agent.position
+        parts: tuple[Any, Transitions, Any, Position] = (
+            learner,
+            transitions,
+            agent.settings,
+            agent.position,
+        )
         source: LogSource
         if agent.tabular:  # neither learner waits for the other's compiler to load
             from qlearn.tabular.log import CountedSource

@@ -41,8 +41,8 @@ def start(
         )
     except (KeyError, ValueError) as error:
         raise QlearnError(
-            f"The values of start_from don't fit this {agent.title} on {task.name} ({error}). Learn "
-            "the log with algo='q' if its observations are discrete, and else with algo='dqn'."
+            f"The values of start_from don't fit this {agent.title} on {task.name} ({error}). "
+            "Learn the log with algo='q' if its observations are discrete, or else algo='dqn'."
         ) from None
     return agent
 

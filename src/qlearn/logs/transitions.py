@@ -38,7 +38,7 @@ class Support:
 
     @cached_property
     def lacking(self) -> tuple[np.ndarray, np.ndarray, int]:
-        """Rows of a sample, an action that is all but never taken on each, and the sample's size."""
+        """Rows of a sample, an action that is hardly ever taken on each, and the sample's size."""
         data = self.data
         rows = np.sort(np.random.default_rng(0).choice(len(data), min(len(data), _SAMPLE), False))
         rare = Evidence(data, rows, seed=0).behaviour < min(0.1 / len(data.actions), 20 / len(rows))

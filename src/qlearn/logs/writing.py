@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -42,11 +42,11 @@ def as_csv(columns: Mapping[str, np.ndarray]) -> Iterator[str]:
     yield _lines([[inert(name) for name in flat]])
     for first in range(0, len(next(iter(flat.values()))), _BLOCK):
         cells = (_cells(column[first : first + _BLOCK]) for column in flat.values())
-        yield _lines(list(zip(*cells, strict=True)))
+        yield _lines(zip(*cells, strict=True))
 
 
 def _flat(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    flat = {}
+    flat: dict[str, np.ndarray] = {}
     for name, array in columns.items():
         entries = np.ascontiguousarray(
             array.reshape(len(array), np.prod(array.shape[1:], dtype=int)).T
@@ -67,7 +67,7 @@ def _cells(column: np.ndarray) -> list[str]:
     )
 
 
-def _lines(rows: list) -> str:
+def _lines(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()

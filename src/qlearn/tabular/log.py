@@ -76,7 +76,8 @@ class CountedSource(LogSource):
 
 def _well_supported(model: CountedModel, visits: np.ndarray, conservatism: float) -> np.ndarray:
     """The pairs that may be recommended. A few rows can miss a disaster altogether, so an action
-    that the log all but avoided is left out, unless outcomes are so regular that one row is proof."""
+    that the log all but avoided is left out, unless outcomes are so regular that one row will do.
+    """
     outcomes = model.outcomes
     pair_visits = visits.flat[outcomes.pairs]
     alike, repeated = (outcomes.counts == pair_visits) & (outcomes.squares == 0), pair_visits > 1

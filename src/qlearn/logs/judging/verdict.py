@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -35,7 +35,7 @@ class Estimate:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """From the fields, as a run keeps them."""
-        return cls(**data | {"interval": tuple(data["interval"])})
+        return replace(cls(**data), interval=tuple(data["interval"]))
 
     def as_json(self) -> dict[str, object]:
         """With the keys that the commands print."""

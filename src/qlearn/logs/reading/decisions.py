@@ -10,7 +10,7 @@ import numpy as np
 from qlearn.errors import QlearnError
 from qlearn.logs.reading import columns as reading
 from qlearn.logs.reading import episodes as ordering
-from qlearn.logs.reading import screening, tables
+from qlearn.logs.reading import files, screening, tables
 from qlearn.logs.reading.cells import folded
 from qlearn.logs.reading.columns import Column
 from qlearn.logs.reading.roles import Names, Roles
@@ -26,7 +26,7 @@ class Decisions:
             source, usual = tables.from_minari(source)
             given = usual | {role: names for role, names in given.items() if names is not None}
         named = Roles.of(given)
-        with tables.opened(source, named.columns, exact=named.action + named.episode) as table:
+        with files.opened(source, named.columns, exact=named.action + named.episode) as table:
             self.name = table.name
             self.notes: list[str] = table.notes
             self.warnings: list[str] = []
@@ -50,7 +50,6 @@ class Decisions:
         self.columns, self.values = self._observations(table, order, group)
         after = self._next_observations(table, order) if roles.next_observation else None
         self.episodes = ordering.link(table, roles, order, group, self.values, after, self.reward)
-        self.notes += self.episodes.notes
         if after is not None:  # those that no row holds go after the rows
             self.values = np.concatenate([self.values, after[self.episodes.next >= len(self)]])
 

@@ -22,7 +22,6 @@ class Episodes:
     next: np.ndarray  # the observation that follows, or NO_NEXT after an ending or if unknown
     terminated: np.ndarray
     timed: bool  # they end at a fixed length, so a row's place in its episode matters
-    notes: list[str]
 
     @property
     def count(self) -> int:
@@ -86,78 +85,72 @@ def link(
 ) -> Episodes:
     """`values` and `after` are the observations and any named next ones, in order. A next
     observation that is not the following row's gets an index past the rows."""
-    count, notes = len(order), []
+    count, flagged = len(order), bool(roles.terminated or roles.truncated)
     terminated, truncated = (
         _flags(table[names[0]])[order] if names else np.zeros(count, bool)
         for names in (roles.terminated, roles.truncated)
     )
-    flagged = bool(roles.terminated or roles.truncated)
-    follows = np.append(np.diff(group) == 0, False)
-    if roles.episode and (early := follows & (terminated | truncated)).any():
-        notes.append(
-            f"{early.sum():,} rows end an episode whose rows go on; a new one begins there."
-        )
-    same = np.ones(count, bool)
+    follows, same = np.append(np.diff(group) == 0, False), np.ones(count, bool)
     if after is not None:
         equal = (after[:-1] == values[1:]) | (np.isnan(after[:-1]) & np.isnan(values[1:]))
         same = np.append(equal.all(axis=1), False)
     if not roles.episode:
         follows &= same & (flagged or after is not None)
+    elif early := np.count_nonzero(follows & (terminated | truncated)):
+        table.notes.append(f"{early:,} rows end an episode whose rows go on, so another begins.")
     last = ~follows | terminated | truncated
     number = (last.cumsum() - last).astype(np.int32)
-    lengths = np.bincount(number)
-    longest = np.zeros(count, bool)
-    longest[last] = lengths == lengths.max()
-    at_limit = longest.sum() >= max(2, (lengths == lengths.max() - 1).sum() * 2 + 1)
-
-    if not roles.terminated:
-        if roles.truncated:
-            terminated = last & ~truncated
-        elif after is not None:
-            terminated = last & np.isnan(after).all(axis=1)
-        else:
-            is_limit = (at_limit or len(lengths) == 1) and lengths.max() >= _SHORTEST_TIME_LIMIT
-            terminated = last & ~(longest & is_limit)
-    cut_off = np.flatnonzero(longest & ~terminated & (lengths.max() > 1))
-    final = after is None and _differ(cut_off, values, reward)
-    if final:
-        terminated[cut_off] = True
-    unknown = last & ~terminated
-
-    if len(lengths) == count and after is None:
-        terminated, unknown = last, ~last
-        notes.append("Each row stands alone, as one decision and its reward.")
-    elif not flagged or final:
-        notes.append(
-            f"{'The last rows of a fixed length are unlike the others' if flagged else 'With no end flag'}: "
-            f"{terminated.sum():,} last rows were read as real endings, and {unknown.sum():,} as "
-            "cut off by a time limit." + " To say which, give --terminated." * (not flagged)
-        )
-    if unknown.any() and after is None:
-        notes.append(
-            f"{unknown.sum():,} last rows were cut off with no next observation. Their rewards count "
-            "in returns and estimates, and a learner uses only their observations."
-        )
     following = np.where(last, NO_NEXT, np.arange(1, count + 1, dtype=np.int32))
+    if last.all() and after is None:
+        table.notes.append("Each row stands alone, as one decision and its reward.")
+        return Episodes(number, following, terminated=last, timed=False)
+
+    lengths = np.bincount(number)
+    longest = np.flatnonzero(last)[lengths == lengths.max()]  # the last rows of those episodes
+    piled_up = len(longest) > max(1, 2 * np.count_nonzero(lengths == lengths.max() - 1))
+    if roles.truncated and not roles.terminated:
+        terminated = last & ~truncated
     if after is not None:
+        terminated = terminated if flagged else last & np.isnan(after).all(axis=1)
         apart = ~terminated & (last | ~same)
         following[apart] = count + np.arange(apart.sum())
-    timed = (at_limit or final) and bool(terminated[longest].all()) and lengths.max() > 1
-    return Episodes(number, following, terminated, bool(timed), notes)
+    elif not flagged:
+        terminated = last.copy()
+        if (piled_up or len(lengths) == 1) and lengths.max() >= _SHORTEST_TIME_LIMIT:
+            terminated[longest] = _pay_otherwise(longest, reward) or _announced(longest, values)
+    elif _pay_otherwise(stopped := longest[~terminated[longest]], reward):
+        terminated[stopped] = True
+        table.notes.append("The longest episodes end with a final reward, so as real endings.")
+    cut_off = np.count_nonzero(last & ~terminated)
+    if not flagged:
+        table.notes.append(
+            f"With no end flag, {terminated.sum():,} last rows were read as real endings, and "
+            f"{cut_off:,} as cut off by a time limit. To say which, give --terminated."
+        )
+    if cut_off and after is None:
+        table.notes.append(
+            f"{cut_off:,} last rows were cut off with no next observation. Their rewards count in "
+            "returns and estimates, and a learner uses only their observations."
+        )
+    timed = piled_up and terminated[longest].all() and lengths.max() > 1
+    return Episodes(number, following, terminated, bool(timed))
 
 
-def _differ(last: np.ndarray, values: np.ndarray, reward: np.ndarray) -> bool:
-    """Whether these last rows pay otherwise than the rows before them, as a final outcome does,
-    or a column announces them. Either way, the length is part of the problem."""
-    last = last[:50_000]
+def _pay_otherwise(last: np.ndarray, reward: np.ndarray) -> bool:
+    """Whether these last rows pay otherwise than the rows before them, as a final outcome does."""
     if len(last) < 10:
         return False
-    for paid in (reward[last] - reward[last - 1], abs(reward[last]) - abs(reward[last - 1])):
-        large = abs(paid.mean()) > 0.25 * abs(reward[last]).mean()
-        if large and abs(paid.mean()) * len(last) ** 0.5 > 4 * paid.std():
-            return True
-    is_last = np.repeat([1.0, 0.0], len(last))
-    both = values[np.concatenate([last, last - 1])]
+    now, before = reward[last], reward[last - 1]
+    return any(
+        abs(gaps.mean()) > max(abs(now).mean() / 4, 4 * gaps.std() / len(last) ** 0.5)
+        for gaps in (now - before, abs(now) - abs(before))
+    )
+
+
+def _announced(last: np.ndarray, values: np.ndarray) -> bool:
+    """Whether a column tells these last rows from those before, as a countdown does."""
+    last = last[:50_000]
+    is_last, both = np.repeat([1.0, 0.0], len(last)), values[np.concatenate([last, last - 1])]
     return any(screening.gives_away(x, is_last, np.zeros(len(x), int)) for x in both.T)
 
 
