@@ -91,5 +91,5 @@ for name in given.tasks:
         qlearn.estimate(0, data)
         seconds = time.process_time() - began
         print(
-            f"  a whole estimate: {seconds:.1f} s; DiscreteFQE: {rates['fqe']:,.0f} updates a second"
+            f"  an estimate: {seconds:.1f} s; DiscreteFQE: {rates['fqe']:,.0f} updates a second"
         )

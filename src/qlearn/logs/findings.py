@@ -138,7 +138,7 @@ def _groups(
         groups |= {name: cells == level for name, level in zip(shown, common, strict=True)}
     else:
         edges = np.unique(np.nanquantile(cells, [0.25, 0.5, 0.75], method="lower"))
-        shown = [number(x) if isinstance(x, int | float) else x for x in column.shown(edges)]
+        shown = [number(x) if isinstance(x, int | float) else str(x) for x in column.shown(edges)]
         ranges = [
             f"up to {shown[0]}",
             *map("{} to {}".format, shown, shown[1:]),

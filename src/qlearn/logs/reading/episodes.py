@@ -107,7 +107,7 @@ def link(
 
     lengths = np.bincount(number)
     longest = np.flatnonzero(last)[lengths == lengths.max()]  # the last rows of those episodes
-    piled_up = len(longest) > max(1, 2 * np.count_nonzero(lengths == lengths.max() - 1))
+    piled_up = len(longest) > max(1, 2 * int((lengths == lengths.max() - 1).sum()))
     if roles.truncated and not roles.terminated:
         terminated = last & ~truncated
     if after is not None:
