@@ -8,5 +8,6 @@ const { type, shape, data } = JSON.parse(feed);
 ort.env.wasm.numThreads = 1;
 const session = await ort.InferenceSession.create(readFileSync(model), { logSeverityLevel: 3 });
 const outputs = await session.run({ obs: new ort.Tensor(type, data, shape) });
-const lists = Object.entries(outputs).map(([name, x]) => [name, Array.from(x.data, Number)]);
+// As text, since JSON has no infinity.
+const lists = Object.entries(outputs).map(([name, x]) => [name, Array.from(x.data, String)]);
 console.log(JSON.stringify(Object.fromEntries(lists)));

@@ -51,7 +51,7 @@ def in_browser_runtime(model: Path, observations: np.ndarray) -> Answers:
     done = subprocess.run(command, cwd=model.parent, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
-    return {name: np.array(data) for name, data in json.loads(done.stdout).items()}
+    return {name: np.array(data, float) for name, data in json.loads(done.stdout).items()}
 
 
 def in_opencv(model: Path, observations: np.ndarray) -> Answers:

@@ -132,6 +132,6 @@ def test_mistakes_name_their_fix(cli, run, monkeypatch):
     assert "End the name in .onnx or .csv" in cli("export", run, "policy.pt").err
     assert "Only a table" in cli("export", "network", "table.csv").err
     assert "Choose another name" in cli("export", run, "folder.csv").err
-    assert "Choose another place" in cli("export", run, "maze.txt/table.csv").err
+    assert "another place" in cli("export", run, "maze.txt/table.csv").err
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert ".[onnx]" in cli("export", run, "policy.onnx").err

@@ -34,7 +34,14 @@ def _number(equation: JaxprEqn, value: float) -> np.ndarray:
 
 
 def _same(kind: str) -> Rule:
-    return lambda graph, equation, *operands: graph.op(kind, *operands)
+    return lambda graph, equation, *operands: graph.op(kind, *map(_fewest_axes, operands))
+
+
+def _fewest_axes(x: Value) -> Value:
+    """ONNX broadcasts a constant by itself, and OpenCV refuses a bias of three axes."""
+    while isinstance(x, np.ndarray) and x.ndim > 1 and len(x) == 1:
+        x = x[0]
+    return x
 
 
 def _logical(kind: str) -> Rule:

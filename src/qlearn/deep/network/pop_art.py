@@ -39,7 +39,9 @@ def new_scale() -> ValueScale:
     return ValueScale(**zeros)._replace(std=np.ones((), np.float32))
 
 
-def expanded(scale: ValueScale, compressed: Array) -> jax.Array:
+def expanded(scale: ValueScale, compressed: jax.Array) -> jax.Array:
+    if isinstance(scale.knee, np.ndarray) and not scale.knee:  # keeps an exported model short
+        return compressed
     knee = jnp.where(scale.knee > 0, scale.knee, 1)
     folds = jnp.maximum(-compressed / knee - 1, 0) / E_FOLD
     # Past any value that the penalties could sum to, it goes on in a straight line.

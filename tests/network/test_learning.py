@@ -1,0 +1,129 @@
+"""What a network can learn from, and what must never matter to it."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from toys import SMALL, Cue, Match
+
+import qlearn
+
+RECURRENT = SMALL | {
+    "batch_size": 8,
+    "sequence_length": 6,
+    "burn_in": 2,
+    "memory_size": 8,
+    "learning_rate": 0.005,
+}
+
+
+class Choose(gym.Env):
+    """Of 25 readings, the signs of the first two name the action that pays. The last action is
+    never right. All its variations share compiled code."""
+
+    action_space = spaces.Discrete(5)
+
+    def __init__(self, shape=(25,), units=1, shift=0, pay=1, order=range(5), penalty=0, glitch=0):
+        self.observation_space = spaces.Box(-np.inf, np.inf, shape)
+        self.units, self.shift, self.pay, self.order = units, shift, pay, list(order)
+        self.penalty, self.glitch = penalty, glitch
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        signs = self.np_random.choice([-1, 1], 25)
+        self.right = (signs[0] > 0) + 2 * (signs[1] > 0)
+        readings = self.units * (signs + self.shift)
+        readings[:2] += self.glitch * (self.np_random.random() < 0.003)
+        return np.float32(readings).reshape(self.observation_space.shape), {}
+
+    def step(self, action):
+        meant = self.order[action]
+        reward = self.pay * (meant == self.right) + self.penalty * (meant == 4)
+        return self.reset()[0], float(reward), True, False, {}
+
+
+def variations():
+    rng = np.random.default_rng(0)
+    for _ in range(2):
+        yield {"pay": 10 ** rng.uniform(-12, 20)}
+        units = 10 ** rng.uniform(-6, 6, 25)
+        yield {"shape": (5, 5), "units": units, "shift": rng.normal(0, 1000, 25)}
+        yield {"order": rng.permutation(5), "penalty": -(10 ** rng.uniform(3, 20))}
+    yield {"glitch": 1e9}
+
+
+def chooser(**arguments):
+    settings = SMALL | {"learning_rate": 0.005, "steps": 6000}
+    return qlearn.DQN(lambda: Choose(**arguments), **settings).learn()
+
+
+@pytest.mark.parametrize("arguments", [{}, *variations()], ids="-".join)
+def test_units_shapes_orders_and_unused_penalties_never_matter(arguments):
+    agent, pay = chooser(**arguments), arguments.get("pay", 1)
+    assert not agent.has_memory
+    assert agent.evaluate(200).mean / pay > 0.95
+    q = agent.q_values([Choose(**arguments).reset(seed=seed)[0] for seed in range(20)])
+    assert np.median(q.max(axis=1)) / pay == pytest.approx(1, abs=0.3)
+    if penalty := arguments.get("penalty"):
+        assert np.median(q.min(axis=1)) == pytest.approx(penalty, rel=0.2)
+
+
+class Gamble(Choose):
+    """Action 0 pays 1, or a wild penalty one time in a hundred. The others pay nothing."""
+
+    def step(self, action):
+        reward = (action == 0) * (-1e6 if self.np_random.random() < 0.01 else 1.0)
+        return self.reset()[0], reward, True, False, {}
+
+
+def test_a_rare_wild_penalty_still_counts():
+    agent = qlearn.DQN(lambda: Gamble(units=0), steps=12_000, **SMALL).learn()
+    assert agent.learner.policy.q_values([np.zeros((1, 25))])[0, 0] < -1000
+
+
+@pytest.fixture(scope="module")
+def remembering():
+    return qlearn.train(Cue, steps=12_000, **RECURRENT)
+
+
+def test_drqn_remembers_a_cue(remembering):
+    assert remembering.evaluate(200).mean == 1
+
+
+def test_act_carries_memory_reset_clears_it_and_q_values_leaves_it(remembering):
+    agent, blank = remembering, np.zeros(2)
+    agent.reset()
+    fresh = agent.q_values(blank)
+    for cue, shown in enumerate(np.eye(2)):
+        agent.reset()
+        assert np.array_equal(agent.q_values(blank), fresh)
+        for each in (shown, blank, blank):
+            agent.act(each)
+            assert np.array_equal(agent.q_values(blank), agent.q_values(blank))
+        assert agent.act(blank) == cue
+    agent.reset()
+    answers = [agent.act(each) for each in (np.eye(2), *[np.zeros((2, 2))] * 3)]
+    assert answers[-1].tolist() == [0, 1]
+
+
+def test_stacked_frames_show_the_past():
+    settings = SMALL | {"frames": 3, "steps": 8000, "learning_rate": 0.003}
+    agent = qlearn.DQN(Cue, task_args={"wait": 2, "picture": True}, **settings).learn()
+    assert agent.evaluate(200).mean == 1
+    assert "reset()" in agent.notes()[-1]
+
+
+def test_a_grid_of_codes_is_read_together_with_text():
+    space = spaces.Dict(view=spaces.Box(0, 255, (6, 6, 2), np.uint8), mission=spaces.Text(20))
+    pairs = []
+    for code, colour in np.ndindex(3, 2):
+        view = np.ones((6, 6, 2), np.uint8)
+        view[2, 3, 0] = 4 + code
+        pairs.append(
+            ({"view": view, "mission": f"go to {['red', 'blue'][colour]}"}, (code + colour) % 2)
+        )
+    settings = SMALL | {"replay_size": 2000, "learning_rate": 0.003, "batch_size": 16}
+    agent = qlearn.DQN(lambda: Match(space, spaces.Discrete(2), pairs), steps=6000, **settings)
+    assert agent.learn().act([shown for shown, _ in pairs]).tolist() == [
+        right for _, right in pairs
+    ]
