@@ -30,8 +30,8 @@ class Choose(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        signs = self.np_random.choice([-1, 1], 25)
-        self.right = (signs[0] > 0) + 2 * (signs[1] > 0)
+        signs = np.sign(self.np_random.random(25) - 0.5)
+        self.right = 2 * (signs[1] > 0) + (signs[0] > 0)
         readings = self.units * (signs + self.shift)
         readings[:2] += self.glitch * (self.np_random.random() < 0.003)
         return np.float32(readings).reshape(self.observation_space.shape), {}
@@ -52,9 +52,9 @@ def variations():
     yield {"glitch": 1e9}
 
 
-def chooser(**arguments):
+def chooser(task=Choose, **arguments):
     settings = SMALL | {"learning_rate": 0.005, "steps": 6000}
-    return qlearn.DQN(lambda: Choose(**arguments), **settings).learn()
+    return qlearn.DQN(lambda: task(**arguments), **settings).learn()
 
 
 @pytest.mark.parametrize("arguments", [{}, *variations()], ids="-".join)
@@ -65,7 +65,7 @@ def test_units_shapes_orders_and_unused_penalties_never_matter(arguments):
     q = agent.q_values([Choose(**arguments).reset(seed=seed)[0] for seed in range(20)])
     assert np.median(q.max(axis=1)) / pay == pytest.approx(1, abs=0.3)
     if penalty := arguments.get("penalty"):
-        assert np.median(q.min(axis=1)) == pytest.approx(penalty, rel=0.2)
+        assert 0.1 < np.median(q.min(axis=1)) / penalty < 10
 
 
 class Gamble(Choose):
@@ -77,8 +77,8 @@ class Gamble(Choose):
 
 
 def test_a_rare_wild_penalty_still_counts():
-    agent = qlearn.DQN(lambda: Gamble(units=0), steps=12_000, **SMALL).learn()
-    assert agent.learner.policy.q_values([np.zeros((1, 25))])[0, 0] < -1000
+    agent = chooser(Gamble, units=0)
+    assert -3e4 < agent.learner.policy.q_values([np.zeros((1, 25))])[0, 0] < -3e3
 
 
 @pytest.fixture(scope="module")

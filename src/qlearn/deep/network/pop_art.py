@@ -17,7 +17,8 @@ from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.network.weights import Weights
 
 WINDOW = 1e3  # updates that the scale is a mean of, at most
-KNEE_REWARDS = 100  # how many usual rewards down the knee is
+WILD = 300  # times the usual reward, for a penalty to call for a knee
+MARGIN = 3  # times the usual reward and the usual value, at least, down to the knee
 E_FOLD = 0.1  # of the knee: below it, each such step multiplies a value by e
 MOST_WILD_ERROR = 2.0  # standard deviations that wild targets may add to a batch's mean TD error
 
@@ -69,7 +70,8 @@ def standardised(
     shortfalls = jnp.where(counted[..., None] & (targets < -knee), predicted - targets, 0)
     shortfalls = jnp.maximum(shortfalls, 0)
     kept = MOST_WILD_ERROR / jnp.maximum((shortfalls / unit).mean(), MOST_WILD_ERROR)
-    targets = jnp.where(shortfalls > 0, predicted - kept * shortfalls, targets)
+    fixed = jax.lax.stop_gradient(chosen)
+    chosen = jnp.where(shortfalls > 0, fixed + kept * (chosen - fixed), chosen)
     return (chosen - scale.mean) / unit, (values - scale.mean) / unit, (targets - scale.mean) / unit
 
 
@@ -83,7 +85,7 @@ def track(
 ) -> ValueScale:
     """Take in a round's targets. The last round's TD error counts as
     variance too, or the network could only creep toward targets that are all alike."""
-    scale = _with_rewards(scale, jnp.where(valid, rewards, 0), jnp.where(valid, targets, 0).max())
+    scale = _with_rewards(scale, rewards, targets, valid)
     count = valid.sum().astype(jnp.float32)
     new = jnp.where(count > 0, updates, 0).astype(jnp.float32)
     total = jnp.minimum(scale.updates + new, jnp.maximum(new, WINDOW))
@@ -103,15 +105,23 @@ def track(
     return scale._replace(mean=mean, std=std, target_std=target_std, updates=total)
 
 
-def _with_rewards(scale: ValueScale, rewards: jax.Array, best_target: jax.Array) -> ValueScale:
+def _with_rewards(scale: ValueScale, rewards: Array, targets: Array, valid: Array) -> ValueScale:
     """There is a knee once the largest penalty stands far apart from the usual rewards."""
+
+    def mean_size(x: Array, among: Array) -> jax.Array:
+        return jnp.where(valid & among, jnp.abs(x), 0).sum() / jnp.maximum((valid & among).sum(), 1)
+
+    rewards = jnp.where(valid, rewards, 0)
     penalty = jnp.maximum(scale.largest_penalty, -rewards.min())
-    is_usual = (rewards != 0) & (rewards > -penalty / 30)
-    usual = jnp.where(is_usual, jnp.abs(rewards), 0).sum() / jnp.maximum(is_usual.sum(), 1)
-    # Until there is a knee, a target's size may only be the noise of a scale that is far too wide.
-    depth = jnp.maximum(KNEE_REWARDS * usual, jnp.where(scale.knee > 0, 2 * best_target, 0))
-    knee = jnp.where((scale.knee > 0) | (penalty > 3 * depth), jnp.maximum(scale.knee, depth), 0)
-    begins_again = (knee > 0) & (scale.std > 10 * knee)
+    is_wild = rewards < -penalty / 30
+    usual = mean_size(rewards, ~is_wild & (rewards != 0))
+    # A shallow knee leaves a fine scale. But the rarer a penalty is, the larger the TD error
+    # that one sample of it must be allowed.
+    first = usual * jnp.clip(0.5 * valid.sum() / jnp.maximum(is_wild.sum(), 1), MARGIN, 100)
+    later = MARGIN * jnp.maximum(usual, mean_size(targets, targets > -scale.knee))
+    knee = jnp.where(penalty > WILD * usual, first, 0)
+    knee = jnp.where(scale.knee > 0, jnp.maximum(scale.knee, later), knee)
+    begins_again = (scale.knee == 0) & (knee > 0) & (scale.std > 10 * knee)
     mean, target_std, updates = (
         jnp.where(begins_again, 0, x) for x in (scale.mean, scale.target_std, scale.updates)
     )
@@ -122,6 +132,6 @@ def _with_rewards(scale: ValueScale, rewards: jax.Array, best_target: jax.Array)
 def rescaled(spec: NetworkSpec, weights: Weights, old: ValueScale, new: ValueScale) -> Weights:
     """The weights that give the same values under a new scale. Where that is far finer, the old
     values are noise to it, and the head begins again."""
-    kept = (old.std < 100 * new.std) / new.std
+    kept = ((new.knee == 0) | (old.std < 10 * new.std)) / new.std
     head = spec.head.rescaled(weights.head, kept * old.std, kept * (old.mean - new.mean))
     return weights._replace(head=head)
