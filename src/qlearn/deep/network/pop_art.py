@@ -20,7 +20,7 @@ WINDOW = 1e3  # updates that the scale is a mean of, at most
 WILD = 300  # times the usual reward, for a penalty to call for a knee
 MARGIN = 3  # times the usual reward and the usual value, at least, down to the knee
 E_FOLD = 0.1  # of the knee: below it, each such step multiplies a value by e
-MOST_WILD_ERROR = 2.0  # standard deviations that wild targets may add to a batch's mean TD error
+MOST_WILD_ERROR = 8.0  # standard deviations that wild targets may add to a batch's mean TD error
 
 
 class ValueScale(NamedTuple):
