@@ -4,7 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from deep.corridors import DeepSea
 from gymnasium import spaces
+from toys import SMALL
 
 import qlearn
 from qlearn.deep import rng
@@ -67,6 +69,13 @@ def test_python_environments_get_the_actions_that_compiled_ones_do(rule):
     pick(q, legal, np.array([2, 3]), *planned, weights if rule else None, *found)
     jax.tree.map(np.testing.assert_array_equal, found, wanted)
     assert 20 < found[1].sum() < 400
+
+
+def test_novelty_finds_a_prize_that_random_play_meets_once_in_a_thousand_episodes():
+    settings = SMALL | {"hidden": 64, "steps": 12_000, "exploration": "novelty"}
+    agent = qlearn.DQN(DeepSea(10), **settings).learn()
+    assert agent.evaluate(1).mean == pytest.approx(0.99)
+    assert agent.metrics[-1]["predicted"] == pytest.approx(0.99**9 - 0.01, abs=0.2)
 
 
 def test_the_counter_passes_32_bits():

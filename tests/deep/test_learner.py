@@ -115,6 +115,18 @@ def test_updates_count_real_steps(task):
     assert agent.learner.state.training.optimizer.count == 320
 
 
+def test_forgotten_experience_is_never_replayed():
+    pays = [100.0]
+    agent = qlearn.DQN(lambda: Toy(lambda s, a, rng: (0, pays[0], True)), **SMALL).learn(1004)
+    agent.learner.forget_experience()
+    agent.prepare().source.end_episodes()
+    pays[0] = 90.0
+    learner = agent.learn(1000).learner
+    assert learner.policy.q_values([np.zeros(1, int)]).item() == pytest.approx(90, abs=1)
+    learner.metrics()
+    assert (learner.steps, learner.state.replay.filled) == (2004, 1000)
+
+
 def test_an_environment_that_takes_no_step_keeps_its_memory_and_its_place():
     agent = qlearn.DRQN((spaces.Box(0, 99, (1,)), spaces.Discrete(2)), envs=2, hidden=4, warmup=900)
     learner, rows = agent.learner, {0: [0], 1: [50]}

@@ -4,13 +4,16 @@ JAX's own cache is a setting of the whole process, has no bound, and never repla
 """
 
 import copyreg
+import functools
 import hashlib
 import os
 import pickle
 import platform
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,45 +25,81 @@ from jax.stages import Compiled, Lowered
 from qlearn import files
 
 MOST_BYTES = 2**28
-_SUFFIX = ".xla"
+_SUFFIX = ".code"
 
 # JAX compares this marker by identity, which pickling would lose. A loaded program's results would
 # then be of other types than a fresh one's.
 copyreg.pickle(type(Layout.AUTO), lambda _: (getattr, (Layout, "AUTO")))
 
 
-def compile_or_load(lowered: Lowered, options: dict[str, str | int]) -> Compiled:
+def compile_or_load(
+    lower: Callable[[], Lowered], options: dict[str, str | int], identity: str | None
+) -> Compiled:
+    """A program is known by its text, or with no tracing by an `identity`: words that, with
+    qlearn's own source, settle all that it does."""
+    device = jax.config.values["jax_default_device"] or jax.devices()[0]
+    processor = platform.node(), np.show_config("dicts").get("SIMD Extensions")
+    build = jax.__version__, jax.lib.__version__, np.__version__, os.environ.get("XLA_FLAGS")
+
+    def path(name: object) -> Path:
+        key = repr((name, build, options, processor, device, getattr(device, "device_kind", None)))
+        return folder() / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+
+    def load(name: str, *trees: object) -> Compiled:
+        return serialize_executable.deserialize_and_load(
+            _read(path(name)), *trees, execution_devices=[device]
+        )
+
+    shortcut = identity and path((identity, _source_digest()))
+    with suppress(Exception):  # an entry that is missing or damaged is made again
+        if shortcut:
+            return load(*_read(shortcut))
+    lowered = lower()
+    name, trees = _contents(lowered), [lowered.in_tree, lowered.out_tree]
+    if name is None:
+        return lowered.compile(options)
+    if shortcut:
+        _write(shortcut, lambda: (name, *trees))
+    with suppress(Exception):
+        return load(name, *trees)
+    compiled = lowered.compile(options)
+    _write(path(name), lambda: serialize_executable.serialize(compiled)[0])
+    return compiled
+
+
+def _read(path: Path) -> Any:
+    entry = pickle.loads(zlib.decompress(path.read_bytes()))
+    with suppress(OSError):
+        path.touch()
+    return entry
+
+
+def _write(path: Path, entry: Callable[[], object]) -> None:
+    with suppress(OSError, ValueError, pickle.PicklingError, jax.errors.JaxRuntimeError):
+        with files.replacing(path) as partial:
+            partial.write_bytes(zlib.compress(pickle.dumps(entry()), 1))
+        _drop_least_recently_used(path.parent)
+
+
+def _contents(lowered: Lowered) -> str | None:
+    """None for a program that can't be kept."""
     text = lowered.as_text()
     # PRIVATE API: large constants are not in the text, and only this lists them.
     constants = getattr(lowered._lowering, "const_args", None)
     if constants is None or "callback" in text:  # a Python callback lasts only for its process
-        return lowered.compile(options)
-    device = jax.config.values["jax_default_device"] or jax.devices()[0]
-    processor = platform.node(), np.show_config("dicts").get("SIMD Extensions")
-    build = jax.__version__, jax.lib.__version__, os.environ.get("XLA_FLAGS"), options
-    key = repr((text, build, processor, device, getattr(device, "device_kind", None)))
-    digest = hashlib.sha256(key.encode())
+        return None
+    digest = hashlib.sha256(text.encode())
     for constant in constants:
         is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    path = folder() / (digest.hexdigest() + _SUFFIX)
-    with suppress(Exception):  # an entry that is missing or damaged is made again
-        compiled = serialize_executable.deserialize_and_load(
-            zlib.decompress(path.read_bytes()),
-            lowered.in_tree,
-            lowered.out_tree,
-            execution_devices=[device],
-        )
-        with suppress(OSError):
-            path.touch()
-        return compiled
-    compiled = lowered.compile(options)
-    with suppress(OSError, ValueError, pickle.PicklingError, jax.errors.JaxRuntimeError):
-        contents = zlib.compress(serialize_executable.serialize(compiled)[0], 1)
-        with files.replacing(path) as partial:
-            partial.write_bytes(contents)
-        _drop_least_recently_used(path.parent)
-    return compiled
+    return digest.hexdigest()
+
+
+@functools.cache
+def _source_digest() -> str:
+    package = Path(__file__).parent.parent
+    sources = sorted(path for room in ("deep", "tasks") for path in (package / room).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def folder() -> Path:

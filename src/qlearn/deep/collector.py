@@ -1,9 +1,8 @@
 """Collecting in Python: choosing each step's actions, and filling a block with the steps."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +21,6 @@ from qlearn.errors import QlearnError
 from qlearn.tasks.observations import Leaf, read_many
 from qlearn.tasks.transition import Action, Mask, Transition
 
-Result = TypeVar("Result")
 _ALL = slice(None)
 _PLANNED_STEPS = 2048  # of exploration, at a time
 BAD_PROBABILITIES = (
@@ -65,11 +63,6 @@ def _own_weights(
     weights = jnp.where(weights.sum(axis=-1, keepdims=True) > 0, weights, jnp.nan)
     sizes = enumerate(config.spec.head.dimensions)
     return jnp.concat([weights[:, dimension, :size] for dimension, size in sizes], axis=1)
-
-
-@functools.lru_cache(maxsize=32)
-def _program(function: Callable[..., Result], config: StaticConfig) -> runtime.Program[..., Result]:
-    return runtime.jit(functools.partial(function, config))
 
 
 class Collector:
@@ -121,7 +114,7 @@ class Collector:
             return self._actions
         if self._planned_step == self._planned_steps:
             counter = rng.counter_at(self._seed, self.steps)
-            plan_ahead = _program(_plan_ahead, self._config)
+            plan_ahead = runtime.program(_plan_ahead, self._config)
             self._repeats, plan = plan_ahead(hyperparameters, counter, self._repeats)
             self._at_random, self._draws = map(np.array, plan)
             self._planned_step, self._planned_steps = 0, len(self._draws)
@@ -202,7 +195,9 @@ class Collector:
 
     def _own_weights(self, hyperparameters: Hyperparameters, q: np.ndarray) -> np.ndarray:
         arguments = hyperparameters, rng.counter_at(self._seed, self.steps), q, self._legal
-        self._weigh = self._weigh or _program(_own_weights, self._config).compiled(*arguments)
+        self._weigh = self._weigh or runtime.program(_own_weights, self._config).compiled(
+            *arguments
+        )
         weights = np.asarray(self._weigh(*arguments))
         if math.isnan(weights.sum()):
             raise QlearnError(BAD_PROBABILITIES)

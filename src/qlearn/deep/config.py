@@ -8,9 +8,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from qlearn.deep import defaults
+from qlearn.deep import defaults, runtime
 from qlearn.deep.network.spec import NetworkSpec
-from qlearn.deep.rules import Rules
+from qlearn.deep.rules import BUILT_IN, Rules
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 
 ROUND = 128  # steps, about
@@ -28,6 +28,7 @@ class StaticConfig:
     batch_size: int
     envs: int
     longest_hold: int
+    novelty: bool
     clips_rewards: bool
     capacity: int  # of replay, in rows
     round_steps: int  # a whole number of vector steps
@@ -55,6 +56,7 @@ class StaticConfig:
             batch_size=settings.batch_size,
             envs=envs,
             longest_hold=settings.longest_hold,
+            novelty=settings.exploration == "novelty",
             clips_rewards=clips_rewards,
         )
         if isinstance(settings, PQNSettings):
@@ -77,6 +79,17 @@ class StaticConfig:
             sequence_length=getattr(settings, "sequence_length", 1),
             burn_in=getattr(settings, "burn_in", 0),
         )
+
+    @property
+    def identity(self) -> str | None:
+        if self.spec.encoder or self.rules is not BUILT_IN:
+            return None
+        return repr((self, self.bfloat16))
+
+    @property
+    def bfloat16(self) -> bool:
+        """Whether updates multiply in it."""
+        return self.spec.has_costly_layers and runtime.multiplies_bfloat16()
 
     @property
     def lookback(self) -> int:

@@ -12,6 +12,7 @@ VECTOR: dict[str, object] = {
     "learning_rate": 1e-3,
     "epsilon_start": 1.0,
     "epsilon_end": 0.1,
+    "exploration": "epsilon-greedy",
     "longest_hold": 64,
     "double": True,
     "dueling": True,

@@ -26,7 +26,9 @@ def steps(
     own. Values are minus infinity where illegal."""
     training, hyperparameters = learner.state.training, learner.hyperparameters
     online, head, total = training.params, learner.config.spec.head, count + learner.config.n_step
-    config = replace(learner.config, envs=1, sequence_length=1, prioritized=False, epochs=0)
+    config = replace(
+        learner.config, envs=1, sequence_length=1, prioritized=False, epochs=0, novelty=False
+    )
     config = replace(config, capacity=2 * total + 8, longest_round=2 * total)
     collector = Collector(config, learner.policy.leaves, learner.seed)
     collector.count_from(learner.steps)
@@ -111,6 +113,7 @@ def notes(config: StaticConfig) -> list[str]:
         "PQN has no target network, and replays only its latest steps.": config.epochs > 0,
         f"A target sums {config.n_step} rewards, or stops early {early}.": config.n_step > 1,
         "It is then averaged with the shorter sums' targets, as a lambda return.": config.traces,
+        "In training, a bonus for novelty may be added to these rewards.": config.novelty,
         "Targets come from your own rule.": config.rules.target is not None,
         "An action's value is the mean of its choices' values.": spec.head.factored,
         f"The network sees the last {spec.frames} frames.": spec.frames > 1,

@@ -1,12 +1,10 @@
 """The network learner, which any source can drive."""
 
-import functools
 import operator
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +15,7 @@ from qlearn.agent.metrics import Row
 from qlearn.deep import rng, runtime
 from qlearn.deep.collector import Collector
 from qlearn.deep.config import Hyperparameters, StaticConfig
-from qlearn.deep.learning import checkpoint, exploration, rounds
+from qlearn.deep.learning import checkpoint, exploration, novelty, priorities, rounds
 from qlearn.deep.learning.replay import UNUSED, Block, Rows
 from qlearn.deep.learning.rounds import State
 from qlearn.deep.network import saving
@@ -47,23 +45,6 @@ def _fit(
     return jax.lax.fori_loop(0, (updates + finish * (size - 1)) // size, one_round, state)
 
 
-class _Programs(NamedTuple):
-    begin: Callable[..., State]
-    learn: runtime.Program[..., State]
-    insert: Callable[..., State]
-    fit: Callable[..., State]
-
-
-@functools.lru_cache(maxsize=32)
-def _programs(config: StaticConfig) -> _Programs:
-    return _Programs(
-        begin=runtime.jit(functools.partial(rounds.begin, config)),
-        learn=runtime.jit(functools.partial(rounds.learn, config), (1,), config.is_small),
-        insert=runtime.jit(functools.partial(rounds.insert, config), (0,)),
-        fit=runtime.jit(functools.partial(_fit, config), (1,), config.is_small),
-    )
-
-
 class NetworkLearner:
     """A round is learned on another thread while the next is collected, so a round acts with the
     weights from one round earlier. That is so however fast either is, and so results repeat."""
@@ -79,11 +60,10 @@ class NetworkLearner:
         self.config, self.hyperparameters, self.seed = config, hyperparameters, seed
         self.saves_replay = True
         self._first_policy = policy
-        self._programs = _programs(config)
         self._learn: Callable[..., State] | None = None
         self._thread = ThreadPoolExecutor(1)
         self._learning: Future[State] | None = None
-        self.state = self._programs.begin(policy.params, rng.counter_at(seed))
+        self.state = runtime.program(rounds.begin, config)(policy.params, rng.counter_at(seed))
 
     @property
     def state(self) -> State:
@@ -149,13 +129,33 @@ class NetworkLearner:
             used = start + numbers < len(rows.reward)
             some = jax.tree.map(operator.itemgetter(np.where(used, start + numbers, start)), rows)
             block = Block(some, np.where(used, np.int32(0), np.int32(UNUSED)), numbers - 1)
-            self.state = self._programs.insert(self.state, block)
+            self.state = runtime.program(rounds.insert, self.config, donate=(0,))(self.state, block)
 
     def fit(self, until: int, finish: bool) -> None:
         """Rounds with no collecting, in which each update counts as a step. The last part of a
         round before step `until` waits for the next call, unless this one is to `finish`."""
         updates = np.int32(until - self.steps)
-        self.state = self._programs.fit(self.hyperparameters, self.state, updates, np.int32(finish))
+        self.state = self._program(_fit)(
+            self.hyperparameters, self.state, updates, np.int32(finish)
+        )
+
+    def forget_experience(self) -> None:
+        """Keep the networks and the count of steps, and empty replay."""
+        steps, state = self.steps, self.state
+        if self._has_collected:
+            steps += int(vars(self).pop("_collector").block().rows.is_step.sum())
+        nothing, newest = np.int32(0), np.full(2 * self.config.envs, self.config.capacity, np.int32)
+        tree, visits = state.training.priorities, state.novelty
+        with runtime.scope():
+            self.state = state._replace(
+                training=state.training._replace(
+                    priorities=tree and priorities.empty(self.config.capacity)
+                ),
+                replay=state.replay._replace(cursor=nothing, filled=nothing, newest=newest),
+                counter=rng.counter_at(self.seed, steps),
+                since_update=nothing,
+                novelty=visits and novelty.begin(self.config.capacity),
+            )
 
     def set_schedule(self, length: int) -> None:
         length_array = jax.device_put(np.float32(length))
@@ -211,13 +211,16 @@ class NetworkLearner:
         if pending := within(arrays, _PENDING):
             self._collector.restore(saving.restored(self._collector.block(), pending))
 
+    def _program(self, function: Callable[..., State]) -> runtime.Program[..., State]:
+        return runtime.program(function, self.config, donate=(1,), small=self.config.is_small)
+
     def _hand_over(self, finish: bool) -> None:
         self._acting, self._policy = self.policy, None
         block, started = self._collector.take_block(), threading.Lock()
         # Each NumPy array that the other thread moved would make it wait for this one.
         on_device = _to_device((block, np.bool_(finish)))
         arguments = self.hyperparameters, self.state, *on_device
-        self._learn = learn = self._learn or self._programs.learn.compiled(*arguments)
+        self._learn = learn = self._learn or self._program(rounds.learn).compiled(*arguments)
 
         def work() -> State:
             started.release()

@@ -61,6 +61,13 @@ def uniform(
     return ((bits >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
 
 
+def digest(arrays: list[jax.Array]) -> jax.Array:
+    """A hash of each row of some arrays."""
+    rows = [x.reshape(len(x), math.prod(x.shape[1:])).astype(jnp.float32) for x in arrays]
+    bits = jax.lax.bitcast_convert_type(jnp.concat(rows, axis=1), jnp.uint32)
+    return mix(mix(mix(bits) + jnp.arange(bits.shape[1], dtype=jnp.uint32)).sum(axis=1))
+
+
 @jax.jit
 def mix(x: jax.Array) -> jax.Array:
     """MurmurHash3's finaliser."""

@@ -5,7 +5,7 @@ import os
 import platform
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Generic, ParamSpec, TypeVar
+from typing import Generic, ParamSpec, Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -38,8 +38,10 @@ def scope() -> Iterator[None]:
 class Program(Generic[P, R]):
     """Like `jax.jit`, but traced within `scope` and kept in qlearn's cache."""
 
-    def __init__(self, function: Callable[P, R], donate: tuple[int, ...], small: bool) -> None:
-        self._jitted = jax.jit(function, donate_argnums=donate)
+    def __init__(
+        self, function: Callable[P, R], donate: tuple[int, ...], small: bool, identity: str | None
+    ) -> None:
+        self._jitted, self._identity = jax.jit(function, donate_argnums=donate), identity
         self._options = _WIDE_VECTORS | (_IN_TURN if small else {})
         self._compiled: dict[Hashable, Callable[P, R]] = {}
 
@@ -56,9 +58,11 @@ class Program(Generic[P, R]):
         kinds = [(getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves]
         key = structure, jax.config.jax_default_device, *kinds  # type: ignore[attr-defined]
         if key not in self._compiled:
+            lower = functools.partial(self._jitted.lower, *arguments, **keywords)
+            precision = jax.config.values["jax_default_matmul_precision"]
+            identity = self._identity and repr((self._identity, key, precision))
             with scope():
-                lowered = self._jitted.lower(*arguments, **keywords)
-                self._compiled[key] = code_cache.compile_or_load(lowered, self._options)
+                self._compiled[key] = code_cache.compile_or_load(lower, self._options, identity)
         return self._compiled[key]
 
 
@@ -66,7 +70,28 @@ def jit(
     function: Callable[P, R], donate: tuple[int, ...] = (), small: bool = True
 ) -> Program[P, R]:
     """The arguments at `donate` are changed in place. A `small` program keeps to one core."""
-    return Program(function, donate, small)
+    return Program(function, donate, small, None)
+
+
+class Static(Protocol):
+    """A hashable argument that shapes a program."""
+
+    @property
+    def identity(self) -> str | None:
+        """Words that settle it, in any process. None if it holds any code of the user's."""
+
+    def __hash__(self) -> int: ...
+
+
+@functools.lru_cache(maxsize=128)
+def program(
+    function: Callable[..., R], *static: Static, donate: tuple[int, ...] = (), small: bool = True
+) -> Program[..., R]:
+    """`jit` for one of qlearn's functions, with its first arguments given. Tracing takes a third of
+    a short run, and with no code of the user's it is skipped too."""
+    words = [each.identity for each in static]
+    identity = repr((function.__module__, function.__name__, words)) if all(words) else None
+    return Program(functools.partial(function, *static), donate, small, identity)
 
 
 @functools.cache

@@ -32,6 +32,11 @@ class NetworkSettings(Settings):
         low=0,
         high=1,
     )
+    exploration: Literal["epsilon-greedy", "novelty"] = setting(
+        "`novelty` adds a fading bonus for what has seldom been tried, if rewards are sparse.",
+        "`epsilon-greedy`",
+        before="epsilon-greedy",
+    )
     longest_hold: int = setting(
         "An exploring action is repeated for a random number of steps, up to this.",
         "64; textbook, PQN and games 1",

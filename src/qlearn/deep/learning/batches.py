@@ -54,12 +54,15 @@ def gather(
     target: Params,
     replay: Replay,
     places: jax.Array,
+    bonus: Callable[[jax.Array], jax.Array] | None = None,
 ) -> tuple[Batch, Evidence]:
     """The sequences that start at `places`. A lambda return needs the n-step target for every n,
     and otherwise only the longest is made. What no rule reads is never computed."""
     spec, start, length = config.spec, config.lookback, config.sequence_length
     window = replays.window(replay, places, start, length + config.n_step - 1)
     rows = take(replay.rows._replace(observation=None, core=None), window.places)
+    if bonus:
+        rows = rows._replace(reward=rows.reward + bonus(window.places))
     if config.cut_returns and not spec.plain:
         # An old policy's wild penalties would swamp any sum that they entered.
         rows = rows._replace(explored=rows.explored | (online.values.knee > 0))

@@ -4,17 +4,20 @@ A round inserts its block. Then it gathers many batches at once, computes all th
 pass, and makes the gradient steps with nothing else in their loop.
 """
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from qlearn.deep import rng, runtime
+from qlearn.deep import rng
 from qlearn.deep.config import Hyperparameters, StaticConfig
-from qlearn.deep.learning import adam, batches, exploration, losses, priorities
+from qlearn.deep.learning import adam, batches, exploration, losses, novelty, priorities
 from qlearn.deep.learning import replay as replays
 from qlearn.deep.learning.batches import Batch, Evidence
+from qlearn.deep.learning.novelty import Novelty
 from qlearn.deep.learning.replay import UNUSED, Block, Replay
 from qlearn.deep.network import pop_art, scaling
 from qlearn.deep.network.network import Params, Weights
@@ -48,6 +51,7 @@ class State(NamedTuple):
     since_copy: jax.Array
     largest_reward: jax.Array
     masked: jax.Array  # whether any action has been illegal
+    novelty: Novelty | None = None
 
 
 def begin(config: StaticConfig, params: Params, counter: jax.Array) -> State:
@@ -61,7 +65,9 @@ def begin(config: StaticConfig, params: Params, counter: jax.Array) -> State:
         td_error=zero,
         metrics=Metrics(zero, zero),
     )
-    return State(training, replays.empty(config), counter, none, none, zero, jnp.zeros((), bool))
+    visits = novelty.begin(config.capacity) if config.novelty else None
+    masked = jnp.zeros((), bool)
+    return State(training, replays.empty(config), counter, none, none, zero, masked, visits)
 
 
 def learn(
@@ -97,6 +103,7 @@ def insert(config: StaticConfig, state: State, block: Block) -> State:
     return state._replace(
         training=state.training._replace(params=params, priorities=tree),
         replay=replay,
+        novelty=state.novelty and novelty.count(state.novelty, block.rows, is_step, places),
         largest_reward=jnp.maximum(state.largest_reward, jnp.where(is_step, abs(reward), 0).max()),
         masked=state.masked | (is_step[:, None] & ~legal).any(),
     )
@@ -121,7 +128,8 @@ def update(
 
     def one_pass(number: jax.Array, training: Training) -> Training:
         count = jnp.minimum(due - number * per_pass, per_pass)
-        return _replay_pass(config, hyperparameters, training, state.replay, counter, number, count)
+        now = state._replace(training=training, counter=counter)
+        return _replay_pass(config, hyperparameters, now, number, count)
 
     passes = jax.lax.div(due + per_pass - 1, per_pass)
     training = jax.lax.fori_loop(0, passes, one_pass, state.training)
@@ -143,14 +151,17 @@ def update(
 def _replay_pass(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
-    training: Training,
-    replay: Replay,
-    counter: jax.Array,
+    state: State,
     number: jax.Array,
     count: jax.Array,
 ) -> Training:
     """Sample a pass's batches, and learn from the first `count`."""
-    config = _in_bfloat16(config)
+    config, training, replay, counter = (
+        _in_bfloat16(config),
+        state.training,
+        state.replay,
+        state.counter,
+    )
     tree, progress = training.priorities, exploration.progress(hyperparameters, counter)
     size = config.batches_per_pass * config.batch_size
     draws = (2 if tree is None else len(tree.levels), size)
@@ -163,7 +174,9 @@ def _replay_pass(
         importance = priorities.importance(drawn.reshape(-1, config.batch_size), progress)
     online = training.params
     target = online._replace(weights=training.target_weights)
-    batch, evidence = batches.gather(config, hyperparameters, online, target, replay, places)
+    batch, evidence = batches.gather(
+        config, hyperparameters, online, target, replay, places, _bonus(state, progress)
+    )
     training = rescale(config, training, batch, evidence, count)
     training, td_errors = descend(
         config, hyperparameters, training, batch, importance, progress, count
@@ -198,7 +211,9 @@ def _learn_newest(
     ages = size - jnp.arange(size)
     places = (replay.cursor - ages) % config.capacity
     params = training.params
-    batch, evidence = batches.gather(config, hyperparameters, params, params, replay, places)
+    batch, evidence = batches.gather(
+        config, hyperparameters, params, params, replay, places, _bonus(state, progress)
+    )
     batch = batch._replace(counted=batch.counted & (ages <= replay.filled))
     # A round that ends early gets its share of the batches.
     share = jnp.minimum(steps / config.round_steps, 1)
@@ -219,10 +234,12 @@ def _learn_newest(
     return state._replace(training=training, counter=counter)
 
 
+def _bonus(state: State, progress: jax.Array) -> Callable[[jax.Array], jax.Array] | None:
+    return state.novelty and functools.partial(novelty.bonus, state.novelty, progress=progress)
+
+
 def _in_bfloat16(config: StaticConfig) -> StaticConfig:
-    """For updates, where the processor gains by it."""
-    pays = config.spec.has_costly_layers and runtime.multiplies_bfloat16()
-    return replace(config, spec=replace(config.spec, bfloat16=pays))
+    return replace(config, spec=replace(config.spec, bfloat16=config.bfloat16))
 
 
 def rescale(

@@ -30,6 +30,12 @@ class BatchedTask:
         key = task.fingerprint or object(), task.actions.bins, task.actions.use_masks
         return cls(key, spec, task.compiled, task)
 
+    @property
+    def identity(self) -> str | None:
+        is_ours = type(self.functional).__module__.startswith("qlearn.tasks.builtin.")
+        known = is_ours and self.task.fingerprint and not self.spec.encoder
+        return repr((self.key, self.spec)) if known else None
+
     def reset(self, noise: jax.Array) -> States:
         # Stripping weak types lets the state go round a loop unchanged in type.
         return jax.tree.map(lambda x: x.astype(x.dtype), jax.vmap(self.functional.reset)(noise))

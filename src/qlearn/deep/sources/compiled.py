@@ -1,8 +1,6 @@
 """Experience from a pure-JAX task, collected and learned from inside one compiled loop."""
 
 import enum
-import functools
-from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -274,20 +272,14 @@ def _faults(task: BatchedTask, rows: Rows, outcomes: Outcome) -> jax.Array:
     return fault.astype(jnp.uint8)
 
 
-@functools.lru_cache(maxsize=32)
-def _programs(
-    config: StaticConfig, task: BatchedTask
-) -> tuple[Callable[..., Collector], Callable[..., tuple[State, Collector, Report]]]:
-    advance = runtime.jit(functools.partial(run, config, task), (1, 2), config.is_small)
-    return runtime.jit(functools.partial(begin, config, task)), advance
-
-
 class CompiledSource:
     def __init__(
         self, task: BatchedTask, learner: NetworkLearner, position: Position, log: EpisodeLog
     ) -> None:
         self.task, self.learner, self._position, self._log = task, learner, position, log
-        self._begin, self._run = _programs(learner.config, task)
+        config = learner.config
+        self._begin = runtime.program(begin, config, task)
+        self._run = runtime.program(run, config, task, donate=(1, 2), small=config.is_small)
         self._collector: Collector | None = None  # a loop of the user's own never needs one
 
     @property
@@ -339,7 +331,7 @@ class CompiledSource:
         log.extend(rows, len(rows), float(rows["return"].sum()))
 
     def end_episodes(self) -> None:
-        """Nothing to do: evaluation never touches these episodes, and checkpoints hold them."""
+        self._collector = None
 
     def close(self) -> None:
         """Nothing is open."""

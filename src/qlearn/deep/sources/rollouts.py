@@ -1,9 +1,8 @@
 """Evaluation on a compiled task, inside compiled code."""
 
-import functools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -83,24 +82,13 @@ def play(task: BatchedTask, request: Request) -> Played:
 
     states = task.reset(rng.uniform(request.counter, rng.Draw.RESET, draws))
     zeros, none = np.zeros(envs, np.float32), np.zeros(envs, np.int32)
-    starts = _digest(jax.tree.leaves(task.observe(states)[0]))
+    starts = rng.digest(jax.tree.leaves(task.observe(states)[0]))
     nothing = Played(zeros, zeros, zeros, none, starts, request.wanted, np.zeros(head.width, "i4"))
     return jax.lax.while_loop(
         lambda carry: carry.played.unfinished.any() & (carry.age < request.longest),
         step,
         _Carry(np.int32(0), states, memories.blank(task.spec, envs), nothing),
     ).played
-
-
-def _digest(arrays: list[jax.Array]) -> jax.Array:
-    numbers = jnp.concat([x.reshape(len(x), -1).astype(jnp.float32) for x in arrays], axis=1)
-    bits = jax.lax.bitcast_convert_type(numbers, jnp.uint32)
-    return rng.mix(rng.mix(bits) + np.arange(bits.shape[1], dtype=np.uint32)).sum(axis=1)
-
-
-@functools.lru_cache(maxsize=32)
-def _program(task: BatchedTask) -> Callable[[Request], Played]:
-    return runtime.jit(functools.partial(play, task), small=not task.spec.inputs.images)
 
 
 class CompiledRollouts:
@@ -111,7 +99,10 @@ class CompiledRollouts:
     def play(
         self, policy: Policy | None, episodes: int, seed: int, cap: int, seconds: float = math.inf
     ) -> Evaluation:
-        program, played = _program(self.task), []
+        program, played = (
+            runtime.program(play, self.task, small=not self.task.spec.inputs.images),
+            [],
+        )
         deadline = time.perf_counter() + seconds
         for request in self.requests(policy, episodes, seed, cap):
             interrupts.check()

@@ -1,0 +1,62 @@
+"""Directed exploration, for rewards that random actions never meet.
+
+A step's reward gains a bonus that falls with the square root of the visits to its observation and
+action (Strehl and Littman, 2008), which are counted by a hash. The bonus is set going only where
+the first steps met no positive reward, and many rewards of zero. It is in proportion to the costs
+met until then, so that a real reward takes over, and it fades to nothing with the schedules.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qlearn.deep import rng
+from qlearn.deep.learning.replay import Rows, put, take
+
+SLOTS = 2**16
+COSTS = 1000.0  # how many steps' mean cost a first visit is worth
+LEAST = 1e-9  # its worth where nothing has had a cost
+FEWEST_STEPS = 256  # that show the rewards to be sparse
+_ZERO_SHARE = 0.25
+
+
+class Novelty(NamedTuple):
+    visits: jax.Array
+    slots: jax.Array  # in `visits`, of each row of replay
+    size: jax.Array  # of the bonus for a first visit
+    # Until the first positive reward:
+    searching: jax.Array
+    steps: jax.Array
+    zeros: jax.Array
+    costs: jax.Array
+
+
+def begin(capacity: int) -> Novelty:
+    zero = jnp.zeros((), jnp.float32)
+    tables = jnp.zeros(SLOTS, jnp.float32), jnp.zeros(capacity, jnp.uint16)
+    return Novelty(*tables, zero, jnp.ones((), bool), zero, zero, zero)
+
+
+def count(novelty: Novelty, rows: Rows, is_step: jax.Array, places: jax.Array) -> Novelty:
+    slots = rng.digest([*jax.tree.leaves(rows.observation), rows.action]).astype(jnp.uint16)
+    rewards = jnp.where(is_step, rows.reward, 0)
+    searching = novelty.searching & (rewards.max() <= 0)
+    fresh = jnp.stack([is_step, is_step & (rewards == 0), -rewards]).sum(axis=1) * searching
+    steps, zeros, costs = fresh + jnp.stack([novelty.steps, novelty.zeros, novelty.costs])
+    sparse = (steps >= FEWEST_STEPS) & (zeros > _ZERO_SHARE * steps)
+    return Novelty(
+        visits=novelty.visits.at[slots].add(is_step.astype(np.float32)),
+        slots=put(novelty.slots, places, slots),
+        size=jnp.where(sparse, jnp.maximum(COSTS * costs / steps, LEAST), 0),
+        searching=searching,
+        steps=steps,
+        zeros=zeros,
+        costs=costs,
+    )
+
+
+def bonus(novelty: Novelty, places: jax.Array, progress: jax.Array) -> jax.Array:
+    visits = take(novelty.visits, take(novelty.slots, places).astype(jnp.int32))
+    return novelty.size * (1 - progress) * jax.lax.rsqrt(jnp.maximum(visits, 1))
