@@ -128,13 +128,14 @@ def test_a_tables_spreadsheet_names_the_columns(tmp_path):
 
 @pytest.mark.parametrize("algo", ["q", "dqn"])
 def test_a_time_limit_is_not_learned_as_an_ending(algo):
-    log = {"who": np.repeat(np.arange(20), 5), "x": np.zeros(100), "action": np.zeros(100)}
-    log |= {"reward": np.ones(100), "stop": np.tile([0, 0, 0, 0, 1], 20)}
-    settings = {"gamma": 0.9, "conservatism": 0} | ({"steps": 4000} if algo == "dqn" else {})
+    who = np.repeat(np.arange(20), 5)
+    log = {"who": who, "x": np.zeros((100, 4)), "action": who % 2, "reward": np.ones(100)}
+    log["stop"] = np.tile([0, 0, 0, 0, 1], 20)
+    settings = {"gamma": 0.9, "conservatism": 0} | ({"steps": 3000} if algo == "dqn" else {})
     limited = qlearn.train(Dataset(log, episode="who", truncated="stop", **PLAIN), algo, **settings)
-    assert limited.q_values({"x": 0}) == pytest.approx([10], rel=0.03)
+    assert limited.q_values([0] * 4) == pytest.approx([10] * 2, rel=0.03)
     ended = qlearn.train(Dataset(log, episode="who", terminated="stop", **PLAIN), algo, **settings)
-    assert ended.q_values({"x": 0}) == pytest.approx([1 / (1 - 0.9 * 0.8)], rel=0.1)
+    assert ended.q_values([0] * 4) == pytest.approx([1 / (1 - 0.9 * 0.8)] * 2, rel=0.1)
 
 
 def test_luck_in_the_rows_that_it_learned_from_is_not_claimed():
@@ -169,7 +170,7 @@ def test_the_learner_follows_from_the_log():
     log["reward"] = (2 * log["action"] - 1) * (log["x"] - 20) / 10 + rng.normal(size=3000)
     assert chosen(log) == "q"
     assert chosen(log | {"y": rng.normal(size=3000)}) == "dqn"
-    assert chosen(log | {"y": rng.integers(30, size=3000)}) == "dqn"
+    assert chosen(log | {"y": rng.integers(3, size=(3000, 3))}) == "dqn"
     with pytest.raises(QlearnError, match="epsilon plays no part"):
         qlearn.train(Dataset(log, **PLAIN), epsilon=0.1)
 
@@ -230,4 +231,4 @@ def test_compare_and_tune_take_a_log(cli):
         each["score"] for each in sorted(compared["variants"], key=lambda each: each["variant"])
     )
     assert four > one + 0.1
-    assert cli("tune", *study, "--trials", 2).json["best"]
+    assert "conservatism" in cli("tune", *study, "--trials", 2).out

@@ -148,14 +148,16 @@ def choose(
     from qlearn.deep.agent import DQN
     from qlearn.tabular.agent import TabularQ
 
+    # A study names here the settings that it varies.
+    fixed = {k: v for k, v in keywords.items() if v is not None and not isinstance(v, list)}
     trials = []
     kind: type[AnyAgent]
     for kind in (TabularQ, DQN):
-        names = keywords.keys() & kind.settings_type.names()
+        names = fixed.keys() & kind.settings_type.names()
         settings: Settings = kind.settings_type.of(
             kind.__name__, {name: keywords[name] for name in names}
         )
-        rules = {name: keywords[name] for name in (keywords.keys() & kind.rule_names()) - names}
+        rules = {name: keywords[name] for name in (fixed.keys() & kind.rule_names()) - names}
         task, settings = task_for(data, kind, settings)
         trials.append(best_trial(task, kind, settings, rules))
     table, network = trials
