@@ -12,8 +12,7 @@ import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from qlearn import QlearnError
-from qlearn.tasks import environments
-from qlearn.tasks.environments import open_environments
+from qlearn.tasks.environments import group, open_environments
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
@@ -137,7 +136,7 @@ class Slow(Walk):
         return observation, os.getpid() * (self.np_random_seed > 0), *rest
 
 gym.register("Slow-v0", Slow)
-environments.usable_cores = lambda: 2
+environments.group.usable_cores = lambda: 2
 envs = environments.open_environments(Task.open("Slow-v0"), 4)
 actions = [int(mask.argmax()) for _, mask in envs.reset(range(1, 5))]
 print(len({step.reward for step in envs.step(actions)}))
@@ -155,8 +154,7 @@ def test_workers_are_not_used_if_they_would_miss_a_change(tmp_path, monkeypatch,
     (tmp_path / "paused.py").write_text(slow + "import time\nPAUSE = 0.001")
     task = Task.open(f"{tmp_path / 'paused.py'}:Walk")
     task.env.step.__globals__["PAUSE"] = pause
-    monkeypatch.setattr(environments, "usable_cores", lambda: 2)
-    monkeypatch.setattr(environments.multiprocessing, "parent_process", lambda: None)
+    monkeypatch.setattr(group, "usable_cores", lambda: 2)
     envs = open_environments(task, 2)
     assert len(envs.notes()) == notes
     envs.close()
@@ -168,7 +166,7 @@ def test_a_slow_class_stays_in_this_process_and_says_what_would_pay(monkeypatch)
             time.sleep(0.001)
             return {"at": self.at}, os.getpid(), False, False, {}
 
-    monkeypatch.setattr(environments, "usable_cores", lambda: 2)
+    monkeypatch.setattr(group, "usable_cores", lambda: 2)
     envs = open_environments(Task.open(Slow), 2)
     envs.reset([0, 1])
     assert {step.reward for step in envs.step([0, 0])} == {os.getpid()}

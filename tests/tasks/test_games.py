@@ -37,11 +37,12 @@ class Turns(AECEnv):
         self.agent_selection = mover if action else other
 
 
-def test_the_reward_is_the_movers_and_the_sign_flips_with_the_turn():
+@pytest.mark.parametrize("parallel", ["none", "processes"])
+def test_the_reward_is_the_movers_and_the_sign_flips_with_the_turn(parallel):
     task = Task.open(tictactoe.env)
     assert task.game
     assert task.description.players == ("player_1", "player_2")
-    envs = open_environments(task, 1)
+    envs = open_environments(task, 1, parallel)
     envs.reset([0])
     steps = [envs.step([square])[0] for square in (8, 0, 7, 1, 3, 2)]  # the second player wins
     assert [(step.reward, step.discount) for step in steps] == [(0, -1)] * 5 + [(1, 0)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
-from qlearn.tasks.adapters.games import GameEnv
+from qlearn.tasks.adapters.games import Seated
 from qlearn.tasks.observations import MASK_KEY
 from qlearn.tasks.spaces import pick
 from qlearn.tasks.transition import Action, Info, Mask
@@ -35,7 +35,7 @@ class Stepper:
         self._action = actions.value
         self._step = env.step
         self._masks = MaskReader(actions, env.observation_space, mask_method(env))
-        self._game = env if isinstance(env, GameEnv) else None
+        self._game = env if isinstance(env, Seated) else None
         self._reads_more = self._masks.is_declared or self._game is not None
 
     def reset(self, seed: int | None = None) -> object:

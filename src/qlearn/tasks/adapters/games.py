@@ -38,7 +38,13 @@ def is_game(made: object) -> bool:
     return any(kind.__module__.startswith("pettingzoo.") for kind in type(made).__mro__)
 
 
-class GameEnv(gym.Env):
+class Seated(gym.Env):
+    """An environment in which the turn may pass between two players."""
+
+    seat = 0  # of the player who is to move
+
+
+class GameEnv(Seated):
     def __init__(self, game: TurnBased) -> None:
         self.game, self.players = game, list(game.possible_agents)
         self.metadata = dict(getattr(game, "metadata", {}))
@@ -57,7 +63,6 @@ class GameEnv(gym.Env):
                     f"In {name}, the players have different spaces, so one policy can't play both. "
                     "Pad them to one shape, as SuperSuit's wrappers do."
                 )
-        self.seat = 0  # of the player who is to move
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, object] | None = None

@@ -1,16 +1,11 @@
 """A task's environments, stepped side by side wherever they run."""
 
-import multiprocessing
 from collections.abc import Sequence
 from typing import Protocol
 
-import numpy as np
-
 from qlearn.errors import QlearnError
 from qlearn.tasks.adapters.vector import FirstOfVector
-from qlearn.tasks.environments.local import SLOW_STEP, LocalEnvironments, usable_cores
-from qlearn.tasks.environments.probe import probe
-from qlearn.tasks.environments.processes import ProcessEnvironments
+from qlearn.tasks.environments.plain import PlainEnvironments
 from qlearn.tasks.environments.vector import VectorEnvironments
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Action, Start, Transition
@@ -53,29 +48,4 @@ def open_environments(task: Task, count: int, parallel: str = "auto") -> Environ
             f"An environment object is one environment, and this run steps {count} "
             f"(parallel={parallel!r}). Give its class, or a function that makes one."
         )
-    if parallel == "processes":
-        return ProcessEnvironments(task, local=0, remote=[1] * count)
-    # In a worker, such as a study's, the other cores have work of their own.
-    cores = 1 if multiprocessing.parent_process() else min(usable_cores(), count)
-    may_share = parallel == "auto" and cores > 1
-    may_be_slow = may_share and task.origin.is_named and not (task.model or task.functional)
-    if may_be_slow and (shared := _in_processes_if_slow(task, count, cores)):
-        return shared
-    advises = may_share and not task.origin.is_named
-    return LocalEnvironments.of(task, count, threads=parallel == "threads", advises=advises)
-
-
-def _in_processes_if_slow(task: Task, count: int, cores: int) -> Environments | None:
-    """Nobody asked for processes, so any failure leaves the environments here. If it is the
-    environment's own, training will meet it again and can name its step."""
-    try:
-        first = probe(task, slower_than=SLOW_STEP)
-        second = first and probe(task)
-        if not (first and second):
-            return None
-        # An environment that doesn't follow its seed has no episode to compare.
-        expected = second if first.episode == second.episode else second._replace(episode=None)
-        sizes = [len(share) for share in np.array_split(range(count), cores)]
-        return ProcessEnvironments(task, sizes[-1], sizes[:-1], expected)
-    except Exception:
-        return None
+    return PlainEnvironments(task, count, parallel)

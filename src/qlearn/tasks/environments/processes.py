@@ -1,94 +1,59 @@
-"""Environments shared out among processes."""
+"""Environments shared out among processes, each of which looks like one in this process."""
 
 import contextlib
 import copy
-import itertools
 import pickle
 import signal
 import traceback
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from numbers import Real
 from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
 
 from qlearn.errors import QlearnError
 from qlearn.tasks import stepping
-from qlearn.tasks.environments.local import LocalEnvironments
+from qlearn.tasks.adapters.games import Seated
 from qlearn.tasks.environments.probe import Probe, probe
 from qlearn.tasks.naming import load_module
+from qlearn.tasks.observations import MASK_KEY
 from qlearn.tasks.task import Task
-from qlearn.tasks.transition import Action, Info, Start, Transition
+from qlearn.tasks.transition import Info
 
 
-class Reply(NamedTuple):
-    transitions: list[Transition | None]
-    starts: dict[int, Start]  # of the episodes that began, by the environment's place in its group
-    error: Exception | None = None
+class Answer(NamedTuple):
+    returned: object  # by `reset` or `step`, or the exception that it raised
+    seat: int = 0
+    next_start: "Answer | None" = None  # of a reset that was made ahead, to save a message
 
 
-class ProcessEnvironments:
-    """This process steps the first `local` environments, while a worker steps each other group."""
+Request = tuple[str, Mapping[int, object]]  # "reset" with seeds or "step" with actions, by env
 
-    def __init__(
-        self, task: Task, local: int, remote: Sequence[int], expected: Probe | None = None
-    ) -> None:
-        self.count, self.steps = local + sum(remote), 0
-        self._actions = task.actions
-        bounds = list(itertools.accumulate([local, *remote]))
-        self._groups = [slice(*pair) for pair in itertools.pairwise(bounds)]
+
+class Processes:
+    """Environment `i` lives in process `i % processes`, and the last of those may be this one."""
+
+    def __init__(self, task: Task, count: int, processes: int, *, includes_this: bool) -> None:
+        self.count, self._task = processes, task
+        self._homes = [env % processes for env in range(count)]
         self._pipes: list[Connection] = []
-        workers: list[BaseProcess] = []
-        self._local = LocalEnvironments.of(task, 0)
-        self._stop = weakref.finalize(self, _stop, self._pipes, workers)
-        self._starts: dict[int, Start] = {}
-        self._ages = [0] * self.count
+        self._workers: list[BaseProcess] = []
+        self._stop = weakref.finalize(self, _stop, self._pipes, self._workers)
         self._unanswered: list[Connection] = []
-        try:
-            self._start_workers(task, remote, workers, expected)
-            self._local = LocalEnvironments.of(task, local)
-            self._replies()
-        except BaseException:
-            self.close()
-            raise
+        self._answers: dict[int, Answer] = {}
+        self._host = _Host(task, self._envs_of(processes - 1) if includes_this else [])
+        self._remote = processes - includes_this
 
-    def reset(self, seeds: Sequence[int]) -> list[Start]:
-        self._ask("reset", seeds)
-        starts = self._local.reset(seeds)
-        self._ages = [0] * self.count
-        return starts + [start for reply in self._replies() for start in reply.starts.values()]
-
-    def step(self, actions: Sequence[Action]) -> list[Transition | None]:
-        self._ask("step", actions)
-        transitions = self._local.step(actions)
-        for group, reply in zip(self._groups, self._replies(), strict=True):
-            transitions += reply.transitions
-            self._starts |= {group.start + env: start for env, start in reply.starts.items()}
-        self._ages = [age + 1 for age in self._ages]
-        self.steps += self.count
-        return transitions
-
-    def restart(self, env: int) -> Start:
-        self._ages[env] = 0
-        return self._local.restart(env) if env < self._local.count else self._starts.pop(env)
-
-    def blame(self, error: BaseException, env: int) -> None:
-        stepping.blame(error, max(self.steps - self.count + env + 1, 1), self._ages[env])
-
-    def notes(self) -> list[str]:
-        processes = len(self._pipes) + bool(self._local.count)
-        return [f"The {self.count} environments were stepped in {processes} processes."]
-
-    def close(self) -> None:
-        self._stop()
-        self._local.close()
-
-    def _start_workers(
-        self, task: Task, sizes: Sequence[int], workers: list[BaseProcess], expected: Probe | None
-    ) -> None:
+    def start(self, expected: Probe | None, resets_ahead: bool) -> list[gym.Env]:
+        """With `resets_ahead`, every ending must be followed by a reset with no seed."""
         import cloudpickle
         from loky.backend import get_context
 
+        task = self._task
         try:
             packed = cloudpickle.dumps((task.description, task.origin))
         except (pickle.PicklingError, TypeError) as error:
@@ -98,44 +63,111 @@ class ProcessEnvironments:
             ) from None
         # Forking after JAX has started can hang, and Python's spawn runs the user's script again.
         context = get_context("loky")
-        for size in sizes:
+        for home in range(self._remote):
             ours, theirs = context.Pipe()
-            arguments = theirs, task.origin.file, packed, size, expected
-            workers.append(context.Process(target=_serve, args=arguments, daemon=True))
-            workers[-1].start()
+            given = theirs, task.origin.file, packed, self._envs_of(home), expected, resets_ahead
+            self._workers.append(context.Process(target=_serve, args=given, daemon=True))
+            self._workers[-1].start()
             theirs.close()
             self._pipes.append(ours)
         self._unanswered = self._pipes.copy()
+        self._collect()
+        return [_Proxy(self, env, task) for env in range(len(self._homes))]
 
-    def _ask(self, verb: str, arguments: Sequence[object]) -> None:
-        self._collect()  # an error here may have left the last answers unread
-        self._local.steps = self.steps
-        for pipe, group in zip(self._pipes, self._groups, strict=True):
-            with contextlib.suppress(OSError):  # reading its answer tells that a worker has gone
-                pipe.send((verb, self.steps + group.start, list(arguments[group])))
-            self._unanswered.append(pipe)
+    def submit(self, verb: str, arguments: Mapping[int, object]) -> None:
+        """Have these environments all work at once. `answer` then gives what each returned."""
+        self._collect()
+        shares: list[dict[int, object]] = [{} for _ in range(self.count)]
+        for env, argument in arguments.items():
+            shares[self._homes[env]][env] = argument
+        for pipe, share in zip(self._pipes, shares, strict=False):
+            if share:
+                with contextlib.suppress(OSError):  # reading its answer tells that it has gone
+                    pipe.send((verb, share))
+                self._unanswered.append(pipe)
+        if self._remote < self.count:
+            self._answers |= self._host.answer((verb, shares[-1]))
 
-    def _collect(self) -> list[Reply]:
-        replies = []
+    def answer(self, env: int) -> Answer | None:
+        self._collect()
+        return self._answers.pop(env, None)
+
+    def close(self) -> None:
+        self._stop()
+        self._host.close()
+
+    def _envs_of(self, home: int) -> list[int]:
+        return [env for env, its in enumerate(self._homes) if its == home]
+
+    def _collect(self) -> None:
         while self._unanswered:
             try:
-                replies.append(self._unanswered[0].recv())
+                answers = self._unanswered[0].recv()
             except (EOFError, OSError):
                 raise QlearnError(
-                    f"An environment's process ended near step {self.steps + 1}. To see why, "
-                    "train with parallel='none'."
+                    "An environment's process ended. To see why, train with parallel='none'."
                 ) from None
             self._unanswered.pop(0)
-        return replies
+            if isinstance(answers, Exception):
+                raise answers
+            self._answers |= answers
 
-    def _replies(self) -> list[Reply]:
-        replies = self._collect()
-        for reply in replies:
-            if reply.error:
-                raise reply.error
-            if any(mask is not None for _, mask in reply.starts.values()):
-                self._actions.has_met_mask = True
-        return replies
+
+class _Proxy(Seated):
+    def __init__(self, processes: Processes, env: int, task: Task) -> None:
+        self._processes, self._env = processes, env
+        self.observation_space, self.action_space = task.observation_space, task.actions.space
+        self._next_start: Answer | None = None
+
+    def reset(self, *, seed: int | None = None, options: object = None) -> object:  # type: ignore[override]
+        if seed is None and self._next_start:
+            return self._read(self._next_start)
+        return self._read(self._asked("reset", seed))
+
+    def step(self, action: object) -> object:  # type: ignore[override]
+        return self._read(self._processes.answer(self._env) or self._asked("step", action))
+
+    def _asked(self, verb: str, argument: object) -> Answer:
+        self._processes.submit(verb, {self._env: argument})
+        answer = self._processes.answer(self._env)
+        assert answer is not None
+        return answer
+
+    def _read(self, answer: Answer) -> object:
+        returned, self.seat, self._next_start = answer
+        if isinstance(returned, Exception):
+            raise returned
+        return returned
+
+
+class _Host:
+    """The environments of one process."""
+
+    def __init__(self, task: Task, envs: Sequence[int]) -> None:
+        self._task, self._envs = task, {env: task.make() for env in envs}
+        in_observation = stepping.has_mask_key(task.observation_space)
+        self._mask_methods = {
+            env: None if in_observation else stepping.mask_method(made)
+            for env, made in self._envs.items()
+        }
+
+    def answer(self, request: Request) -> dict[int, Answer]:
+        verb, arguments = request
+        return {env: self._call(env, verb, argument) for env, argument in arguments.items()}
+
+    def close(self) -> None:
+        for env in self._envs.values():
+            self._task.release(env)
+
+    def _call(self, env: int, verb: str, argument: object) -> Answer:
+        made, method = self._envs[env], self._mask_methods[env]
+        try:
+            returned = made.step(argument) if verb == "step" else made.reset(seed=argument)  # type: ignore[arg-type]
+            if method and (info := _info_of(returned)) is not None and MASK_KEY not in info:
+                returned = (*returned[:-1], {**info, MASK_KEY: method()})  # type: ignore[assignment]
+        except Exception as error:
+            return Answer(error)
+        return Answer(returned, made.seat if isinstance(made, Seated) else 0)
 
 
 def _stop(pipes: list[Connection], workers: list[BaseProcess]) -> None:
@@ -148,7 +180,12 @@ def _stop(pipes: list[Connection], workers: list[BaseProcess]) -> None:
 
 
 def _serve(
-    pipe: Connection, file: str | None, packed: bytes, count: int, expected: Probe | None
+    pipe: Connection,
+    file: str | None,
+    packed: bytes,
+    envs: list[int],
+    expected: Probe | None,
+    resets_ahead: bool,
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the learner decides when to stop
     with contextlib.ExitStack() as cleanup, contextlib.suppress(EOFError, OSError):
@@ -159,37 +196,45 @@ def _serve(
             cleanup.callback(task.close)
             if expected and not expected.agrees_with(probe(task) or expected):
                 raise QlearnError("The environment behaves differently in another process.")
-            envs = LocalEnvironments.of(task, count)
+            host = _Host(task, envs)
         except Exception as error:
-            failure = f"The environment can't be made in its process:\n{traceback.format_exc()}"
-            pipe.send(Reply([], {}, error if type(error) is QlearnError else RuntimeError(failure)))
+            pipe.send(_portable_error(error))
             return
-        pipe.send(Reply([], {}))
+        pipe.send({})
         while True:
-            verb, envs.steps, arguments = pipe.recv()
-            try:
-                if verb == "reset":
-                    reply = Reply([], dict(enumerate(envs.reset(arguments))))
-                else:
-                    reply = _step(envs, arguments)
-            except Exception as error:
-                reply = Reply([], {}, _portable(error))
-            pipe.send(reply)
+            answers = host.answer(pipe.recv())
+            for env, answer in answers.items():
+                ended = _has_ended(answer.returned)
+                answers[env] = answer = _portable(answer, whole_info=ended)
+                if ended and resets_ahead:
+                    answer = copy.deepcopy(answer)  # the reset may reuse its arrays
+                    start = _portable(host.answer(("reset", {env: None}))[env], whole_info=False)
+                    answers[env] = answer._replace(next_start=start)
+            pipe.send(answers)
 
 
-def _step(envs: LocalEnvironments, actions: list[Action]) -> Reply:
-    """An episode that ends is followed by the next at once, which saves a message."""
-    reply = Reply([], {})
-    for env, transition in enumerate(envs.step(actions)):
-        assert transition is not None
-        if transition.discount == 0 or transition.truncated:
-            last = copy.deepcopy(transition.next_observation)  # the reset may reuse its array
-            transition = transition._replace(next_observation=last, info=_copied(transition.info))
-            reply.starts[env] = envs.restart(env)
-        else:
-            transition = transition._replace(info={})  # only an episode's last info is read
-        reply.transitions.append(transition)
-    return reply
+def _info_of(returned: object) -> Info | None:
+    """None where the answer has a wrong form, which the stepper is left to name."""
+    if not isinstance(returned, tuple | list) or len(returned) not in (2, 5):
+        return None
+    return returned[-1] or {} if isinstance(returned[-1], Mapping | None) else None
+
+
+def _has_ended(returned: object) -> bool:
+    flags = returned[2:4] if isinstance(returned, tuple | list) and len(returned) == 5 else ()
+    return any(flag is not False and np.any(flag) for flag in flags)
+
+
+def _portable(answer: Answer, whole_info: bool) -> Answer:
+    """Within an episode only the mask and numbers are read from `info`, so only they are sent."""
+    returned = answer.returned
+    if isinstance(returned, Exception):
+        return Answer(_portable_error(returned))
+    if not (info := _info_of(returned)):
+        return answer
+    kept = {k: v for k, v in info.items() if k == MASK_KEY or isinstance(v, Real | np.bool_)}
+    sent = _copied(info) if whole_info else kept
+    return answer._replace(returned=(*returned[:-1], sent))  # type: ignore[index]
 
 
 def _copied(info: Info) -> Info:
@@ -201,8 +246,12 @@ def _copied(info: Info) -> Info:
     return copies
 
 
-def _portable(error: Exception) -> Exception:
+def _portable_error(error: Exception) -> Exception:
     if type(error) is not QlearnError:
         error.add_note(f"In its own process:\n{''.join(traceback.format_tb(error.__traceback__))}")
     copied = _copied({"error": error}).get("error")
-    return copied if isinstance(copied, Exception) else RuntimeError(traceback.format_exc())
+    return (
+        copied
+        if isinstance(copied, Exception)
+        else RuntimeError(*traceback.format_exception(error))
+    )

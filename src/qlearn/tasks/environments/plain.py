@@ -1,51 +1,30 @@
-"""Environments in this process, stepped in turn or by threads."""
+"""Ordinary environments, stepped side by side: in turn, by threads, or in processes."""
 
-import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
 
-import gymnasium as gym
-
-from qlearn.tasks.actions import Actions
-from qlearn.tasks.stepping import Stepper
+from qlearn.tasks.environments.group import SLOW_STEP, Group
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Action, Start, Transition
 
-SLOW_STEP = 250e-6  # seconds; a quicker step gains less from a process than its messages cost
 
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class LocalEnvironments:
-    def __init__(
-        self,
-        envs: Sequence[gym.Env],
-        actions: Actions,
-        release: Callable[[gym.Env], None],
-        threads: bool = False,
-        advises: bool = False,
-    ) -> None:
-        self.count, self.steps = len(envs), 0
-        self._steppers = [Stepper(env, actions) for env in envs]
-        self._release, self._advises = release, advises
-        self._pool = ThreadPoolExecutor(self.count) if threads else None
+class PlainEnvironments:
+    def __init__(self, task: Task, count: int, parallel: str) -> None:
+        self.count, self.steps = count, 0
+        self._group = Group(task, count, parallel, training=True)
+        self._steppers = self._group.steppers
+        self._pool = ThreadPoolExecutor(count) if parallel == "threads" else None
         self._map = self._pool.map if self._pool else map
         self._slow_calls = 0  # less the quick ones
-
-    @classmethod
-    def of(cls, task: Task, count: int, threads: bool = False, advises: bool = False) -> Self:
-        envs = [task.make() if env else task.env for env in range(count)]
-        return cls(envs, task.actions, task.release, threads, advises)
 
     def reset(self, seeds: Sequence[int]) -> list[Start]:
         return list(self._map(self._reset, range(self.count), seeds))
 
     def step(self, actions: Sequence[Action]) -> list[Transition | None]:
         began = time.perf_counter()
+        if self._group.processes:
+            self._group.submit(dict(enumerate(actions)))
         transitions: list[Transition | None] = [*self._map(self._step, range(self.count), actions)]
         self._slow_calls += 1 if time.perf_counter() - began > SLOW_STEP * self.count else -1
         self.steps += self.count
@@ -58,7 +37,9 @@ class LocalEnvironments:
         self._steppers[env].blame(error, max(self.steps - self.count + env + 1, 1))
 
     def notes(self) -> list[str]:
-        if not (self._advises and self._slow_calls > 0):
+        if processes := self._group.processes:
+            return [f"The {self.count} environments were stepped in {processes.count} processes."]
+        if not (self._group.is_held_back and self._slow_calls > 0):
             return []
         return [
             "The environment is slow, and ran on one core. If copies of it can run at the same "
@@ -68,8 +49,7 @@ class LocalEnvironments:
     def close(self) -> None:
         if self._pool:
             self._pool.shutdown()
-        for stepper in self._steppers:
-            self._release(stepper.env)
+        self._group.close()
 
     def _reset(self, env: int, seed: int | None) -> Start:
         stepper = self._steppers[env]

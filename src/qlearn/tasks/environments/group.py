@@ -1,0 +1,78 @@
+"""Several of a task's environments, in this process or shared out among the cores."""
+
+import multiprocessing
+import os
+from collections.abc import Mapping
+
+import gymnasium as gym
+
+from qlearn.tasks.environments.probe import Probe, probe
+from qlearn.tasks.environments.processes import Processes
+from qlearn.tasks.stepping import Stepper
+from qlearn.tasks.task import Task
+from qlearn.tasks.transition import Action
+
+SLOW_STEP = 250e-6  # seconds; a quicker step gains less from a process than its messages cost
+
+
+def usable_cores() -> int:
+    if multiprocessing.parent_process():
+        return 1  # in a worker, such as a study's, the other cores have work of their own
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Group:
+    """Its steppers are used like any others. Where they are all about to step, `submit` their
+    actions first, so that they can do so at the same time.
+
+    `parallel` never changes a result. Only a group for `training` has the task's first environment.
+    """
+
+    def __init__(self, task: Task, count: int, parallel: str, training: bool = False) -> None:
+        self._task, self._training = task, training
+        self.processes: Processes | None = None
+        cores = min(usable_cores(), count) if parallel == "auto" else 1
+        # Whether it would use more cores, if the user said that the task's code allows it.
+        self.is_held_back = cores > 1 and not task.origin.is_named
+        envs = None
+        if parallel == "processes" and not task.single:
+            envs = self._start(Processes(task, count, count, includes_this=False))
+        elif cores > 1 and task.origin.is_named and not (task.model or task.functional):
+            envs = self._start_if_slow(count, cores)
+        if envs is None:
+            envs = [task.env if training and env == 0 else task.make() for env in range(count)]
+        self.steppers = [Stepper(env, task.actions) for env in envs]
+
+    def submit(self, actions: Mapping[int, Action]) -> None:
+        if self.processes:
+            value = self._task.actions.value
+            self.processes.submit("step", {env: value(action) for env, action in actions.items()})
+
+    def close(self) -> None:
+        if self.processes:
+            self.processes.close()
+        for stepper in self.steppers:
+            self._task.release(stepper.env)
+
+    def _start(self, processes: Processes, expected: Probe | None = None) -> list[gym.Env]:
+        try:
+            envs = processes.start(expected, resets_ahead=self._training)
+        except BaseException:
+            processes.close()
+            raise
+        self.processes = processes
+        return envs
+
+    def _start_if_slow(self, count: int, cores: int) -> list[gym.Env] | None:
+        """Nobody asked for processes, so any failure leaves the environments here. If it is the
+        environment's own, it will come again where its step can be named."""
+        try:
+            first = probe(self._task, slower_than=SLOW_STEP)
+            second = first and probe(self._task)
+            if not (first and second):
+                return None
+            # An environment that doesn't follow its seed has no episode to compare.
+            expected = second if first.episode == second.episode else second._replace(episode=None)
+            return self._start(Processes(self._task, count, cores, includes_this=True), expected)
+        except Exception:
+            return None
