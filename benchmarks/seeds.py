@@ -1,6 +1,6 @@
-"""Total steps a second of seeds that advance together: python benchmarks/seeds.py [COUNT ...]
+"""Total steps a second of vmapped seeds: python benchmarks/seeds.py [COUNT ...]
 
-Whole runs are timed, reviews included. Compiling is not, nor is making the agents. The defaults
+Whole runs are timed, evaluations included. Compiling is not, nor is making the agents. The defaults
 are for a GPU: on a CPU, give a few seeds and `--steps 4000`.
 """
 
@@ -11,7 +11,7 @@ import jax
 
 import qlearn
 from qlearn.agent import progress
-from qlearn.deep import vmapped as together
+from qlearn.deep import vmapped
 
 
 def rate(task: str, count: int, steps: int, replay_size: int) -> float:
@@ -21,7 +21,7 @@ def rate(task: str, count: int, steps: int, replay_size: int) -> float:
     for agent in agents:
         agent.prepare()
     start = time.perf_counter()
-    errors = together.learn(agents)
+    errors = vmapped.learn(agents)
     seconds = time.perf_counter() - start
     for error in filter(None, errors):
         raise error

@@ -10,7 +10,7 @@ import gymnasium as gym
 import qlearn
 from harness.timing import Work, seconds_per_call, serve, steps_per_second
 
-# These only set the span of the schedules. The timing decides how many steps are taken.
+# These only set the length of the schedules. The timing decides how many steps are taken.
 TABLE_STEPS = 20_000_000
 NETWORK_STEPS = 1_000_000
 
@@ -67,7 +67,7 @@ def textbook(task: Any, work: Work, **switches: bool) -> "qlearn.DQN":
 
 
 def rate(task: str, work: Work, in_python: bool = False, **switches: bool) -> float:
-    # Given a callable, qlearn cannot put the task's compiled twin in its place.
+    # Given a callable, qlearn cannot put the task's JAX port in its place.
     agent = textbook((lambda: gym.make(task)) if in_python else task, work, **switches)
     return steps_per_second(agent.learn, work.round, work.warmup)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 REPEATS = 3
 SECONDS = 0.7  # The least that one repeat should last.
-ROUND = 128  # Steps that qlearn takes in a Python environment before it makes their updates.
+ROUND = 128  # Steps between bouts of updates. In Python, qlearn's grow from this to 512.
 
 
 @dataclass(frozen=True)

@@ -10,4 +10,4 @@ from suites.deep import SMALL, TASK
 
 def measure() -> Iterator[Row]:
     ours, peer = (1e6 * side.call("act_seconds", task=TASK, work=SMALL) for side in (QLEARN, SB3))
-    yield speedup("CartPole, 64x64", "µs", ours, {"SB3": peer}, least=3)
+    yield speedup("CartPole, 64x64", "µs", ours, {"SB3": peer}, least=4)

@@ -14,4 +14,4 @@ NATURE = Work(
 def measure() -> Iterator[Row]:
     ours, peer = (side.call("rate", task="ALE/Pong-v5", work=NATURE) for side in (QLEARN, SB3))
     label = "Pong, the Nature network, batch 32, an update per 4 steps"
-    yield speedup(label, RATE, ours, {"SB3": peer}, least=2)
+    yield speedup(label, RATE, ours, {"SB3": peer}, least=2.2)

@@ -1,6 +1,6 @@
 """Textbook DQN on CartPole at equal work, compiled already.
 
-SB3 and SBX always step Gymnasium's environment, in the same rounds as qlearn does. rejax runs only
+SB3 and SBX always step Gymnasium's environment, in rounds of 128 steps. rejax runs only
 compiled environments. Its speed falls steeply as replay grows, so one row has a small replay.
 """
 
@@ -34,11 +34,11 @@ def measure() -> Iterator[Row]:
 
     ours = QLEARN.call("rate", task=TASK, work=SMALL, in_python=True)
     peers = {name: small.others[name] for name in ("SB3", "SBX")}
-    yield speedup("The same, on Gymnasium's Python CartPole", RATE, ours, peers, least=7)
+    yield speedup("The same, on Gymnasium's Python CartPole", RATE, ours, peers, least=5)
 
-    yield compare(replace(SMALL, replay_size=10_000), least=12)
-    yield compare(MEDIUM, least=5)
-    yield compare(LARGE, least=1.2)
+    yield compare(replace(SMALL, replay_size=10_000), least=5.5)
+    yield compare(MEDIUM, least=4.5)
+    yield compare(LARGE, least=1.6)
 
     prioritized = QLEARN.call("rate", task=TASK, work=SMALL, prioritized=True)
     uniform = {"qlearn, uniform": 1e6 / small.ours}

@@ -50,7 +50,7 @@ def measure() -> Iterator[Row]:
         cold = seconds_to_solve(caches)
         warm = seconds_to_solve(caches[1:] + caches[:1])  # Each was filled by another seed.
         sb3 = SB3.run("zoo_run", threads=SB3.call("zoo_threads")).seconds
-        for state, times, least in (("Cold", cold, 3), ("Warm", warm, 6)):
+        for state, times, least in (("Cold", cold, 3), ("Warm", warm, 8)):
             solved = sum(map(math.isfinite, times))
             label = f"{state} compile cache, median of {SEEDS} seeds ({solved} solved)"
             peers = {"SB3": sb3, "SBX": sbx_seconds(folder / "sbx-cache")}

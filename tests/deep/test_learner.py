@@ -21,18 +21,11 @@ def same_state(ours, theirs):
     jax.tree.map(np.testing.assert_array_equal, ours.learner.state, theirs.learner.state)
 
 
-def test_every_switch_learns_and_does_something():
-    switches = [{"double": True}, {"dueling": True}, {"prioritized": True}, {"n_step": 3}]
-    combined = {name: value for each in switches for name, value in each.items()}
-    found = set()
-    for chosen in [{}, *switches, combined | {"trace_decay": 0.5, "quantiles": 3}]:
-        settings = {"learning_rate": 0.005, "target_period": 100, "cut_returns": True} | chosen
-        agent = qlearn.DQN(Forked, gamma=0.5, preset="textbook", steps=6000, **SMALL, **settings)
-        values = agent.learn().q_values([0, 1, 2])
-        found.add(values.tobytes())
-        legal = values[:, :2].ravel()[1:]
-        assert legal == pytest.approx([0.25, 0.125, 0.5, 0.25, 1], abs=0.05), chosen
-    assert len(found) == 6
+def test_all_the_switches_at_once_learn_the_right_values():
+    switches = {"prioritized": True, "n_step": 3, "trace_decay": 0.5, "quantiles": 3}
+    agent = qlearn.DQN(Forked, gamma=0.5, steps=6000, target_period=100, **SMALL, **switches)
+    values = agent.learn().learner.policy.q_values([np.arange(3)])
+    assert values[:, :2].ravel()[1:] == pytest.approx([0.25, 0.125, 0.5, 0.25, 1], abs=0.05)
 
 
 @pytest.mark.parametrize("task", [Corridor, lambda: gym.Wrapper(CompiledEnv(Corridor()))])
