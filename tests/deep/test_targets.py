@@ -45,7 +45,9 @@ def learner(actions=2, **settings):
         replay = rounds.insert(
             config, rounds.begin(config, online, rng.counter_at(0)), block
         ).replay
-        batch, _ = batches.gather(config, hyperparameters, online, target, replay, jnp.arange(ROWS))
+        batch, _ = batches.gather(
+            config, hyperparameters, online, target, replay, jnp.arange(ROWS), 0
+        )
 
         def loss(table):
             return losses.evaluate(config, hyperparameters, network(table), batch)[0].sum()

@@ -54,9 +54,12 @@ def steps(
     def learn(
         online: Params, target: Params, block: Block, places: jax.Array
     ) -> tuple[Batch, Evidence, jax.Array, jax.Array]:
+        done = exploration.progress(hyperparameters, rng.counter_at(0, learner.steps))
         blank = rounds.begin(config, online, rng.counter_at(0))
         replay = rounds.insert(config, blank, block).replay
-        batch, evidence = batches.gather(config, hyperparameters, online, target, replay, places)
+        batch, evidence = batches.gather(
+            config, hyperparameters, online, target, replay, places, done
+        )
         return batch, evidence, batches.predict(config.spec, online, batch), replay.rows.reward
 
     block = collector.block()

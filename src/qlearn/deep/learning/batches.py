@@ -11,6 +11,7 @@ from qlearn.deep import rules
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learning import replay as replays
 from qlearn.deep.learning import targets
+from qlearn.deep.learning.novelty import Novelty, bonus
 from qlearn.deep.learning.replay import Replay, take
 from qlearn.deep.network import network
 from qlearn.deep.network.head import Head
@@ -18,6 +19,8 @@ from qlearn.deep.network.inputs import Observation
 from qlearn.deep.network.network import Params
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.rules import Step
+
+_LAST_STAGE = 2 / 3  # of the schedules
 
 
 class Batch(NamedTuple):
@@ -54,18 +57,18 @@ def gather(
     target: Params,
     replay: Replay,
     places: jax.Array,
-    bonus: Callable[[jax.Array], jax.Array] | None = None,
+    progress: jax.Array,
+    novelty: Novelty | None = None,
 ) -> tuple[Batch, Evidence]:
     """The sequences that start at `places`. A lambda return needs the n-step target for every n,
     and otherwise only the longest is made. What no rule reads is never computed."""
     spec, start, length = config.spec, config.lookback, config.sequence_length
     window = replays.window(replay, places, start, length + config.n_step - 1)
     rows = take(replay.rows._replace(observation=None, core=None), window.places)
-    if bonus:
-        rows = rows._replace(reward=rows.reward + bonus(window.places))
+    if novelty:
+        rows = rows._replace(reward=rows.reward + bonus(novelty, window.places, progress))
     if config.cut_returns and not spec.plain:
-        # An old policy's wild penalties would swamp any sum that they entered.
-        rows = rows._replace(explored=rows.explored | (online.values.knee > 0))
+        rows = rows._replace(explored=rows.explored | _wants_one_step(spec, online, progress))
     onward = jax.tree.map(lambda array: array[start:], (rows, window.exists))
     returns = targets.n_step_returns(
         *onward, hyperparameters.gamma, config.n_step, config.cut_returns
@@ -125,6 +128,13 @@ def gather(
     each = _n_step_targets(config, batch, outputs, evidence)
     found = targets.lambda_return(each, hyperparameters.trace_decay) if config.traces else each[0]
     return batch._replace(target=jnp.where(counted[..., None], found, 0)), evidence
+
+
+def _wants_one_step(spec: NetworkSpec, online: Params, progress: jax.Array) -> jax.Array:
+    """A sum of rewards has the actions of an older policy in it. Its wild penalties would swamp
+    the sum. And on discrete states, where a network can be exact, it is the last bias left."""
+    is_discrete = not (spec.inputs.numbers or spec.inputs.images or spec.memory_size)
+    return (online.values.knee > 0) | (is_discrete & (progress > _LAST_STAGE))
 
 
 def _n_step_targets(

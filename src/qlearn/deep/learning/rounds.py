@@ -4,8 +4,6 @@ A round inserts its block. Then it gathers many batches at once, computes all th
 pass, and makes the gradient steps with nothing else in their loop.
 """
 
-import functools
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -175,7 +173,7 @@ def _replay_pass(
     online = training.params
     target = online._replace(weights=training.target_weights)
     batch, evidence = batches.gather(
-        config, hyperparameters, online, target, replay, places, _bonus(state, progress)
+        config, hyperparameters, online, target, replay, places, progress, state.novelty
     )
     training = rescale(config, training, batch, evidence, count)
     training, td_errors = descend(
@@ -212,7 +210,7 @@ def _learn_newest(
     places = (replay.cursor - ages) % config.capacity
     params = training.params
     batch, evidence = batches.gather(
-        config, hyperparameters, params, params, replay, places, _bonus(state, progress)
+        config, hyperparameters, params, params, replay, places, progress, state.novelty
     )
     batch = batch._replace(counted=batch.counted & (ages <= replay.filled))
     # A round that ends early gets its share of the batches.
@@ -232,10 +230,6 @@ def _learn_newest(
 
     training = jax.lax.fori_loop(0, jnp.minimum(count, 1), learn_all, training)
     return state._replace(training=training, counter=counter)
-
-
-def _bonus(state: State, progress: jax.Array) -> Callable[[jax.Array], jax.Array] | None:
-    return state.novelty and functools.partial(novelty.bonus, state.novelty, progress=progress)
 
 
 def _in_bfloat16(config: StaticConfig) -> StaticConfig:
