@@ -52,6 +52,11 @@ class Image:
         return min(self.height, self.width) >= LARGE_SIDE
 
     @property
+    def is_costly(self) -> bool:
+        """Whether its convolutions gain from bfloat16."""
+        return self.block > 1 or self.is_grid
+
+    @property
     def default_frames(self) -> int:
         """One grey or colour picture shows no motion. Other channels are planes of state."""
         return 1 if self.is_grid else {1: 4, 3: 2}.get(self.channels, 1)

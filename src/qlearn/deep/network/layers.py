@@ -79,6 +79,14 @@ class Convolution(NamedTuple):
         x = fold(x.astype(dense.weight.dtype), self.stride, jnp)
         reach = range(self.kernel // self.stride)
         shifts = [np.s_[:, i : i + high, j : j + wide] for i in reach for j in reach]
+        if high * wide < 256 and self.stride == 1 and x.shape[-1] < 64:
+            # With few channels, a patch is copied quickest as a run of cells from each row.
+            rows, cell = x.reshape(*x.shape[:2], -1), x.shape[-1]
+            runs = [slice(j * cell, (j + self.kernel) * cell) for j in range(wide)]
+            columns = [
+                jnp.concat([rows[:, i : i + high, run] for i in reach], axis=2) for run in runs
+            ]
+            return dense(jnp.stack(columns, axis=2))
         if high * wide < 256:
             return dense(jnp.concat([x[shift] for shift in shifts], axis=-1))
         # So many patches would overflow the cache; shifting the products instead copies less.

@@ -68,7 +68,7 @@ def _features(spec: NetworkSpec, params: Params, observation: Observation) -> ja
         spec.inputs.images, params.weights.convolutions, scaled.images, strict=True
     ):
         for convolve, dense in zip(convolutions(image)[0], stack, strict=True):
-            costly = spec.bfloat16 and image.block > 1
+            costly = spec.bfloat16 and image.is_costly
             x = jax.nn.relu(convolve(dense.in_bfloat16() if costly else dense, x))
         features.append(x.reshape(len(x), -1))
     if width := spec.inputs.features:

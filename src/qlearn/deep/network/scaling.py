@@ -9,8 +9,6 @@ import numpy as np
 from qlearn.deep.network.images import Image
 from qlearn.deep.network.inputs import Observation
 from qlearn.deep.network.layers import Array
-from qlearn.deep.network.pop_art import rescaled as pop_art  # noqa: F401
-from qlearn.deep.network.pop_art import track as track_values  # noqa: F401
 from qlearn.deep.network.spec import NetworkSpec
 
 FURTHEST = 10.0  # standard deviations; inputs are clipped there

@@ -74,8 +74,8 @@ class NetworkSpec:
 
     @property
     def has_costly_layers(self) -> bool:
-        folded = any(image.block > 1 for image in self.inputs.images)
-        return folded or any(is_costly(*shape) for shape in self.dense_shapes[:-1])
+        images = any(image.is_costly for image in self.inputs.images)
+        return images or any(is_costly(*shape) for shape in self.dense_shapes[:-1])
 
 
 def is_costly(inputs: int, outputs: int) -> bool:
