@@ -1,8 +1,11 @@
 """Time and peak memory of `qlearn train` on a CSV file of 20 columns, each in a new process.
 
 python benchmarks/logs/scale.py 1000000 10000000
+
+Any flags after the sizes go to `qlearn train`.
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -21,11 +24,13 @@ QUERY = f"""
 """
 ROLES = ["--episode", "patient", "--time", "day", "--action", "dose", "--reward", "outcome"]
 
-for rows in map(int, sys.argv[1:]):
+sizes = list(itertools.takewhile(str.isdigit, sys.argv[1:]))
+flags = sys.argv[1 + len(sizes) :]
+for rows in map(int, sizes):
     with tempfile.TemporaryDirectory() as folder:
         duckdb.sql(QUERY.replace("$episodes", str(rows // 20))).write_csv(f"{folder}/log.csv")
         began = os.times().elapsed
-        command = [sys.executable, "-m", "qlearn", "train", "log.csv", *ROLES]
+        command = [sys.executable, "-m", "qlearn", "train", "log.csv", *ROLES, *flags]
         _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder).pid, 0)
         print(
             f"{rows:,} rows ({os.path.getsize(f'{folder}/log.csv') / 1e6:,.0f} MB): exit {status}, "

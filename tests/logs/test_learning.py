@@ -232,3 +232,8 @@ def test_compare_and_tune_take_a_log(cli):
     )
     assert four > one + 0.1
     assert "conservatism" in cli("tune", *study, "--trials", 2).out
+
+
+def test_a_log_with_no_observation_gives_the_best_single_action():
+    agent = qlearn.train(Dataset({"action": list("abab"), "reward": [0, 1, 0, 1]}, **PLAIN))
+    assert agent.act({}) == "b"

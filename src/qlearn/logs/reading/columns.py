@@ -103,6 +103,9 @@ def read_observations(columns: Sequence[Column], given: object) -> tuple[np.ndar
     """The values of a dict, a list of dicts, a data frame, or arrays in the columns' order. Also
     says whether that was a batch."""
     names = [column.name for column in columns]
+    if not names:  # the policy reads nothing, so only the number of rows matters
+        batched = isinstance(given, list) or hasattr(given, "columns")
+        return np.empty((len(given) if batched else 1, 0), np.float32), batched  # type: ignore[arg-type]
     if isinstance(given, list) and given and isinstance(given[0], Mapping):
         given = {key: [row.get(key) for row in given] for key in given[0]}
     elif hasattr(given, "to_dict") and not hasattr(given, "columns"):

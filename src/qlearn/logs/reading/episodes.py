@@ -105,6 +105,11 @@ def link(
         table.notes.append("Each row stands alone, as one decision and its reward.")
         return Episodes(number, following, terminated=last, timed=False)
 
+    if not roles.episode:
+        table.notes.append(
+            f"With no episode column, the rows were linked in their order into {number[-1] + 1:,} "
+            "episodes. Returns are of those, so give --episode if the rows are shuffled."
+        )
     lengths = np.bincount(number)
     longest = np.flatnonzero(last)[lengths == lengths.max()]  # the last rows of those episodes
     piled_up = len(longest) > max(1, 2 * int((lengths == lengths.max() - 1).sum()))
