@@ -115,9 +115,9 @@ def test_forgotten_experience_is_never_replayed():
     agent.prepare().source.end_episodes()
     pays[0] = 90.0
     learner = agent.learn(1000).learner
-    assert learner.policy.q_values([np.zeros(1, int)]).item() == pytest.approx(90, abs=1)
     learner.metrics()
     assert (learner.steps, learner.state.replay.filled) == (2004, 1000)
+    assert set(np.asarray(learner.state.replay.rows.reward)[:1000]) == {90}
 
 
 def test_an_environment_that_takes_no_step_keeps_its_memory_and_its_place():

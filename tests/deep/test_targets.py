@@ -43,7 +43,9 @@ def learner(actions=2, **settings):
     def gather(block, online, target):
         online, target = network(online), network(target)
         replay = rounds.insert(
-            config, rounds.begin(config, online, rng.counter_at(0)), block
+            config,
+            jax.tree.map(jnp.asarray, rounds.begin(config, online, rng.counter_at(0))),
+            block,
         ).replay
         batch, _ = batches.gather(
             config, hyperparameters, online, target, replay, jnp.arange(ROWS), 0

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from qlearn.deep import rng, runtime
@@ -55,7 +56,7 @@ def steps(
         online: Params, target: Params, block: Block, places: jax.Array
     ) -> tuple[Batch, Evidence, jax.Array, jax.Array]:
         done = exploration.progress(hyperparameters, rng.counter_at(0, learner.steps))
-        blank = rounds.begin(config, online, rng.counter_at(0))
+        blank = jax.tree.map(jnp.asarray, rounds.begin(config, online, rng.counter_at(0)))
         replay = rounds.insert(config, blank, block).replay
         batch, evidence = batches.gather(
             config, hyperparameters, online, target, replay, places, done

@@ -15,7 +15,7 @@ from qlearn.agent.metrics import Row
 from qlearn.deep import rng, runtime
 from qlearn.deep.collector import Collector
 from qlearn.deep.config import Hyperparameters, StaticConfig
-from qlearn.deep.learning import checkpoint, exploration, novelty, priorities, rounds
+from qlearn.deep.learning import checkpoint, exploration, rounds
 from qlearn.deep.learning.replay import UNUSED, Block, Rows
 from qlearn.deep.learning.rounds import State
 from qlearn.deep.network import saving
@@ -63,7 +63,8 @@ class NetworkLearner:
         self._learn: Callable[..., State] | None = None
         self._thread = ThreadPoolExecutor(1)
         self._learning: Future[State] | None = None
-        self.state = runtime.program(rounds.begin, config)(policy.params, rng.counter_at(seed))
+        with runtime.scope():
+            self.state = runtime.owned(rounds.begin(config, policy.params, rng.counter_at(seed)))
 
     @property
     def state(self) -> State:
@@ -144,18 +145,15 @@ class NetworkLearner:
         steps, state = self.steps, self.state
         if self._has_collected:
             steps += int(vars(self).pop("_collector").block().rows.is_step.sum())
-        nothing, newest = np.int32(0), np.full(2 * self.config.envs, self.config.capacity, np.int32)
-        tree, visits = state.training.priorities, state.novelty
         with runtime.scope():
-            self.state = state._replace(
-                training=state.training._replace(
-                    priorities=tree and priorities.empty(self.config.capacity)
-                ),
-                replay=state.replay._replace(cursor=nothing, filled=nothing, newest=newest),
-                counter=rng.counter_at(self.seed, steps),
-                since_update=nothing,
-                novelty=visits and novelty.begin(self.config.capacity),
-            )
+            blank = rounds.begin(self.config, self.policy.params, rng.counter_at(self.seed, steps))
+        self.state = state._replace(
+            training=state.training._replace(priorities=blank.training.priorities),
+            replay=blank.replay._replace(rows=state.replay.rows),
+            counter=blank.counter,
+            since_update=blank.since_update,
+            novelty=blank.novelty,
+        )
 
     def set_schedule(self, length: int) -> None:
         length_array = jax.device_put(np.float32(length))

@@ -105,6 +105,12 @@ def multiplies_bfloat16() -> bool:
     return bool(binding.get_host_cpu_features().get("avx512bf16"))
 
 
+def owned(tree: R) -> R:
+    """On the device, with each array in memory of its own, so that a program may change it."""
+    with scope():
+        return jax.device_put(tree, may_alias=False)
+
+
 def device() -> jax.Device:
     start()
     return jax.devices()[0]

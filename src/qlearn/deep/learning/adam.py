@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from qlearn.deep.network.network import Weights
 
@@ -22,8 +23,8 @@ class State(NamedTuple):
 
 
 def begin(weights: Weights) -> State:
-    mu, nu = (jax.tree.map(jnp.zeros_like, weights) for _ in range(2))
-    return State(jnp.zeros((), jnp.int32), mu, nu)
+    zeros = jax.tree.map(lambda array: np.zeros(array.shape, array.dtype), weights)
+    return State(np.zeros((), np.int32), zeros, zeros)
 
 
 def step(

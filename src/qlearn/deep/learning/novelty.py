@@ -34,9 +34,9 @@ class Novelty(NamedTuple):
 
 
 def begin(capacity: int) -> Novelty:
-    zero = jnp.zeros((), jnp.float32)
-    tables = jnp.zeros(SLOTS, jnp.float32), jnp.zeros(capacity, jnp.uint16)
-    return Novelty(*tables, zero, jnp.ones((), bool), zero, zero, zero)
+    zero = np.zeros((), np.float32)
+    tables = np.zeros(SLOTS, np.float32), np.zeros(capacity, np.uint16)
+    return Novelty(*tables, zero, np.ones((), bool), zero, zero, zero)
 
 
 def count(novelty: Novelty, rows: Rows, is_step: jax.Array, places: jax.Array) -> Novelty:

@@ -30,8 +30,8 @@ def empty(capacity: int) -> Tree:
     levels = []
     for _ in range(depth):
         capacity = -(-capacity // width)
-        levels.append(jnp.zeros((capacity, width), jnp.float32))
-    return Tree(tuple(levels), jnp.ones((), jnp.float32))
+        levels.append(np.zeros((capacity, width), np.float32))
+    return Tree(tuple(levels), np.ones((), np.float32))
 
 
 def assign(tree: Tree, index: jax.Array, priorities: jax.Array) -> Tree:

@@ -5,7 +5,6 @@ so each is stored once. A truncated episode gets one more row, for its last obse
 targets, frame stacks and recurrent sequences are all windows of linked rows.
 """
 
-from types import ModuleType
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -56,27 +55,25 @@ class Window(NamedTuple):
     exists: jax.Array
 
 
-def empty_rows(spec: NetworkSpec, *batch: int, xp: ModuleType = np) -> Rows:
+def empty_rows(spec: NetworkSpec, *batch: int) -> Rows:
     return Rows(
-        observation=spec.inputs.zeros(*batch, xp=xp),
-        legal=xp.zeros((*batch, spec.head.width), bool),
-        action=xp.zeros((*batch, *spec.head.action_shape), np.int32),
-        reward=xp.zeros(batch, np.float32),
-        discount=xp.zeros(batch, np.float32),
-        explored=xp.zeros(batch, bool),
-        first=xp.zeros(batch, bool),
-        is_step=xp.zeros(batch, bool),
-        core=xp.zeros((*batch, spec.memory_size), np.float32) if spec.memory_size else None,
+        observation=spec.inputs.zeros(*batch),
+        legal=np.zeros((*batch, spec.head.width), bool),
+        action=np.zeros((*batch, *spec.head.action_shape), np.int32),
+        reward=np.zeros(batch, np.float32),
+        discount=np.zeros(batch, np.float32),
+        explored=np.zeros(batch, bool),
+        first=np.zeros(batch, bool),
+        is_step=np.zeros(batch, bool),
+        core=np.zeros((*batch, spec.memory_size), np.float32) if spec.memory_size else None,
     )
 
 
 def empty(config: StaticConfig) -> Replay:
     """Compiled environments and those in Python may take turns, so each has a stream of its own."""
-    links, zero = jnp.zeros(config.capacity, jnp.int32), jnp.zeros((), jnp.int32)
-    newest = jnp.full(2 * config.envs, config.capacity, jnp.int32)
-    return Replay(
-        empty_rows(config.spec, config.capacity, xp=jnp), links, links, zero, zero, newest
-    )
+    links, zero = np.zeros(config.capacity, np.int32), np.zeros((), np.int32)
+    newest = np.full(2 * config.envs, config.capacity, np.int32)
+    return Replay(empty_rows(config.spec, config.capacity), links, links, zero, zero, newest)
 
 
 def insert(replay: Replay, block: Block) -> tuple[Replay, jax.Array]:

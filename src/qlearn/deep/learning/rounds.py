@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from qlearn.deep import rng
 from qlearn.deep.config import Hyperparameters, StaticConfig
@@ -53,18 +54,19 @@ class State(NamedTuple):
 
 
 def begin(config: StaticConfig, params: Params, counter: jax.Array) -> State:
-    zero, none = jnp.zeros((), jnp.float32), jnp.zeros((), jnp.int32)
+    """In NumPy, so that nothing compiles."""
+    zero, none = np.zeros((), np.float32), np.zeros((), np.int32)
     own = config.rules.optimizer
     training = Training(
-        params=jax.tree.map(jnp.copy, params),
-        target_weights=jax.tree.map(jnp.copy, params.weights),
+        params=params,
+        target_weights=params.weights,
         optimizer=(own.init if own else adam.begin)(params.weights),
         priorities=priorities.empty(config.capacity) if config.prioritized else None,
         td_error=zero,
         metrics=Metrics(zero, zero),
     )
     visits = novelty.begin(config.capacity) if config.novelty else None
-    masked = jnp.zeros((), bool)
+    masked = np.zeros((), bool)
     return State(training, replays.empty(config), counter, none, none, zero, masked, visits)
 
 
