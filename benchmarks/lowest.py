@@ -20,7 +20,8 @@ COMMANDS = (
     "train CartPole-v1 --steps 5000 --out network",
     "report network",
     "export network network.onnx",
-    "record table log.csv",
+    "record table log.csv --epsilon 0.3",
+    "train log.csv --algo q --episode episode --time step --action action --reward reward",
     "tune FrozenLake-v1 --steps 2000 --trials 2 --seeds 1 --workers 1",
 )
 IMPORTS = """

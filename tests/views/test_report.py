@@ -190,6 +190,17 @@ def test_a_penalty_that_is_avoided_hides_no_wild_value():
     assert far not in two_doors(learning_rate=1)
 
 
+def test_a_renderer_that_fails_costs_only_the_pictures(corridor):
+    class Blind(corridor):
+        render_mode = "rgb_array"
+
+        def render(self):
+            raise RuntimeError("no OpenGL")
+
+    shown = film.film_data(qlearn.TabularQ(Blind, bins=5))
+    assert "RuntimeError: no OpenGL" in shown["note"] and shown["frames"][0]["scene"] == "[0]"
+
+
 def test_a_slow_renderer_gives_fewer_frames(monkeypatch):
     times = iter(np.arange(0, 100, 0.1))
     agent = qlearn.TabularQ("CliffWalking-v1")  # untrained, so it never ends

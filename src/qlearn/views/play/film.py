@@ -14,6 +14,7 @@ from PIL import Image
 
 from qlearn.agent.agent import AnyAgent
 from qlearn.errors import QlearnError, missing_extra
+from qlearn.pages.paths import without_folders
 from qlearn.tasks.compiled import CompiledEnv
 from qlearn.tasks.secrets import redact
 from qlearn.tasks.task import Task
@@ -123,6 +124,9 @@ def _picture(env: gym.Env, longest_side: int) -> Image.Image:
         raise CannotDraw(str(missing_extra("render"))) from None
     except NotImplementedError:
         pixels = np.empty(0)
+    except Exception as error:  # such as OpenGL's, on a machine with no screen
+        cause = without_folders(redact(f"{type(error).__name__}: {error}"))
+        raise CannotDraw(f"The task's render() failed with {cause:.300}") from error
     if pixels.ndim not in (2, 3):
         raise CannotDraw("The task's render() gave no picture. Make it return an RGB array.")
     if pixels.dtype.kind == "f" and pixels.max() <= 1:

@@ -183,7 +183,12 @@ def _settings(agent: AnyAgent) -> list[Setting]:
     rows = [
         Setting(rule, name, True, "Your own code.") for rule, name in agent.recorded_rules.items()
     ]
-    for field in dataclasses.fields(agent.settings):
+    fields = dataclasses.fields(agent.settings)
+    if isinstance(agent.task, LogTask):  # where the others play no part
+        from qlearn.logs.selection import SETTINGS
+
+        fields = tuple(field for field in fields if field.name in SETTINGS[agent.tabular])
+    for field in fields:
         value, about = getattr(agent.settings, field.name), field.metadata["about"]
         if value is None:
             value, about = "not set", f"{about} Unless set: {field.metadata['usual']}."
