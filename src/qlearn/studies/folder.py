@@ -42,7 +42,7 @@ class StudyFolder(Folder):
     def unknown(self) -> list[str]:
         """The parts that have no fingerprint, and so never count as the same again."""
         lists = {k: v for k, v in self._description.items() if isinstance(v, list)}
-        return [name for name, prints in lists.items() if prints[0].startswith(UNKNOWN)]
+        return [name for name, prints in lists.items() if any(UNKNOWN in each for each in prints)]
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

@@ -124,8 +124,7 @@ def combine(
     ]
     rows = []
     for (name, own), varied in itertools.product(variants.items(), grid):
-        require_free(varied, [*fixed, *own])
-        require_free(own, [])
+        require_free([*varied, *own], (fixed | own).keys() & varied.keys())
         wanted = fixed | own | varied
         if wanted.get("algo") is None:
             picked = pick(wanted)

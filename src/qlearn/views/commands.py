@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from qlearn.logs.task import Logged
 
 VALUE = "VALUE"  # stands for a secret, an object or a large array
-_OUT = "runs/again"
+_OUT, _MAZE = "runs/again", "maze.txt"
 _LONGEST_LIST = 500
 
 
@@ -40,64 +40,48 @@ def train(task: str, arguments: Mapping[str, object], keywords: Mapping[str, obj
 
 def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
     """The commands that repeat a run on any machine, and notes on what they need."""
-    task, planned = agent.task, agent.settings.steps
-    roles: dict[str, str] = {}
-    if isinstance(task, LogTask):
-        named = cast("Logged", task).record.roles
-        roles = {role: ",".join(columns) for role, columns in named.items() if columns}
-    elif not task.has_environment:
+    task, second, settings = agent.task, agent.eval_task, agent.settings
+    if not (task.has_environment or isinstance(task, LogTask)):
         return [], ["It learned in a loop of your own, which no command repeats."]
-    notes: list[str] = []
-
-    def name(task: Task) -> str:
-        if task.description.kind == "maze" and task.name == "maze":  # made in Python
-            notes.append("Save the maze as maze.txt first.")
-            return "maze.txt"
-        if task.description.kind == "own" and ".py:" not in task.name:
-            return f"FILE.py:{task.name}"
-        return task.name
-
+    roles = cast("Logged", task).record.roles if isinstance(task, LogTask) else {}
     arguments = {key: _word(value) for key, value in task.description.arguments.items()}
-    if (shown := {key: without_folders(word) for key, word in arguments.items()}) != arguments:
-        notes.append("Paths are shown without their folders.")
+    shown = {key: without_folders(word) for key, word in arguments.items()}
     own = {rule: f"FILE.py:{called}" for rule, called in agent.recorded_rules.items()}
     own |= {"opponent": "FILE.py:NAME"} if agent.opponent else {}
+    # A run that went past its planned length did so with its schedules at their ends.
+    further = agent.steps - _rounded_up(settings.steps or 0, getattr(settings, "envs", 1))
+    resumes = bool(settings.steps) and further > 0
     flags: Flags = {
-        **roles,
+        **{role: ",".join(columns) for role, columns in roles.items() if columns},
         "task_arg": shown | dict.fromkeys(task.description.withheld, VALUE),
-        "eval_task": None if agent.eval_task is task else name(agent.eval_task),
+        "eval_task": None if second is task else _on_any_machine(second),
         "start_from": "RUN" if agent.position.warm_start else None,
         **own,
         "algo": agent.algo,
         **{key: _word(value) for key, value in agent.given.items()},
-        "steps": str(planned) if planned else None,
+        "steps": str(settings.steps) if settings.steps else None,
+        "out": _OUT if resumes else None,
     }
-    further = agent.steps - _rounded_up(planned or 0, getattr(agent.settings, "envs", 1))
-    if planned and further > 0:
-        again = {**_given_again(agent, name), **own, "steps": str(further)}
-        lines = [
-            command("train", name(task), {**flags, "out": _OUT}),
-            command("resume", _OUT, again),
-        ]
-    else:
-        lines = [command("train", name(task), flags)]
-        if further and not agent.stopped:
-            notes.append(
-                f"This run stands at step {agent.steps:,}, and the command ends elsewhere."
-            )
-    if agent.eval_task is not task and agent.eval_task.description.arguments:
-        notes.append("The evaluation task had arguments, which only Python can give.")
-    meanings = {
-        "FILE.py": "the file with your code",
-        VALUE: "a secret, an object or a large array",
-        " RUN": "the run that this one started from",
+    lines = [command("train", _on_any_machine(task), flags)]
+    if resumes:
+        again = {**_given_again(agent, _on_any_machine), **own, "steps": str(further)}
+        lines.append(command("resume", _OUT, again))
+    notes = {
+        "Save the maze as maze.txt first.": _on_any_machine(task) == _MAZE != task.name,
+        "Paths are shown without their folders.": shown != arguments,
+        "FILE.py stands for the file with your code.": "FILE.py" in lines[0],
+        f"{VALUE} stands for a secret, an object or a large array.": VALUE in lines[0],
+        "RUN stands for the run that this one started from.": agent.position.warm_start,
+        "The evaluation task had arguments, which only Python can give.": (
+            second is not task
+            and second.description.arguments
+            and second.description.kind != "atari"
+        ),
+        f"This run stands at step {agent.steps:,}, and the command ends elsewhere.": (
+            further and not (resumes or agent.stopped or settings.episodes)
+        ),
     }
-    notes += [
-        f"{word.strip()} stands for {meaning}."
-        for word, meaning in meanings.items()
-        if word in lines[0]
-    ]
-    return lines, list(dict.fromkeys(notes))
+    return lines, [note for note, applies in notes.items() if applies]
 
 
 def _given_again(agent: AnyAgent, name: Callable[[Task], str]) -> Flags:
@@ -109,6 +93,13 @@ def _given_again(agent: AnyAgent, name: Callable[[Task], str]) -> Flags:
         "task_arg": dict.fromkeys(task.description.withheld, VALUE),
         "eval_task": name(second) if second is not task and unkept else None,
     }
+
+
+def _on_any_machine(task: Task) -> str:
+    if task.description.kind == "maze" and task.name == "maze":  # made in Python
+        return _MAZE
+    is_unnamed = task.description.kind == "own" and ".py:" not in task.name
+    return f"FILE.py:{task.name}" if is_unnamed else task.name
 
 
 def _on_this_machine(word: str) -> str:
