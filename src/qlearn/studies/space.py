@@ -34,6 +34,11 @@ _NETWORK: Keywords = {
     "target_rate": (0.002, 0.2, "log"),
     "n_step": [1, 3, 5, 10],
 }
+_TABLE_ON_LOG: Keywords = {"conservatism": (3.0, 300.0, "log"), "gamma": _NETWORK["gamma"]}
+_NETWORK_ON_LOG: Keywords = {
+    "conservatism": (0.002, 2.0, "log"),
+    **{name: _NETWORK[name] for name in ("learning_rate", "gamma", "target_rate")},
+}
 # Fixing one of these leaves the settings beside it with no effect.
 _REPLACES = {
     "epsilon": ["epsilon_start", "epsilon_end"],
@@ -43,12 +48,13 @@ _REPLACES = {
 }
 
 
-def usual(algo: str, fixed: Keywords) -> Keywords:
+def usual(algo: str, fixed: Keywords, on_log: bool = False) -> Keywords:
     algorithm = learners.algorithm(algo)
     taken = {*fixed, *(name for given in fixed for name in _REPLACES.get(given, []))}
     taken |= {"target_rate"} if fixed.get("preset") == "textbook" else set()
     free = set(algorithm.settings.names()) - taken
-    return {k: v for k, v in (_TABLE if algorithm.tabular else _NETWORK).items() if k in free}
+    table, network = (_TABLE_ON_LOG, _NETWORK_ON_LOG) if on_log else (_TABLE, _NETWORK)
+    return {k: v for k, v in (table if algorithm.tabular else network).items() if k in free}
 
 
 def checked(algo: str, space: Mapping[str, object]) -> Space:

@@ -104,10 +104,12 @@ def tune(
     variants.require_free(space, given)
     with closing(Subject(task, task_args or {}, eval_task)) as subject:
         if algo is None:
-            given = subject.pick(dict.fromkeys(space) | given) | given
+            picked = subject.pick(dict.fromkeys(space) | given)
+            picked.pop("conservatism", None)  # on a log, the search chooses that
+            given = picked | given
             algo = str(given.pop("algo"))
         fixed = variants.checked(algo, given)
-        searched = spaces.checked(algo, space or spaces.usual(algo, fixed))
+        searched = spaces.checked(algo, space or spaces.usual(algo, fixed, subject.is_log))
         lists = {name: values for name, values in searched.items() if isinstance(values, list)}
         every = [fixed, *(variants.checked(algo, {k: v}) for k in lists for v in lists[k])]
         description = {
