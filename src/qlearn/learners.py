@@ -294,7 +294,7 @@ def load(
     if eval_task is not None:
         scored_on = opened.open_beside(eval_task)
     elif second_described:
-        scored_on = Task.reopen(second_described)
+        scored_on = Task.reopen(second_described, keyword="eval_task")
     return kind.agent_type.restore(folder, saved, opened, scored_on, named, _opponent(opponent))
 
 

@@ -362,11 +362,14 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     def _follow_changes(self) -> None:
         """The user may have changed a task's object since the parts were made from it."""
-        if not sum(task.refresh() for task in {self.task, self.eval_task}):
+        changed = {task for task in {self.task, self.eval_task} if task.refresh()}
+        if not changed:
             return
         self._rollouts.clear()
         self.position.stopped = None
         if training := self._training:
+            if self.task in changed and self.task.fingerprint:  # with none, it only may have
+                training.learner.forget_experience()
             training.source.close()
             training.source = self._make_source(training.learner)
             training.evaluator, training.stale = self._evaluator_for(training.learner), True

@@ -90,6 +90,9 @@ class Learner(Checkpointed, Protocol):
         """One step of each environment, or None for one that took none. An action may be other
         than `act` chose. If this raises over a bad observation, it has learned from none."""
 
+    def forget_experience(self) -> None:
+        """The task has changed. Values stay as a first guess, and replay or counts are dropped."""
+
     def set_schedule(self, length: int) -> None:
         """The schedules now span this many steps. It is called only straight after `metrics`."""
 

@@ -11,6 +11,7 @@ from qlearn.agent.episodes import EpisodeLog
 from qlearn.agent.loop import Training
 from qlearn.agent.run import RunDescription
 from qlearn.agent.settings import Settings
+from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task
 
 LEARNER, SOURCE, EVALUATOR, EPISODES = "learner", "source", "evaluator", "episodes"
@@ -83,5 +84,15 @@ class Loaded(NamedTuple):
         if now is None or now != before:
             training.evaluator.forget_scores()
             training.stale = True
-        if before and now != before:
+        if self._has_changed(task, now):
+            training.learner.forget_experience()
             training.position.stopped = None
+
+    def _has_changed(self, task: Task, fingerprint: str | None) -> bool:
+        """Whether the task is known to differ from the one that the experience came from."""
+        if fingerprint and self.description.fingerprint:
+            return fingerprint.split()[0] != self.description.fingerprint.split()[0]
+        if not task.has_environment or task.single:  # an object has no arguments to compare
+            return False
+        saved = TaskDescription.from_json(self.description.task)
+        return saved.to_json()["arguments"] != task.description.to_json()["arguments"]
