@@ -18,8 +18,8 @@ from qlearn.agent import rules as own_rules
 from qlearn.agent.arrays import Arrays, reading
 from qlearn.agent.environment_source import EnvironmentSource
 from qlearn.agent.episodes import Episode, EpisodeCallback, EpisodeLog
-from qlearn.agent.evaluation import CAP, Evaluation
-from qlearn.agent.evaluators import Arena, EpisodeEvaluator, TargetScore
+from qlearn.agent.evaluation import Evaluation
+from qlearn.agent.evaluators import EpisodeEvaluator, TargetScore
 from qlearn.agent.log import Log, LogTask
 from qlearn.agent.loop import Callback, Loop, Training
 from qlearn.agent.metrics import Row
@@ -28,8 +28,8 @@ from qlearn.agent.parts import Evaluator, Learner, Policy, Rollouts, Source
 from qlearn.agent.position import Plan, Position
 from qlearn.agent.rollouts import EnvironmentRollouts
 from qlearn.agent.run import CHECKPOINT, Contents, RunFolder
-from qlearn.agent.seeds import Stream, derive
-from qlearn.agent.settings import Settings, whole_number
+from qlearn.agent.scoring import Scoring
+from qlearn.agent.settings import Settings
 from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.environments import open_environments
 from qlearn.tasks.observations import read_batch
@@ -40,9 +40,6 @@ SettingsT = TypeVar("SettingsT", bound=Settings, covariant=True)
 PolicyT = TypeVar("PolicyT", bound=Policy, covariant=True)
 LearnerT = TypeVar("LearnerT", bound=Learner, covariant=True)
 
-MOST_EPISODES = 100_000_000
-_TRAINING_CAP = 2000  # steps in an episode of an evaluation during training, with no time limit
-_LARGE_OBSERVATION = 4096  # numbers
 # Learning runs compiled code, so overriding one of these would change nothing in it.
 _NEVER_CALLED = ("act", "update", "q_values", "evaluate", "reset", *own_rules.NETWORK_RULES)
 
@@ -95,7 +92,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self, task: Task, eval_task: Task | None, opponent: object, rules: own_rules.Rules
     ) -> None:
         self.task, self.eval_task, self.rules = task, eval_task or task, rules
-        self.opponent = self._checked_opponent(opponent)
+        self.opponent = games.as_opponent(opponent, task)
         self.position = Position()
         self.metrics: list[Row] = []
         self.snapshots: dict[int, np.ndarray] = {}  # of a table, by step
@@ -104,7 +101,6 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self._loaded: saving.Loaded | None = None  # until its checkpoint has been needed
         self._training: Training | None = None
         self._own_loop: OwnLoop | None = None
-        self._rollouts: dict[tuple[Task, bool], Rollouts] = {}
         self._diverged: DivergedError | None = None
 
     @classmethod
@@ -333,10 +329,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             at.schedule_length = self.settings.first_schedule_length(self.plan.schedule_length)
             at.evaluate_at = self.plan.next_evaluation(0, at.schedule_length)
         learner = self._make_learner(self._policy)
-        if isinstance(self.task, LogTask):
-            source, evaluator = self.task.make_parts(self, learner)
-        else:
-            source, evaluator = self._make_source(learner), self._evaluator_for(learner)
+        source, evaluator = self._source_and_evaluator(learner)
         training = Training(
             learner, source, evaluator, self.settings, self.plan, at, self.episode_log, self.metrics
         )
@@ -365,14 +358,23 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         changed = {task for task in {self.task, self.eval_task} if task.refresh()}
         if not changed:
             return
-        self._rollouts.clear()
+        vars(self).pop("_scoring", None)
         self.position.stopped = None
         if training := self._training:
             if self.task in changed and self.task.fingerprint:  # with none, it only may have
                 training.learner.forget_experience()
             training.source.close()
-            training.source = self._make_source(training.learner)
-            training.evaluator, training.stale = self._evaluator_for(training.learner), True
+            training.source, training.evaluator = self._source_and_evaluator(training.learner)
+            training.stale = True
+
+    def _source_and_evaluator(self, learner: Learner) -> tuple[Source, Evaluator]:
+        if isinstance(self.task, LogTask):
+            return self.task.make_parts(self, learner)
+        source, evaluator = self._make_source(learner), self._make_evaluator(learner)
+        if (target := self.settings.target_score) is not None:
+            arena = self._scoring.arena(self.eval_task)
+            evaluator = TargetScore(evaluator, learner, arena, target, self.settings.seed)
+        return source, evaluator
 
     # Evaluating
 
@@ -390,58 +392,41 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
         In a game, they are against random play or the `opponent`, from each seat in turn.
         """
-        return self._play(self.policy, episodes, seed, max_steps, opponent, seconds)
+        rival = games.as_opponent(opponent, self.task)
+        scoring = self._present_scoring()
+        return scoring.play(self.policy, episodes, seconds, seed, max_steps, rival)
 
     def evaluate_random_play(
         self, episodes: int | None = None, *, seconds: float = math.inf
     ) -> Evaluation:
         """The score to beat: by default 100 episodes of random legal actions, or fewer if they are
         long."""
+        scoring = self._present_scoring()
         if episodes is None:
-            first = self._play(None, 3, seconds=seconds)
+            first = scoring.play(None, 3, seconds)
             episodes = min(100, int(20_000 / first.lengths.mean()))
             if episodes <= 3:
                 return first
-        return self._play(None, episodes, seconds=seconds)
-
-    def _play(
-        self,
-        policy: Policy | None,
-        episodes: int,
-        seed: int | None = None,
-        max_steps: int | None = None,
-        opponent: object = None,
-        seconds: float = math.inf,
-    ) -> Evaluation:
-        self._require_no_log()
-        episodes = whole_number("episodes", episodes, MOST_EPISODES)
-        seed = self.settings.seed if seed is None else Settings(seed=seed).seed
-        self._follow_changes()
-        task = self.eval_task
-        cap = (task.time_limit or CAP) if max_steps is None else max_steps
-        cap = whole_number("max_steps", cap, max(MOST_EPISODES, task.time_limit or 0))
-        rollouts = self.rollouts(task, training=False)
-        if rival := self._checked_opponent(opponent):
-            rollouts = EnvironmentRollouts(task, 1, self.settings.gamma, rival, self.end_episodes)
-        played = rollouts.play(policy, episodes, derive(seed, Stream.EVALUATION), cap, seconds)
-        own = task.functional.figures(played.returns, played.terminated) if task.functional else {}
-        held_out = task is not self.task and task.model is None
-        return dataclasses.replace(played, figures=played.figures | own, held_out=held_out)
-
-    def rollouts(self, task: Task, training: bool) -> Rollouts:
-        if (task, training) not in self._rollouts:
-            self._rollouts[task, training] = self._make_rollouts(task, training)
-        return self._rollouts[task, training]
+        return scoring.play(None, episodes, seconds)
 
     def end_episodes(self) -> None:
         """Call this on using the evaluation task's environment, which may be training's too."""
-        if self._training and self._shares_environment(self.eval_task):
+        if self._training and self._scoring.shares_environment(self.eval_task):
             self._training.source.end_episodes()
             if self._own_loop:
                 self._own_loop.end_episode()
 
-    def _shares_environment(self, task: Task) -> bool:
-        return self.task.has_environment and task.single and task.env is self.task.env
+    @cached_property
+    def _scoring(self) -> Scoring:
+        tasks = self.task, self.eval_task
+        return Scoring(
+            *tasks, self.settings, self._make_rollouts, self._is_compiled, self.end_episodes
+        )
+
+    def _present_scoring(self) -> Scoring:
+        self._require_no_log()
+        self._follow_changes()
+        return self._scoring
 
     def _require_no_log(self) -> None:
         if isinstance(self.task, LogTask):
@@ -449,25 +434,6 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
                 f"{self.task.name} is a log, with no environment to play in. Score the agent with "
                 "qlearn.estimate(agent, data), or take it into an environment with start_from."
             )
-
-    def _checked_opponent(self, opponent: object) -> games.Opponent | None:
-        if opponent is not None and not self.task.game:
-            raise QlearnError(f"{self.task.name} is no two-player game. Drop opponent.")
-        return None if opponent is None else games.as_opponent(opponent)
-
-    def arena(self, task: Task) -> Arena:
-        """Scoring during training takes about a fifth of the time."""
-        large = max(leaf.size for leaf in task.leaves) >= _LARGE_OBSERVATION
-        share = 0.1 if large or not self._is_compiled(task) else 1
-        cap = task.time_limit or _TRAINING_CAP
-        return Arena(self.rollouts(task, training=True), cap, task.threshold, share, large)
-
-    def _evaluator_for(self, learner: Learner) -> Evaluator:
-        evaluator, target = self._make_evaluator(learner), self.settings.target_score
-        if target is None:
-            return evaluator
-        arena = self.arena(self.eval_task)
-        return TargetScore(evaluator, learner, arena, target, self.settings.seed)
 
     # Saving and closing
 
@@ -510,17 +476,11 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     def close(self) -> None:
         """Close the environments that qlearn made. The agent makes new ones if it needs them."""
-        if isinstance(self.task, LogTask):
-            return
         if self._training:
             self._training.source.close()
         for task in {self.task, self.eval_task}:
             task.close()
-        self._rollouts.clear()
-        if training := self._training:  # its rollouts hold the closed environments
-            state, self._policy = training.evaluator.arrays(), self.policy
-            training.evaluator = self._evaluator_for(training.learner)
-            training.evaluator.restore(state)
+        self._scoring.forget_environments()
 
     def __enter__(self) -> Self:
         return self
@@ -564,11 +524,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         return EnvironmentRollouts(task, envs, self.settings.gamma, self.opponent, on_use)
 
     def _make_evaluator(self, learner: Any) -> Evaluator:
-        def arena(task: Task) -> Arena | None:
-            """Playing in training's only environment would disturb it."""
-            playable = task.has_environment and not self._shares_environment(task)
-            return self.arena(task) if playable and not self.settings.textbook else None
-
+        arena = self._scoring.undisturbing_arena
         return EpisodeEvaluator(
             learner,
             self.position,

@@ -8,6 +8,7 @@ import numpy as np
 from qlearn.agent.parts import Actor, Choice
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
+from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Mask
 
 # Takes the observation, and the mask too if it has a second parameter. Returns an action.
@@ -15,8 +16,12 @@ Opponent = Callable[..., object]
 SEATS = ("first", "second")
 
 
-def as_opponent(given: object) -> Opponent:
+def as_opponent(given: object, task: Task) -> Opponent | None:
     """A function, or the `act` of an agent."""
+    if given is None:
+        return None
+    if not task.game:
+        raise QlearnError(f"{task.name} is no two-player game. Drop opponent.")
     opponent = getattr(given, "act", given)
     if not callable(opponent):
         raise QlearnError(

@@ -66,7 +66,7 @@ class EnvironmentRollouts:
     ) -> None:
         self._task, self._envs, self._gamma = task, envs, gamma
         self._opponent, self._on_use = opponent, on_use
-        self._steppers: list[Stepper] = []
+        self.steppers: list[Stepper] = []
 
     def play(
         self, policy: Policy | None, episodes: int, seed: int, cap: int, seconds: float = math.inf
@@ -97,9 +97,9 @@ class EnvironmentRollouts:
         return played.evaluation()
 
     def _made(self, count: int) -> list[Stepper]:
-        while len(self._steppers) < count:
-            self._steppers.append(Stepper(self._task.make(), self._task.actions))
-        return self._steppers[:count]
+        while len(self.steppers) < count:
+            self.steppers.append(Stepper(self._task.make(), self._task.actions))
+        return self.steppers[:count]
 
 
 @dataclass
