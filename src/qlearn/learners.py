@@ -92,6 +92,8 @@ def _asked_for(keywords: Mapping[str, object]) -> tuple[str, str] | None:
     def takes(algo: str, name: str) -> bool:
         return name in (*ALGORITHMS[algo].settings.names(), *ALGORITHMS[algo].rule_names)
 
+    if isinstance(keywords.get("exploration"), str):
+        return "q", "exploration is set"
     for algo, other in (("drqn", "dqn"), ("pqn", "dqn"), ("q", "dqn"), ("dqn", "q")):
         for name in keywords:
             if takes(algo, name) and not takes(other, name):
