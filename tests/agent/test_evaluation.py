@@ -101,9 +101,9 @@ def test_equal_scores_of_different_episodes_keep_their_interval():
 
 def test_the_best_policy_is_measured_again_on_a_changed_task(tmp_path):
     qlearn.train(Guess, task_args={"pays": (100, 50)}, steps=2000, out=tmp_path, **SMALL)
-    agent = qlearn.load(tmp_path, task=Guess, task_args={"pays": (0, 80)})
+    agent = qlearn.load(tmp_path, task=Guess, task_args={"pays": (0, 8)})
     assert agent.act([0.5]) == 0
-    assert agent.learn(30_000).act([0.5]) == 1
+    assert agent.learn(8000).act([0.5]) == 1  # so the old rewards have left replay too
 
 
 def test_the_best_policy_gives_way_when_the_task_changes_unseen():

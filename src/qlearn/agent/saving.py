@@ -86,6 +86,7 @@ class Loaded(NamedTuple):
             training.stale = True
         if self._has_changed(task, now):
             training.learner.forget_experience()
+            training.source.end_episodes()
             training.position.stopped = None
 
     def _has_changed(self, task: Task, fingerprint: str | None) -> bool:
