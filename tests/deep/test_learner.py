@@ -105,7 +105,7 @@ def test_where_a_run_is_split_changes_nothing(task):
 @pytest.mark.parametrize("task", ["CartPole-v1", python_cartpole])
 def test_updates_count_real_steps(task):
     agent = qlearn.train(task, steps=2000, warmup=400, steps_per_update=5, **SMALL)
-    assert agent.learner.state.training.optimizer.count == 320
+    assert agent.learner.state.training.optimizer.updates == 320
 
 
 def test_forgotten_experience_is_never_replayed():

@@ -35,4 +35,4 @@ def test_a_format_1_replay_keeps_its_transitions_and_priorities(name):
             assert later > now == state.replay.preceding[later]
     assert len(wanted) > 100
     assert found == wanted
-    assert state.training.optimizer.count == old["state/training/optimiser/count"] > 0
+    assert state.training.optimizer.updates == old["state/training/optimiser/count"] > 0

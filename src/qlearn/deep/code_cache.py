@@ -25,6 +25,7 @@ from jax.stages import Compiled, Lowered
 from qlearn import files
 
 MOST_BYTES = 2**28
+Options = dict[str, Any]  # XLA's, which are of several types
 _SUFFIX = ".code"
 
 # JAX compares this marker by identity, which pickling would lose. A loaded program's results would
@@ -33,7 +34,7 @@ copyreg.pickle(type(Layout.AUTO), lambda _: (getattr, (Layout, "AUTO")))
 
 
 def compile_or_load(
-    lower: Callable[[], Lowered], options: dict[str, str | int], identity: str | None
+    lower: Callable[[], Lowered], options: Options, identity: str | None
 ) -> Compiled:
     """A program is known by its text, or with no tracing by an `identity`: words that, with
     qlearn's own source, settle all that it does."""
@@ -45,9 +46,9 @@ def compile_or_load(
         key = repr((name, build, options, processor, device, getattr(device, "device_kind", None)))
         return folder() / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
 
-    def load(name: str, *trees: object) -> Compiled:
+    def load(name: str, in_tree: object, out_tree: object) -> Compiled:
         return serialize_executable.deserialize_and_load(
-            _read(path(name)), *trees, execution_devices=[device]
+            _read(path(name)), in_tree, out_tree, execution_devices=[device]
         )
 
     shortcut = identity and path((identity, _source_digest()))

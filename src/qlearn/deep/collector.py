@@ -16,6 +16,7 @@ from qlearn.deep.learning.exploration import Repeats
 from qlearn.deep.learning.replay import UNUSED, Block
 from qlearn.deep.network import memory as memories
 from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.errors import QlearnError
 from qlearn.tasks.observations import Leaf, read_many
@@ -43,9 +44,9 @@ class _Entry(NamedTuple):
 
 
 def _plan_ahead(
-    config: StaticConfig, hyperparameters: Hyperparameters, counter: jax.Array, repeats: Repeats
+    config: StaticConfig, hyperparameters: Hyperparameters, counter: Array, repeats: Repeats
 ) -> tuple[Repeats, exploration.Plan]:
-    def one(repeats: Repeats, step: jax.Array) -> tuple[Repeats, exploration.Plan]:
+    def one(repeats: Repeats, step: Array) -> tuple[Repeats, exploration.Plan]:
         return exploration.plan(config, hyperparameters, rng.advance(counter, step), repeats)
 
     return jax.lax.scan(one, repeats, jnp.arange(0, _PLANNED_STEPS, config.envs))
@@ -54,10 +55,10 @@ def _plan_ahead(
 def _own_weights(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
-    counter: jax.Array,
-    q: jax.Array,
-    legal: jax.Array,
-) -> jax.Array:
+    counter: Array,
+    q: Array,
+    legal: Array,
+) -> Array:
     """Side by side, as the values are. They are NaN where the rule leaves nothing to pick."""
     weights = exploration.own_weights(config, hyperparameters, counter, q, legal)
     weights = jnp.where(weights.sum(axis=-1, keepdims=True) > 0, weights, jnp.nan)
@@ -82,7 +83,9 @@ class Collector:
         self._chosen, self._explored = np.zeros((envs, len(self._sizes)), int), np.zeros(envs, bool)
         self._actions: list[Action] | None = None  # until the next step or start
         self._repeats = exploration.no_repeats(config)
-        self._weigh: Callable[..., jax.Array] | None = None
+        # `_Entry`s, some as plain tuples, which are quicker to make.
+        self._entries: list[tuple[int, int, Action, float, float, bool, bool, bool]]
+        self._weigh: Callable[..., Array] | None = None
         self.count_from(0)
         self._new_block()
 
@@ -171,7 +174,7 @@ class Collector:
         rows, count = self._rows, len(self._entries)
         stream, previous = np.full((2, len(rows.reward)), UNUSED, np.int32)
         if count:
-            columns = _Entry(*zip(*self._entries, strict=True))._asdict()
+            columns = dict(zip(_Entry._fields, zip(*self._entries, strict=True), strict=True))
             stream[:count], previous[:count] = columns.pop("stream"), columns.pop("previous")
             for name, column in columns.items():
                 getattr(rows, name)[:count] = column
@@ -189,9 +192,10 @@ class Collector:
             block._asdict() | block.rows._asdict(),
         )
         entries = zip(*(fields[name].tolist() for name in _Entry._fields), strict=True)
-        self._entries = [entry for entry in map(_Entry._make, entries) if entry.stream != UNUSED]
-        for number, entry in enumerate(self._entries):
-            self._latest[entry.stream] = number
+        for entry in map(_Entry._make, entries):
+            if entry.stream != UNUSED:
+                self._latest[entry.stream] = len(self._entries)
+                self._entries.append(entry)
 
     def _own_weights(self, hyperparameters: Hyperparameters, q: np.ndarray) -> np.ndarray:
         arguments = hyperparameters, rng.counter_at(self._seed, self.steps), q, self._legal
@@ -222,7 +226,7 @@ class Collector:
         # Handing a round over has a fixed cost, and later in a run the weights change more slowly.
         self._round = min(max(config.round_steps, self.steps // 64), config.longest_round)
         self._rows.legal[:] = True
-        self._entries: list[tuple[int, int, Action, float, float, bool, bool, bool]] = []
+        self._entries = []
         self._latest = [UNUSED] * config.envs
 
     def _truncate(self, env: int) -> None:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from qlearn.deep import defaults, runtime
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.rules import BUILT_IN, Rules
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
@@ -116,16 +117,16 @@ class StaticConfig:
 class Hyperparameters(NamedTuple):
     """The numbers that can change without compiling again."""
 
-    gamma: jax.Array
-    learning_rate: jax.Array
-    epsilon_start: jax.Array
-    epsilon_end: jax.Array
-    target_rate: jax.Array
-    trace_decay: jax.Array
-    conservatism: jax.Array
-    schedule_length: jax.Array
-    warmup: jax.Array
-    steps_per_update: jax.Array
+    gamma: Array
+    learning_rate: Array
+    epsilon_start: Array
+    epsilon_end: Array
+    target_rate: Array
+    trace_decay: Array
+    conservatism: Array
+    schedule_length: Array
+    warmup: Array
+    steps_per_update: Array
 
     @classmethod
     def of(cls, settings: NetworkSettings, spec: NetworkSpec, length: int) -> "Hyperparameters":
@@ -136,4 +137,4 @@ class Hyperparameters(NamedTuple):
             values["steps_per_update"] = defaults.steps_per_update(settings, spec.inputs, length)
         if isinstance(settings, DRQNSettings):
             values["trace_decay"] = defaults.trace_decay(settings, spec.inputs, length)
-        return jax.device_put(jax.tree.map(np.float32, cls(**values)))
+        return jax.device_put(cls(**{name: np.array(x, np.float32) for name, x in values.items()}))

@@ -15,6 +15,7 @@ from qlearn.deep.learner import NetworkLearner
 from qlearn.deep.learning import batches, exploration, rounds
 from qlearn.deep.learning.batches import Batch, Evidence
 from qlearn.deep.learning.replay import Block
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Params
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.transition import Transition
@@ -53,8 +54,8 @@ def steps(
             landings.append(None)
 
     def learn(
-        online: Params, target: Params, block: Block, places: jax.Array
-    ) -> tuple[Batch, Evidence, jax.Array, jax.Array]:
+        online: Params, target: Params, block: Block, places: Array
+    ) -> tuple[Batch, Evidence, Array, Array]:
         done = exploration.progress(hyperparameters, rng.counter_at(0, learner.steps))
         blank = jax.tree.map(jnp.asarray, rounds.begin(config, online, rng.counter_at(0)))
         replay = rounds.insert(config, blank, block).replay
@@ -78,12 +79,10 @@ def steps(
         best, next_outputs = head.greedy(selector), evidence.next_outputs[i]
         predicted = float(head.chosen(outputs[0, i], rows.action[row]).mean())
         goal = float(batch.target[0, i].mean())
-        progress = min((learner.steps + i) / float(hyperparameters.schedule_length), 1)
-        start, floor = float(hyperparameters.epsilon_start), float(hyperparameters.epsilon_end)
         yield {
             "state": observations[row],
             "values": np.where(rows.legal[row], head.values(outputs[0, i]), -np.inf),
-            "epsilon": exploration.epsilon(start, floor, progress),
+            "epsilon": learner.epsilon_at(learner.steps + i),
             "explored": bool(rows.explored[row]),
             "action": rows.action[row].tolist(),
             "predicted": predicted,

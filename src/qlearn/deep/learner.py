@@ -19,6 +19,7 @@ from qlearn.deep.learning import checkpoint, exploration, rounds
 from qlearn.deep.learning.replay import UNUSED, Block, Rows
 from qlearn.deep.learning.rounds import State
 from qlearn.deep.network import saving
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.transition import Action, Mask, Transition
@@ -33,14 +34,15 @@ def _fit(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
     state: State,
-    updates: jax.Array,
-    finish: jax.Array,
+    updates: Array,
+    finish: Array,
 ) -> State:
-    size, each_step = config.round_steps, {"steps_per_update": jnp.ones(()), "warmup": 0}
+    size = config.round_steps
+    each_step = hyperparameters._replace(steps_per_update=jnp.ones(()), warmup=jnp.zeros(()))
 
-    def one_round(number: jax.Array, state: State) -> State:
+    def one_round(number: Array, state: State) -> State:
         count = jnp.minimum(updates - number * size, size)
-        return rounds.update(config, hyperparameters._replace(**each_step), state, count, True)
+        return rounds.update(config, each_step, state, count, True)
 
     return jax.lax.fori_loop(0, (updates + finish * (size - 1)) // size, one_round, state)
 
@@ -155,6 +157,10 @@ class NetworkLearner:
             novelty=blank.novelty,
         )
 
+    def epsilon_at(self, step: int) -> float:
+        numbers = jax.tree.map(float, self.hyperparameters)
+        return float(exploration.epsilon(numbers, min(step / numbers.schedule_length, 1)))
+
     def set_schedule(self, length: int) -> None:
         length_array = jax.device_put(np.float32(length))
         self.hyperparameters = self.hyperparameters._replace(schedule_length=length_array)
@@ -164,14 +170,13 @@ class NetworkLearner:
             self._hand_over(finish=True)
         self._acting = None
         self.require_finite()
-        state, now = self._state, Hyperparameters(*map(float, self.hyperparameters))
-        progress = min(self.steps / now.schedule_length, 1)
+        state = self._state
         row = {
-            "epsilon": exploration.epsilon(now.epsilon_start, now.epsilon_end, progress),
+            "epsilon": self.epsilon_at(self.steps),
             "largest_reward": float(state.largest_reward),
         }
         updates, td_errors = map(float, state.training.metrics)
-        cleared = jax.device_put(rounds.Metrics(np.float32(0), np.float32(0)))
+        cleared = jax.device_put(rounds.Metrics(*np.zeros(2, np.float32)))
         self._state = state._replace(training=state.training._replace(metrics=cleared))
         return row | ({"error": td_errors / updates} if updates else {})
 

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from qlearn.deep.network.layers import Array
+
 
 class Draw(enum.IntEnum):
     EXPLORE = 0
@@ -25,33 +27,31 @@ def counter_at(seed: int, steps: int = 0) -> np.ndarray:
     return np.array([seed, steps % 2**32, steps // 2**32], np.uint32)
 
 
-def advance(counter: jax.Array, steps: ArrayLike) -> jax.Array:
+def advance(counter: Array, steps: ArrayLike) -> Array:
     seed, step, wraps = counter
     later = step + jnp.asarray(steps, jnp.uint32)
     return jnp.stack([seed, later, wraps + (later < step)])
 
 
-def steps(counter: jax.Array) -> jax.Array:
+def steps(counter: Array) -> Array:
     _, step, wraps = counter.astype(jnp.float32)
     return step + 2.0**32 * wraps
 
 
 @jax.custom_batching.custom_vmap
-def shared(count: jax.Array) -> jax.Array:
+def shared(count: Array) -> Array:
     """Marks a count that is the same for all vmapped seeds. A loop whose bound differed between
     them would copy all that it carries on every iteration."""
     return count
 
 
 @shared.def_vmap
-def _first(size: int, batched: list[bool], count: jax.Array) -> tuple[jax.Array, bool]:
+def _first(size: int, batched: list[bool], count: Array) -> tuple[Array, bool]:
     return count[0] if batched[0] else count, False
 
 
 @jax.jit(static_argnums=(1, 2))  # so that it is traced once for each shape
-def uniform(
-    counter: jax.Array, draw: Draw, shape: tuple[int, ...], number: ArrayLike = 0
-) -> jax.Array:
+def uniform(counter: Array, draw: Draw, shape: tuple[int, ...], number: ArrayLike = 0) -> Array:
     """Numbers strictly between 0 and 1. `number` tells apart several draws at one step."""
     seed, step, wraps = counter
     purpose = 4 * jnp.asarray(number, jnp.uint32) + np.uint32(draw)
@@ -61,7 +61,7 @@ def uniform(
     return ((bits >> 9).astype(jnp.float32) + 0.5) * 2.0**-23
 
 
-def digest(arrays: list[jax.Array]) -> jax.Array:
+def digest(arrays: list[Array]) -> Array:
     """A hash of each row of some arrays."""
     rows = [x.reshape(len(x), math.prod(x.shape[1:])).astype(jnp.float32) for x in arrays]
     bits = jax.lax.bitcast_convert_type(jnp.concat(rows, axis=1), jnp.uint32)
@@ -69,7 +69,7 @@ def digest(arrays: list[jax.Array]) -> jax.Array:
 
 
 @jax.jit
-def mix(x: jax.Array) -> jax.Array:
+def mix(x: Array) -> Array:
     """MurmurHash3's finaliser."""
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import jax
 import jax.numpy as jnp
 
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Weights
 from qlearn.errors import QlearnError
 
@@ -14,35 +15,35 @@ from qlearn.errors import QlearnError
 class Step(NamedTuple):
     """A replayed transition, for a target rule. Values are minus infinity where illegal."""
 
-    reward: jax.Array  # the discounted sum of up to `n_step` rewards
-    discount: jax.Array  # of the next state's value: 0 after a termination, negative for a rival's
-    action: jax.Array
-    values: jax.Array  # the target network's, in the present state
-    legal: jax.Array
-    next_values: jax.Array  # the target network's
-    next_selector: jax.Array  # the online network's with `double`, and otherwise `next_values`
-    next_legal: jax.Array
+    reward: Array  # the discounted sum of up to `n_step` rewards
+    discount: Array  # of the next state's value: 0 after a termination, negative for a rival's
+    action: Array
+    values: Array  # the target network's, in the present state
+    legal: Array
+    next_values: Array  # the target network's
+    next_selector: Array  # the online network's with `double`, and otherwise `next_values`
+    next_legal: Array
 
 
 class Prediction(NamedTuple):
     """The online network's answer to a replayed transition, for a loss. Values are standardised,
     unless the preset is `textbook`."""
 
-    error: jax.Array  # the TD error: target - value
-    value: jax.Array  # of the action taken
-    target: jax.Array
-    values: jax.Array  # of every action, legal or not
-    action: jax.Array
-    legal: jax.Array
+    error: Array  # the TD error: target - value
+    value: Array  # of the action taken
+    target: Array
+    values: Array  # of every action, legal or not
+    action: Array
+    legal: Array
 
 
 class Decision(NamedTuple):
     """A state to act in, for an exploration rule. Values are minus infinity where illegal."""
 
-    values: jax.Array
-    legal: jax.Array
-    epsilon: jax.Array  # where its schedule now stands
-    progress: jax.Array  # along the schedules, from 0 to 1
+    values: Array
+    legal: Array
+    epsilon: Array  # where its schedule now stands
+    progress: Array  # along the schedules, from 0 to 1
 
 
 class Optimizer(Protocol):
@@ -56,7 +57,7 @@ class Optimizer(Protocol):
 
 
 Record = TypeVar("Record", Step, Prediction, Decision)
-Rule = Callable[[Record], jax.Array]
+Rule = Callable[[Record], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +87,10 @@ class Rules:
 BUILT_IN = Rules()
 
 
-def apply(name: str, rule: Rule[Record], records: Record, per_action: bool) -> jax.Array:
+def apply(name: str, rule: Rule[Record], records: Record, per_action: bool) -> Array:
     """Run a rule on each of a batch of records."""
 
-    def one(record: Record) -> jax.Array:
+    def one(record: Record) -> Array:
         try:
             result = jnp.asarray(rule(record), jnp.float32)
         except Exception as error:

@@ -3,7 +3,7 @@
 import functools
 import os
 import platform
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, ParamSpec, Protocol, TypeVar
 
@@ -43,7 +43,7 @@ class Program(Generic[P, R]):
     ) -> None:
         self._jitted, self._identity = jax.jit(function, donate_argnums=donate), identity
         self._options = _WIDE_VECTORS | (_IN_TURN if small else {})
-        self._compiled: dict[Hashable, Callable[P, R]] = {}
+        self._compiled: dict[object, Callable[P, R]] = {}
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         compiled = self.compiled(*arguments, **keywords)

@@ -8,7 +8,7 @@ import functools
 import itertools
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import nullcontext
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -18,7 +18,7 @@ from qlearn.agent.loop import Advance
 from qlearn.deep import runtime
 from qlearn.deep.agent import DQN
 from qlearn.deep.config import StaticConfig
-from qlearn.deep.learning.rounds import State
+from qlearn.deep.learning.rounds import State, without_replay
 from qlearn.deep.sources import compiled, rollouts
 from qlearn.deep.sources.batched_task import BatchedTask
 from qlearn.deep.sources.compiled import Chunk, Collector, CompiledSource, Report
@@ -81,9 +81,9 @@ class _Seed:
         )
         return self is other or (ours == theirs and not self.agent.settings.episodes)
 
-    def _run(self) -> Generator[Chunk | Request, tuple | Played, None]:
+    def _run(self) -> Generator[Chunk | Request, Any, None]:
         agent, folder, source = self.agent, self.agent.folder, self.source
-        saver = driver.Saver(folder and (lambda: agent.save(folder.path)), lambda: 0)
+        saver = driver.Saver((lambda: agent.save(folder.path)) if folder else None, lambda: 0)
 
         def save() -> None:
             self.fetch_replay()
@@ -98,10 +98,9 @@ class _Seed:
                     if isinstance(request, Advance):
                         if folder and saver.is_due:
                             save()
-                        offset = int(source.collector.collected)
-                        source.accept(*(yield source.chunk(request.steps)), offset)  # type: ignore[call-arg]
+                        source.accept(*(yield source.chunk(request.steps)))
                         continue
-                    player, *what = request
+                    player, what = request.rollouts, request[1:]
                     if isinstance(player, CompiledRollouts) and player.task == source.task:
                         played = []
                         for each in player.requests(*what):
@@ -148,7 +147,7 @@ class _Group:
     def _advance(self, leader: _Seed) -> None:
         riders = [self._active.get(seat, leader) for seat in range(len(self._seeds))]
         states, collectors, chunks = _stack(
-            [(s.learner.state._replace(replay=None), s.source.collector, s.request) for s in riders]
+            [(without_replay(s.learner.state), s.source.collector, s.request) for s in riders]
         )
         with jax.default_device(self._device):
             numbers = jax.device_get(leader.learner.hyperparameters)
@@ -156,7 +155,7 @@ class _Group:
                 numbers, states._replace(replay=self._replay), collectors, chunks
             )
         self._replay = state.replay
-        after = jax.tree.map(np.array, (state._replace(replay=None), *rest))
+        after = jax.tree.map(np.array, (without_replay(state), *rest))
         for seat, seed in self._active.items():
             state, collector, report = _pick(after, seat)
             seed.answer((state._replace(replay=seed.learner.state.replay), collector, report))

@@ -90,9 +90,9 @@ def _training(old: Arrays, spec: NetworkSpec, steps: int, order: np.ndarray) -> 
     return Training(
         params=params,
         target_weights=network.weights(old["target"], spec),
-        optimizer={"count": old["optimiser/count"], **moments},
+        optimizer={"updates": old["optimiser/count"], **moments},
         priorities=tree,
-        td_error=np.float32(0),
+        td_error=np.zeros((), np.float32),
         metrics=Metrics(old["tally/updates"], old["tally/errors"]),
     )
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Weights
 
 FIRST_DECAY, SECOND_DECAY, EPSILON = 0.9, 0.999, 1e-6
@@ -17,7 +18,7 @@ _SETTLED = 2**20  # updates, long after which the corrections are 1
 
 
 class State(NamedTuple):
-    count: jax.Array
+    updates: Array
     mu: Weights  # the gradient's running mean
     nu: Weights  # its square's
 
@@ -27,10 +28,8 @@ def begin(weights: Weights) -> State:
     return State(np.zeros((), np.int32), zeros, zeros)
 
 
-def step(
-    weights: Weights, gradient: Weights, state: State, rate: jax.Array
-) -> tuple[Weights, State]:
-    count = jnp.minimum(state.count, _SETTLED) + 1
+def step(weights: Weights, gradient: Weights, state: State, rate: Array) -> tuple[Weights, State]:
+    count = jnp.minimum(state.updates, _SETTLED) + 1
     first, second = 1 - jnp.array([FIRST_DECAY, SECOND_DECAY]) ** count.astype(jnp.float32)
     size, floor = rate * jnp.sqrt(second) / first, EPSILON * jnp.sqrt(second)
     mu = jax.tree.map(lambda m, g: FIRST_DECAY * m + (1 - FIRST_DECAY) * g, state.mu, gradient)

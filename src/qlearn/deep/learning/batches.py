@@ -16,6 +16,7 @@ from qlearn.deep.learning.replay import Replay, take
 from qlearn.deep.network import network
 from qlearn.deep.network.head import Head
 from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Params
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.rules import Step
@@ -27,25 +28,25 @@ class Batch(NamedTuple):
     """All that a gradient step reads. Each is (time, batch, ...); time is 1 without a core."""
 
     observation: Observation
-    previous_action: jax.Array | None  # -1 at an episode's start
-    core: jax.Array | None  # before the first step
-    action: jax.Array
-    legal: jax.Array
-    target: jax.Array  # with a last axis of quantiles
-    counted: jax.Array  # false where a row is no transition
+    previous_action: Array | None  # -1 at an episode's start
+    core: Array | None  # before the first step
+    action: Array
+    legal: Array
+    target: Array  # with a last axis of quantiles
+    counted: Array  # false where a row is no transition
 
 
 class Evidence(NamedTuple):
     """What a batch's targets were made from. Each has an axis for n first: see `gather`."""
 
     returns: targets.Returns
-    next_outputs: jax.Array
-    next_selector: jax.Array
-    next_legal: jax.Array
+    next_outputs: Array
+    next_selector: Array
+    next_legal: Array
 
 
-def predict(spec: NetworkSpec, params: Params, batch: Batch) -> jax.Array:
-    if batch.core is None:
+def predict(spec: NetworkSpec, params: Params, batch: Batch) -> Array:
+    if batch.core is None or batch.previous_action is None:
         return network.forward(spec, params, batch.observation)
     return network.unroll(spec, params, batch.observation, batch.previous_action, batch.core[0])[0]
 
@@ -56,29 +57,29 @@ def gather(
     online: Params,
     target: Params,
     replay: Replay,
-    places: jax.Array,
-    progress: jax.Array,
+    places: Array,
+    progress: Array,
     novelty: Novelty | None = None,
 ) -> tuple[Batch, Evidence]:
     """The sequences that start at `places`. A lambda return needs the n-step target for every n,
     and otherwise only the longest is made. What no rule reads is never computed."""
     spec, start, length = config.spec, config.lookback, config.sequence_length
     window = replays.window(replay, places, start, length + config.n_step - 1)
-    rows = take(replay.rows._replace(observation=None, core=None), window.places)
+    rows = take(replay.rows, window.places)  # XLA drops what isn't read
     if novelty:
         rows = rows._replace(reward=rows.reward + bonus(novelty, window.places, progress))
     if config.cut_returns and not spec.plain:
         rows = rows._replace(explored=rows.explored | _wants_one_step(spec, online, progress))
-    onward = jax.tree.map(lambda array: array[start:], (rows, window.exists))
+    onward, exists = jax.tree.map(lambda array: array[start:], (rows, window.exists))
     returns = targets.n_step_returns(
-        *onward, hyperparameters.gamma, config.n_step, config.cut_returns
+        onward, exists, hyperparameters.gamma, config.n_step, config.cut_returns
     )
     if not config.traces:
         returns = jax.tree.map(lambda array: array[-1:], returns)
     now = start + np.arange(length)[:, None]
     later = now + returns.length
 
-    def observe(times: jax.Array) -> Observation:
+    def observe(times: Array) -> Observation:
         frames = [_at(window.places, times - age) for age in reversed(range(spec.frames))]
         return replays.observe(replay, frames)
 
@@ -87,32 +88,33 @@ def gather(
         counted &= window.exists[0] | rows.first[: start + 1].any(axis=0)
     taken = slice(start, start + length)
     batch = Batch(observe(now), None, None, rows.action[taken], rows.legal[taken], now, counted)
-    outputs_at: Callable[[Params, jax.Array], jax.Array]
+    outputs_at: Callable[[Params, Array], Array]
     if spec.memory_size:
         first = rows.first.reshape(*rows.first.shape, *[1] * len(spec.head.action_shape))
         previous = jnp.where(first, -1, jnp.roll(rows.action, 1, axis=0))
         begin = start - config.burn_in
         times = np.arange(begin, len(previous))[:, None]
+        assert replay.rows.core is not None
         sequence = observe(times), previous[begin:], take(replay.rows.core, window.places[begin])
 
         # As in R2D2, the core starts from its stored memory, some steps before those that count.
-        def outputs_at(params: Params, times: jax.Array) -> jax.Array:
+        def outputs_at(params: Params, times: Array) -> Array:
             return _at(network.unroll(spec, params, *sequence)[0], times - begin)
 
         core = sequence[2]
         if config.burn_in:
-            burn_in = jax.tree.map(lambda array: array[: config.burn_in], sequence[:2])
-            core = network.unroll(spec, online, *burn_in, core)[1][-1]
+            early, actions = jax.tree.map(lambda array: array[: config.burn_in], sequence[:2])
+            core = network.unroll(spec, online, early, actions, core)[1][-1]
         batch = batch._replace(previous_action=previous[taken], core=core[None])
     elif config.epochs:  # the rows that follow are among `places`, which are consecutive
         every = network.forward(spec, target, batch.observation)[0]
 
-        def outputs_at(params: Params, times: jax.Array) -> jax.Array:
+        def outputs_at(params: Params, times: Array) -> Array:
             return take(every, (_at(window.places, times) - places[0]) % config.capacity)
 
     else:
 
-        def outputs_at(params: Params, times: jax.Array) -> jax.Array:
+        def outputs_at(params: Params, times: Array) -> Array:
             return network.forward(spec, params, observe(times))
 
     if spec.memory_size:  # one unrolling serves both
@@ -130,7 +132,7 @@ def gather(
     return batch._replace(target=jnp.where(counted[..., None], found, 0)), evidence
 
 
-def _wants_one_step(spec: NetworkSpec, online: Params, progress: jax.Array) -> jax.Array:
+def _wants_one_step(spec: NetworkSpec, online: Params, progress: Array) -> Array:
     """A sum of rewards has the actions of an older policy in it. Its wild penalties would swamp
     the sum. And on discrete states, where a network can be exact, it is the last bias left."""
     is_discrete = not (spec.inputs.numbers or spec.inputs.images or spec.memory_size)
@@ -138,17 +140,17 @@ def _wants_one_step(spec: NetworkSpec, online: Params, progress: jax.Array) -> j
 
 
 def _n_step_targets(
-    config: StaticConfig, batch: Batch, outputs: jax.Array, evidence: Evidence
-) -> jax.Array:
+    config: StaticConfig, batch: Batch, outputs: Array, evidence: Evidence
+) -> Array:
     """The rule sees one quantile of one dimension at a time, and dimensions are then averaged."""
     head, returns = config.spec.head, evidence.returns
     axes = (*returns.reward.shape, head.quantiles, len(head.dimensions))
     legal, next_legal = batch.legal[..., None, :], evidence.next_legal[..., None, :]
 
-    def each(array: jax.Array) -> jax.Array:
+    def each(array: Array) -> Array:
         return jnp.broadcast_to(array, axes)
 
-    def each_action(array: jax.Array) -> jax.Array:
+    def each_action(array: Array) -> Array:
         return jnp.broadcast_to(array, (*axes, array.shape[-1]))
 
     steps = Step(
@@ -168,11 +170,11 @@ def _n_step_targets(
     return rules.apply("target", rule, flat, per_action=False).reshape(axes).mean(axis=-1)
 
 
-def legal_values(head: Head, values: jax.Array, legal: jax.Array) -> jax.Array:
+def legal_values(head: Head, values: Array, legal: Array) -> Array:
     return head.by_dimension(jnp.where(legal, values, -jnp.inf), -jnp.inf)
 
 
-def _at(array: jax.Array, times: jax.Array) -> jax.Array:
+def _at(array: Array, times: Array) -> Array:
     """From (time, batch, ...), each column's entries at its own times."""
     if isinstance(times, np.ndarray):  # consecutive, and the same for every column
         return array[times[0, 0] : times[-1, 0] + 1]

@@ -8,8 +8,9 @@ import numpy as np
 from qlearn.agent.arrays import Arrays, fitted, prefixed, within
 from qlearn.deep import runtime
 from qlearn.deep.learning.replay import Replay
-from qlearn.deep.learning.rounds import State
+from qlearn.deep.learning.rounds import State, without_replay
 from qlearn.deep.network import saving
+from qlearn.deep.network.layers import Array
 
 ROWS = "replay"
 PIECE_BYTES = 2**24  # replay is stored in pieces, so that reading it never holds it twice
@@ -19,7 +20,7 @@ def to_arrays(state: State, with_replay: bool = True) -> dict[str, np.ndarray]:
     """Only replay's filled rows are kept. On the CPU nothing is copied, so the result must be
     dropped before learning goes on."""
     if not with_replay:
-        return saving.named(state._replace(replay=None))
+        return saving.named(without_replay(state))
     arrays = saving.named(_without_rows(state))
     for name, array in prefixed(ROWS, saving.named(_rows(state.replay))).items():
         for piece in pieces(array[0].nbytes, int(state.replay.filled)):
@@ -30,14 +31,14 @@ def to_arrays(state: State, with_replay: bool = True) -> dict[str, np.ndarray]:
 def from_arrays(blank: State, arrays: Arrays, with_replay: bool = True) -> State:
     """This uses up `blank`, whose replay is filled in place."""
     if not with_replay:
-        state = jax.device_put(saving.restored(blank._replace(replay=None), arrays))
+        state = jax.device_put(saving.restored(without_replay(blank), arrays))
         return state._replace(replay=blank.replay)
     state = jax.device_put(saving.restored(_without_rows(blank), arrays))
     capacity, filled = len(blank.replay.following), int(state.replay.filled)
     if not 0 <= int(state.replay.cursor) <= filled <= capacity:
         raise ValueError("its replay is not of the run's size")
 
-    def fill(path: jax.tree_util.KeyPath, ring: jax.Array) -> jax.Array:
+    def fill(path: jax.tree_util.KeyPath, ring: Array) -> Array:
         name = f"{ROWS}/{jax.tree_util.keystr(path, simple=True, separator='/')}"
         saved, small = within(arrays, name), ring.nbytes <= PIECE_BYTES
         host = np.zeros(ring.shape, ring.dtype) if small else None  # quicker than compiling
@@ -45,7 +46,8 @@ def from_arrays(blank: State, arrays: Arrays, with_replay: bool = True) -> State
             like = jax.ShapeDtypeStruct((piece.stop - piece.start, *ring.shape[1:]), ring.dtype)
             rows = fitted(saved[str(piece.start)], like, name)
             if host is None:
-                ring = _put(ring, rows, np.int32(piece.start)).block_until_ready()
+                ring = _put(ring, rows, np.array(piece.start, np.int32))
+                jax.block_until_ready(ring)
             else:
                 host[piece] = rows
         return ring if host is None else jax.device_put(host)
@@ -72,10 +74,10 @@ def _rows(replay: Replay) -> dict[str, object]:
 
 
 def _without_rows(state: State) -> State:
-    return state._replace(replay=state.replay._replace(**dict.fromkeys(_rows(state.replay))))
+    return state._replace(replay=state.replay._replace(**dict.fromkeys(_rows(state.replay))))  # type: ignore[arg-type]
 
 
-def _write(ring: jax.Array, rows: jax.Array, start: jax.Array) -> jax.Array:
+def _write(ring: Array, rows: Array, start: Array) -> Array:
     return jax.lax.dynamic_update_slice_in_dim(ring, rows, start, axis=0)
 
 

@@ -7,13 +7,13 @@ The built-in rule is epsilon-greedy, with each random action repeated for a rand
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from qlearn.deep import rng, rules
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learning.batches import legal_values
+from qlearn.deep.network.layers import Array
 from qlearn.deep.rules import Decision
 
 POWER = 12
@@ -22,13 +22,13 @@ POWER = 12
 class Repeats(NamedTuple):
     """Each environment's action repeat."""
 
-    left: jax.Array  # steps
-    draws: jax.Array  # the random number that picked the action, for each of its dimensions
+    left: Array  # steps
+    draws: Array  # the random number that picked the action, for each of its dimensions
 
 
 class Plan(NamedTuple):
-    at_random: jax.Array  # whether each environment picks among all legal actions, or the best
-    draws: jax.Array
+    at_random: Array  # whether each environment picks among all legal actions, or the best
+    draws: Array
 
 
 def no_repeats(config: StaticConfig) -> Repeats:
@@ -36,23 +36,24 @@ def no_repeats(config: StaticConfig) -> Repeats:
     return Repeats(np.zeros(config.envs, "f4"), np.zeros((config.envs, dimensions), "f4"))
 
 
-def epsilon(start: float, end: float, progress: float) -> float:
+def epsilon(hyperparameters: Hyperparameters, progress: Array | float) -> Array:
     """It falls steeply at first, and reaches its floor as the schedules end."""
+    start, end = hyperparameters.epsilon_start, hyperparameters.epsilon_end
     return end + (start - end) * (1 - progress) ** POWER
 
 
-def progress(hyperparameters: Hyperparameters, counter: jax.Array) -> jax.Array:
+def progress(hyperparameters: Hyperparameters, counter: Array) -> Array:
     return jnp.minimum(rng.steps(counter) / hyperparameters.schedule_length, 1)
 
 
 def plan(
-    config: StaticConfig, hyperparameters: Hyperparameters, counter: jax.Array, repeats: Repeats
+    config: StaticConfig, hyperparameters: Hyperparameters, counter: Array, repeats: Repeats
 ) -> tuple[Repeats, Plan]:
     """All of a step's exploration that doesn't depend on the values."""
     envs, dimensions = repeats.draws.shape
     uniform = rng.uniform(counter, rng.Draw.EXPLORE, (envs, 2 + dimensions))
     begin, length, draws = uniform[:, 0], uniform[:, 1], uniform[:, 2:]
-    share = _epsilon_at(hyperparameters, counter)
+    share = epsilon(hyperparameters, progress(hyperparameters, counter))
     if config.longest_hold == 1 or config.rules.exploration:
         return repeats, Plan(begin < share, draws)
     # Repeats last n steps or more with probability 1/n, and begin often enough to fill epsilon.
@@ -67,10 +68,10 @@ def plan(
 def own_weights(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
-    counter: jax.Array,
-    q: jax.Array,
-    legal: jax.Array,
-) -> jax.Array:
+    counter: Array,
+    q: Array,
+    legal: Array,
+) -> Array:
     """The user's rule's probabilities, by dimension. They are all zero where they are invalid."""
     head, rule = config.spec.head, config.rules.exploration
     assert rule is not None
@@ -79,7 +80,7 @@ def own_weights(
     decisions = Decision(
         values=values.reshape(count, -1),
         legal=legal.reshape(count, -1),
-        epsilon=jnp.full(count, _epsilon_at(hyperparameters, counter)),
+        epsilon=jnp.full(count, epsilon(hyperparameters, progress(hyperparameters, counter))),
         progress=jnp.full(count, progress(hyperparameters, counter)),
     )
     weights = rules.apply("exploration", rule, decisions, per_action=True).reshape(legal.shape)
@@ -90,11 +91,11 @@ def own_weights(
 def choose(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
-    counter: jax.Array,
+    counter: Array,
     planned: Plan,
-    q: jax.Array,
-    legal: jax.Array,
-) -> tuple[jax.Array, jax.Array]:
+    q: Array,
+    legal: Array,
+) -> tuple[Array, Array]:
     """The actions, which are -1 where none can be taken, and whether each is not a greedy one."""
     head = config.spec.head
     values, allowed = legal_values(head, q, legal), head.by_dimension(legal, False)
@@ -105,15 +106,10 @@ def choose(
         weights = jnp.where(planned.at_random[:, None, None], allowed, best)
     actions = pick(weights, planned.draws)
     greedy = (best & (actions[..., None] == np.arange(best.shape[-1]))).any(axis=-1).all(axis=-1)
-    return actions.reshape(len(q), *head.action_shape), ~greedy
+    return actions.reshape(len(q), *head.action_shape), jnp.logical_not(greedy)
 
 
-def _epsilon_at(hyperparameters: Hyperparameters, counter: jax.Array) -> jax.Array:
-    done = progress(hyperparameters, counter)
-    return epsilon(hyperparameters.epsilon_start, hyperparameters.epsilon_end, done)
-
-
-def pick(weights: jax.Array, uniform: jax.Array) -> jax.Array:
+def pick(weights: Array, uniform: Array) -> Array:
     """A place along the last axis, in proportion to its weight."""
     passed = jnp.cumsum(weights, axis=-1, dtype=jnp.float32)
     reached = (passed - weights <= uniform[..., None] * passed[..., -1:]) & (weights > 0)

@@ -7,20 +7,21 @@ from qlearn.deep import rules
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learning.batches import Batch, legal_values, predict
 from qlearn.deep.network import pop_art
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Params
 from qlearn.deep.rules import Prediction
 
 
 def evaluate(
     config: StaticConfig, hyperparameters: Hyperparameters, params: Params, batch: Batch
-) -> tuple[jax.Array, jax.Array]:
+) -> tuple[Array, Array]:
     """Each row's loss, and its TD error in the task's units.
 
     The built-in loss is never clipped: that would learn the median, and so ignore rare disasters.
     """
     head, scale = config.spec.head, params.values
-    outputs, target = predict(config.spec, params, batch), batch.target
-    chosen, values = head.chosen(outputs, batch.action), head.values(outputs)
+    outputs, target = predict(config.spec, params, batch), jnp.asarray(batch.target)
+    chosen, values = map(jnp.asarray, (head.chosen(outputs, batch.action), head.values(outputs)))
     if not config.spec.plain:
         chosen, values, target = pop_art.standardised(scale, chosen, values, target, batch.counted)
     td_errors = (target - chosen).mean(axis=-1) * (1 if config.spec.plain else scale.std)

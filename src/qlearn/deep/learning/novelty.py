@@ -14,6 +14,7 @@ import numpy as np
 
 from qlearn.deep import rng
 from qlearn.deep.learning.replay import Rows, put, take
+from qlearn.deep.network.layers import Array
 
 SLOTS = 2**16
 COSTS = 1000.0  # how many steps' mean cost a first visit is worth
@@ -23,14 +24,14 @@ _ZERO_SHARE = 0.25
 
 
 class Novelty(NamedTuple):
-    visits: jax.Array
-    slots: jax.Array  # in `visits`, of each row of replay
-    size: jax.Array  # of the bonus for a first visit
+    visits: Array
+    slots: Array  # in `visits`, of each row of replay
+    size: Array  # of the bonus for a first visit
     # Until the first positive reward:
-    searching: jax.Array
-    steps: jax.Array
-    zeros: jax.Array
-    costs: jax.Array
+    searching: Array
+    steps: Array
+    zeros: Array
+    costs: Array
 
 
 def begin(capacity: int) -> Novelty:
@@ -39,7 +40,7 @@ def begin(capacity: int) -> Novelty:
     return Novelty(*tables, zero, np.ones((), bool), zero, zero, zero)
 
 
-def count(novelty: Novelty, rows: Rows, is_step: jax.Array, places: jax.Array) -> Novelty:
+def count(novelty: Novelty, rows: Rows, is_step: Array, places: Array) -> Novelty:
     slots = rng.digest([*jax.tree.leaves(rows.observation), rows.action]).astype(jnp.uint16)
     rewards = jnp.where(is_step, rows.reward, 0)
     searching = novelty.searching & (rewards.max() <= 0)
@@ -47,7 +48,7 @@ def count(novelty: Novelty, rows: Rows, is_step: jax.Array, places: jax.Array) -
     steps, zeros, costs = fresh + jnp.stack([novelty.steps, novelty.zeros, novelty.costs])
     sparse = (steps >= FEWEST_STEPS) & (zeros > _ZERO_SHARE * steps)
     return Novelty(
-        visits=novelty.visits.at[slots].add(is_step.astype(np.float32)),
+        visits=jnp.asarray(novelty.visits).at[slots].add(is_step.astype(np.float32)),
         slots=put(novelty.slots, places, slots),
         size=jnp.where(sparse, jnp.maximum(COSTS * costs / steps, LEAST), 0),
         searching=searching,
@@ -57,6 +58,6 @@ def count(novelty: Novelty, rows: Rows, is_step: jax.Array, places: jax.Array) -
     )
 
 
-def bonus(novelty: Novelty, places: jax.Array, progress: jax.Array) -> jax.Array:
+def bonus(novelty: Novelty, places: Array, progress: Array) -> Array:
     visits = take(novelty.visits, take(novelty.slots, places).astype(jnp.int32))
     return novelty.size * (1 - progress) * jax.lax.rsqrt(jnp.maximum(visits, 1))

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlearn.deep.learning.replay import take
+from qlearn.deep.network.layers import Array
 
 EXPONENT = 0.6
 FIRST_CORRECTION = 0.4  # the exponent of the importance weights, which rises to 1
@@ -20,8 +21,8 @@ _WIDEST = 64
 
 
 class Tree(NamedTuple):
-    levels: tuple[jax.Array, ...]  # leaves first; each is (nodes above, children of each)
-    largest: jax.Array  # priority so far, which a new row gets
+    levels: tuple[Array, ...]  # leaves first; each is (nodes above, children of each)
+    largest: Array  # priority so far, which a new row gets
 
 
 def empty(capacity: int) -> Tree:
@@ -34,11 +35,11 @@ def empty(capacity: int) -> Tree:
     return Tree(tuple(levels), np.ones((), np.float32))
 
 
-def assign(tree: Tree, index: jax.Array, priorities: jax.Array) -> Tree:
+def assign(tree: Tree, index: Array, priorities: Array) -> Tree:
     """Set leaves. An index may repeat; one past the tree's end is ignored."""
     levels = []
     largest = jnp.maximum(tree.largest, priorities.max())
-    for level in tree.levels:
+    for level in map(jnp.asarray, tree.levels):
         index, child = jax.lax.div(index, level.shape[1]), jax.lax.rem(index, level.shape[1])
         level = level.at[index, child].set(priorities, mode="drop", wrap_negative_indices=False)
         levels.append(level)
@@ -47,7 +48,7 @@ def assign(tree: Tree, index: jax.Array, priorities: jax.Array) -> Tree:
     return Tree(tuple(levels), largest)
 
 
-def sample(tree: Tree, uniform: jax.Array) -> tuple[jax.Array, jax.Array]:
+def sample(tree: Tree, uniform: Array) -> tuple[Array, Array]:
     """Leaves in proportion to their priorities, and those priorities. `uniform` is (depth, batch):
     a fresh number at each level loses no precision on the way down."""
     index = jnp.zeros(uniform.shape[1], jnp.int32)
@@ -63,16 +64,16 @@ def sample(tree: Tree, uniform: jax.Array) -> tuple[jax.Array, jax.Array]:
     return index, take(tree.levels[0].reshape(-1), index)
 
 
-def importance(priorities: jax.Array, progress: jax.Array) -> jax.Array:
+def importance(priorities: Array, progress: Array) -> Array:
     """Weights that undo the sampling's bias, scaled so that each batch's largest is 1."""
     priorities = jnp.maximum(priorities, 1e-30)
     correction = FIRST_CORRECTION + (1 - FIRST_CORRECTION) * progress
     return (priorities.min(axis=-1, keepdims=True) / priorities) ** correction
 
 
-def from_errors(errors: jax.Array, counted: jax.Array) -> jax.Array:
+def from_errors(errors: Array, counted: Array) -> Array:
     """A priority for each column of (time, batch) errors; over time, R2D2's blend of the largest
     and the mean. A column with nothing to learn from gets 0."""
-    sizes, count = jnp.where(counted, abs(errors), 0), counted.sum(axis=0)
+    sizes, count = jnp.where(counted, jnp.abs(errors), 0), counted.sum(axis=0)
     blend = 0.9 * sizes.max(axis=0) + 0.1 * sizes.sum(axis=0) / jnp.maximum(count, 1)
     return jnp.where(count > 0, (blend + FLOOR) ** EXPONENT, 0)

@@ -13,6 +13,7 @@ import numpy as np
 
 from qlearn.deep.config import StaticConfig
 from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.spec import NetworkSpec
 
 Tree = TypeVar("Tree")
@@ -21,38 +22,38 @@ UNUSED = -1  # in place of a stream, or of a row's number
 
 class Rows(NamedTuple):
     observation: Observation
-    legal: jax.Array
-    action: jax.Array
-    reward: jax.Array
-    discount: jax.Array  # as in `Transition`
-    explored: jax.Array  # the action was not a greedy one
-    first: jax.Array  # of its episode
-    is_step: jax.Array  # false for a truncated episode's last observation
-    core: jax.Array | None  # the recurrent memory before this observation
+    legal: Array
+    action: Array
+    reward: Array
+    discount: Array  # as in `Transition`
+    explored: Array  # the action was not a greedy one
+    first: Array  # of its episode
+    is_step: Array  # false for a truncated episode's last observation
+    core: Array | None  # the recurrent memory before this observation
 
 
 class Block(NamedTuple):
     """Rows to insert, oldest first. A stream is one environment's run of episodes."""
 
     rows: Rows
-    stream: jax.Array  # UNUSED for a row that is only padding
-    previous: jax.Array  # the stream's row before this one; UNUSED if that is already in replay
+    stream: Array  # UNUSED for a row that is only padding
+    previous: Array  # the stream's row before this one; UNUSED if that is already in replay
 
 
 class Replay(NamedTuple):
     rows: Rows
-    following: jax.Array  # a row with no such neighbour has its own place here
-    preceding: jax.Array
-    cursor: jax.Array
-    filled: jax.Array
-    newest: jax.Array  # how far behind the cursor each stream's newest row is
+    following: Array  # a row with no such neighbour has its own place here
+    preceding: Array
+    cursor: Array
+    filled: Array
+    newest: Array  # how far behind the cursor each stream's newest row is
 
 
 class Window(NamedTuple):
     """Linked rows: (time, batch). Past the end of its links, a window repeats its last row."""
 
-    places: jax.Array
-    exists: jax.Array
+    places: Array
+    exists: Array
 
 
 def empty_rows(spec: NetworkSpec, *batch: int) -> Rows:
@@ -76,7 +77,7 @@ def empty(config: StaticConfig) -> Replay:
     return Replay(empty_rows(config.spec, config.capacity), links, links, zero, zero, newest)
 
 
-def insert(replay: Replay, block: Block) -> tuple[Replay, jax.Array]:
+def insert(replay: Replay, block: Block) -> tuple[Replay, Array]:
     """Also returns where each row went: past the end for padding."""
     capacity, used = len(replay.following), block.stream != UNUSED
     offsets = jnp.cumsum(used, dtype=jnp.int32) - 1  # from the cursor
@@ -105,19 +106,19 @@ def insert(replay: Replay, block: Block) -> tuple[Replay, jax.Array]:
     ), places
 
 
-def sample_uniform(replay: Replay, uniform: jax.Array) -> jax.Array:
+def sample_uniform(replay: Replay, uniform: Array) -> Array:
     """`uniform` is (2, batch): one float32 alone can't tell apart the rows of a large replay."""
     stride = replay.filled * 2.0**-23
     spot = (uniform[0] * replay.filled - stride / 2).astype(jnp.int32)
     return jnp.minimum(spot + (uniform[1] * stride).astype(jnp.int32), replay.filled - 1)
 
 
-def window(replay: Replay, places: jax.Array, behind: int, ahead: int) -> Window:
-    def forward(place: jax.Array, _: None) -> tuple[jax.Array, Window]:
+def window(replay: Replay, places: Array, behind: int, ahead: int) -> Window:
+    def forward(place: Array, _: None) -> tuple[Array, Window]:
         later = take(replay.following, place)
         return later, Window(later, later != place)
 
-    def back(place: jax.Array, _: None) -> tuple[jax.Array, Window]:
+    def back(place: Array, _: None) -> tuple[Array, Window]:
         earlier = take(replay.preceding, place)
         # A row that has since been overwritten no longer leads here.
         earlier = jnp.where(take(replay.following, earlier) == place, earlier, place)
@@ -130,16 +131,16 @@ def window(replay: Replay, places: jax.Array, behind: int, ahead: int) -> Window
     return jax.tree.map(lambda *arrays: jnp.concat(arrays), *parts)
 
 
-def observe(replay: Replay, frames: list[jax.Array]) -> Observation:
+def observe(replay: Replay, frames: list[Array]) -> Observation:
     """The observations at the last of these places, with the images of all stacked as in acting:
     oldest first, and zeros from before the episode began."""
     stored = replay.rows.observation
     if len(frames) == 1:
         return take(stored, frames[0])
     first = take(replay.rows.first, jnp.stack(frames))
-    kept = [~first[i + 1 :].any(axis=0)[..., None, None, None] for i in range(len(frames))]
+    kept = [~jnp.any(first[i + 1 :], axis=0)[..., None, None, None] for i in range(len(frames))]
 
-    def stack(image: jax.Array) -> jax.Array:
+    def stack(image: Array) -> Array:
         blank = jnp.zeros((), image.dtype)
         both = zip(kept, frames, strict=True)
         return jnp.concat([jnp.where(keep, take(image, at), blank) for keep, at in both], axis=-1)
@@ -147,10 +148,10 @@ def observe(replay: Replay, frames: list[jax.Array]) -> Observation:
     return Observation(take(stored.vector, frames[-1]), tuple(map(stack, stored.images)))
 
 
-def take(tree: Tree, places: jax.Array) -> Tree:
+def take(tree: Tree, places: Array) -> Tree:
     """Rows of each array. Unlike indexing, this spends no time on bounds, nor in tracing."""
 
-    def rows(array: jax.Array) -> jax.Array:
+    def rows(array: Array) -> Array:
         others = tuple(range(places.ndim, places.ndim + array.ndim - 1))
         numbers = jax.lax.GatherDimensionNumbers(others, (0,), (0,))
         return jax.lax.gather(
@@ -161,13 +162,13 @@ def take(tree: Tree, places: jax.Array) -> Tree:
     return jax.tree.map(rows, tree)
 
 
-def put(array: jax.Array, places: jax.Array, values: jax.Array) -> jax.Array:
+def put(array: Array, places: Array, values: Array) -> Array:
     """Set rows. A place past the end is ignored."""
     numbers = jax.lax.ScatterDimensionNumbers(tuple(range(1, array.ndim)), (0,), (0,))
     return jax.lax.scatter(array, jax.lax.expand_dims(places, [-1]), values, numbers, mode="drop")
 
 
-def _ring_place(cursor: jax.Array, offset: jax.Array, capacity: int) -> jax.Array:
+def _ring_place(cursor: Array, offset: Array, capacity: int) -> Array:
     """For offsets of less than a lap either way."""
     place = jnp.where(offset < 0, offset + cursor, offset + (cursor - capacity))
     return jnp.where(place < 0, place + capacity, place)

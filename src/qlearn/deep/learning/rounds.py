@@ -19,6 +19,7 @@ from qlearn.deep.learning.batches import Batch, Evidence
 from qlearn.deep.learning.novelty import Novelty
 from qlearn.deep.learning.replay import UNUSED, Block, Replay
 from qlearn.deep.network import pop_art, scaling
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Params, Weights
 
 LAST_RATE = 0.05  # of the first learning rate
@@ -27,8 +28,8 @@ LAST_RATE = 0.05  # of the first learning rate
 class Metrics(NamedTuple):
     """Sums since the last evaluation."""
 
-    updates: jax.Array
-    td_errors: jax.Array  # each update's mean size
+    updates: Array
+    td_errors: Array  # each update's mean size
 
 
 class Training(NamedTuple):
@@ -38,22 +39,22 @@ class Training(NamedTuple):
     target_weights: Weights
     optimizer: adam.State | object  # or the state of the user's
     priorities: priorities.Tree | None
-    td_error: jax.Array  # its mean size in the latest updates
+    td_error: Array  # its mean size in the latest updates
     metrics: Metrics
 
 
 class State(NamedTuple):
     training: Training
     replay: Replay
-    counter: jax.Array  # of the steps inserted
-    since_update: jax.Array  # in steps
-    since_copy: jax.Array
-    largest_reward: jax.Array
-    masked: jax.Array  # whether any action has been illegal
+    counter: Array  # of the steps inserted
+    since_update: Array  # in steps
+    since_copy: Array
+    largest_reward: Array
+    masked: Array  # whether any action has been illegal
     novelty: Novelty | None = None
 
 
-def begin(config: StaticConfig, params: Params, counter: jax.Array) -> State:
+def begin(config: StaticConfig, params: Params, counter: Array) -> State:
     """In NumPy, so that nothing compiles."""
     zero, none = np.zeros((), np.float32), np.zeros((), np.int32)
     own = config.rules.optimizer
@@ -70,12 +71,17 @@ def begin(config: StaticConfig, params: Params, counter: jax.Array) -> State:
     return State(training, replays.empty(config), counter, none, none, zero, masked, visits)
 
 
+def without_replay(state: State) -> State:
+    """For saving or moving the rest on its own."""
+    return state._replace(replay=None)  # type: ignore[arg-type]
+
+
 def learn(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
     state: State,
     block: Block,
-    finish: jax.Array,
+    finish: Array,
 ) -> State:
     """One round."""
     steps = (block.rows.is_step & (block.stream != UNUSED)).sum()
@@ -91,7 +97,7 @@ def insert(config: StaticConfig, state: State, block: Block) -> State:
     reward = jnp.clip(rows.reward, -1, 1) if config.clips_rewards else rows.reward
     # An episode's last mask may be empty.
     has_choices = config.spec.head.by_dimension(rows.legal, False).any(axis=-1).all(axis=-1)
-    legal = rows.legal | ~has_choices[:, None]
+    legal = rows.legal | ~jnp.expand_dims(has_choices, 1)
     block = block._replace(rows=rows._replace(reward=reward, legal=legal))
     replay, places = replays.insert(state.replay, block)
     tree, params = state.training.priorities, state.training.params
@@ -104,7 +110,9 @@ def insert(config: StaticConfig, state: State, block: Block) -> State:
         training=state.training._replace(params=params, priorities=tree),
         replay=replay,
         novelty=state.novelty and novelty.count(state.novelty, block.rows, is_step, places),
-        largest_reward=jnp.maximum(state.largest_reward, jnp.where(is_step, abs(reward), 0).max()),
+        largest_reward=jnp.maximum(
+            state.largest_reward, jnp.where(is_step, jnp.abs(reward), 0).max()
+        ),
         masked=state.masked | (is_step[:, None] & ~legal).any(),
     )
 
@@ -113,8 +121,8 @@ def update(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
     state: State,
-    steps: jax.Array,
-    finish: jax.Array,
+    steps: Array,
+    finish: Array | bool,
 ) -> State:
     """Count `steps` more, and make the updates now due. Too few for a whole pass wait for the next
     round, unless this one is to `finish`."""
@@ -126,7 +134,7 @@ def update(
     due = jax.lax.div(owed, period)
     due = rng.shared(jnp.where(finish, due, due - jax.lax.rem(due, per_pass)))
 
-    def one_pass(number: jax.Array, training: Training) -> Training:
+    def one_pass(number: Array, training: Training) -> Training:
         count = jnp.minimum(due - number * per_pass, per_pass)
         now = state._replace(training=training, counter=counter)
         return _replay_pass(config, hyperparameters, now, number, count)
@@ -134,15 +142,15 @@ def update(
     passes = jax.lax.div(due + per_pass - 1, per_pass)
     training = jax.lax.fori_loop(0, passes, one_pass, state.training)
     since_copy = state.since_copy
-    if config.target_period:
+    if target_period := config.target_period:
         since_copy += steps
         target_weights = jax.tree.map(
-            lambda new, old: jnp.where(since_copy >= config.target_period, new, old),
+            lambda new, old: jnp.where(since_copy >= target_period, new, old),
             training.params.weights,
             training.target_weights,
         )
         training = training._replace(target_weights=target_weights)
-        since_copy = jax.lax.rem(since_copy, config.target_period)
+        since_copy = jax.lax.rem(since_copy, target_period)
     return state._replace(
         training=training, counter=counter, since_update=owed - due * period, since_copy=since_copy
     )
@@ -152,8 +160,8 @@ def _replay_pass(
     config: StaticConfig,
     hyperparameters: Hyperparameters,
     state: State,
-    number: jax.Array,
-    count: jax.Array,
+    number: Array,
+    count: Array,
 ) -> Training:
     """Sample a pass's batches, and learn from the first `count`."""
     config, training, replay, counter = (
@@ -200,7 +208,7 @@ def _replay_pass(
 
 
 def _learn_newest(
-    config: StaticConfig, hyperparameters: Hyperparameters, state: State, steps: jax.Array
+    config: StaticConfig, hyperparameters: Hyperparameters, state: State, steps: Array
 ) -> State:
     """PQN's round: the online network makes targets for the newest rows, which are then shuffled
     into batches. A round's last steps are learned in the next, which has their next observation."""
@@ -219,12 +227,12 @@ def _learn_newest(
     share = jnp.minimum(steps / config.round_steps, 1)
     count = rng.shared(jnp.ceil(share * (size // config.batch_size)).astype(jnp.int32))
 
-    def epoch(number: jax.Array, training: Training) -> Training:
+    def epoch(number: Array, training: Training) -> Training:
         order = rng.uniform(counter, rng.Draw.SAMPLE, (size,), number).argsort()
         shuffled = jax.tree.map(lambda array: replays.take(array[0], order)[None], batch)
         return descend(config, hyperparameters, training, shuffled, None, progress, count)[0]
 
-    def learn_all(_: jax.Array, training: Training) -> Training:
+    def learn_all(_: Array, training: Training) -> Training:
         updates = config.epochs * count
         training = rescale(config, training, batch, evidence, updates)
         training = jax.lax.fori_loop(0, config.epochs, epoch, training)
@@ -239,7 +247,7 @@ def _in_bfloat16(config: StaticConfig) -> StaticConfig:
 
 
 def rescale(
-    config: StaticConfig, training: Training, batch: Batch, evidence: Evidence, count: jax.Array
+    config: StaticConfig, training: Training, batch: Batch, evidence: Evidence, count: Array
 ) -> Training:
     """Follow the targets' scale, and keep both networks' values as they are (Pop-Art)."""
     if config.spec.plain:
@@ -262,16 +270,16 @@ def descend(
     hyperparameters: Hyperparameters,
     training: Training,
     batch: Batch,
-    importance: jax.Array | None,
-    progress: jax.Array,
-    count: jax.Array,
-) -> tuple[Training, jax.Array]:
+    importance: Array | None,
+    progress: Array,
+    count: Array,
+) -> tuple[Training, Array]:
     """A gradient step on each of the first `count` batches. Also returns the TD errors."""
     params, rate = training.params, hyperparameters.learning_rate
     if not config.spec.plain:
         rate *= 1 - (1 - LAST_RATE) * progress
 
-    def split(array: jax.Array) -> jax.Array:
+    def split(array: Array) -> Array:
         time, size, *rest = array.shape
         return array.reshape(time, size // config.batch_size, config.batch_size, *rest).swapaxes(
             0, 1
@@ -279,13 +287,13 @@ def descend(
 
     stacked = jax.tree.map(split, batch)
 
-    def loss(weights: Weights, one: Batch, weight: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    def loss(weights: Weights, one: Batch, weight: Array | None) -> tuple[Array, Array]:
         each, errors = losses.evaluate(
             config, hyperparameters, params._replace(weights=weights), one
         )
         return (each if weight is None else weight * each).mean(), errors
 
-    def step(number: jax.Array, carry: tuple) -> tuple:
+    def step(number: Array, carry: tuple) -> tuple:
         weights, optimizer, td_errors = carry
         one = jax.tree.map(
             lambda array: jax.lax.dynamic_index_in_dim(

@@ -6,16 +6,17 @@ import jax
 import jax.numpy as jnp
 
 from qlearn.deep.learning.replay import Rows
+from qlearn.deep.network.layers import Array
 from qlearn.deep.rules import Step
 
 
 class Returns(NamedTuple):
-    reward: jax.Array  # the discounted sum
-    discount: jax.Array  # of the value that follows
-    length: jax.Array  # in steps; 0 where the row is no transition
+    reward: Array  # the discounted sum
+    discount: Array  # of the value that follows
+    length: Array  # in steps; 0 where the row is no transition
 
 
-def q_learning(step: Step) -> jax.Array:
+def q_learning(step: Step) -> Array:
     """The reward, plus the discounted value of the next action that the selector ranks first."""
     best = step.next_selector.argmax()
     next_value = jnp.where(jnp.arange(len(step.next_values)) == best, step.next_values, 0).sum()
@@ -23,7 +24,7 @@ def q_learning(step: Step) -> jax.Array:
 
 
 def n_step_returns(
-    rows: Rows, exists: jax.Array, gamma: jax.Array, n_step: int, cut_returns: bool
+    rows: Rows, exists: Array, gamma: Array, n_step: int, cut_returns: bool
 ) -> Returns:
     """For each n from 1 to `n_step`, the returns from each row of a window but its last `n_step`.
 
@@ -35,8 +36,8 @@ def n_step_returns(
     is_transition = exists[:-1] & rows.is_step[:-1] & (terminated | exists[1:] & ~rows.first[1:])
     continues = is_transition & ~rows.first[:-1] & ~(cut_returns & rows.explored[:-1])
 
-    def extend(carry: tuple[Returns, jax.Array], n: jax.Array) -> tuple[tuple, Returns]:
-        def nth(array: jax.Array, skip: int = 0) -> jax.Array:
+    def extend(carry: tuple[Returns, Array], n: Array) -> tuple[tuple, Returns]:
+        def nth(array: Array, skip: int = 0) -> Array:
             return jax.lax.dynamic_slice_in_dim(array, n + skip, count)
 
         so_far, going = carry
@@ -52,8 +53,7 @@ def n_step_returns(
     return jax.lax.scan(extend, start, jnp.arange(n_step))[1]
 
 
-def lambda_return(n_step_targets: jax.Array, decay: jax.Array) -> jax.Array:
+def lambda_return(n_step_targets: Array, decay: Array) -> Array:
     """The mean over the first axis, with weights that fall by `decay`. The last has the rest."""
-    weights = decay ** jnp.arange(len(n_step_targets))
-    weights = weights.at[:-1].multiply(1 - decay)
+    weights = jnp.power(decay, jnp.arange(len(n_step_targets))).at[:-1].multiply(1 - decay)
     return jnp.tensordot(weights, n_step_targets, 1, precision="highest")

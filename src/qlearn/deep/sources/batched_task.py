@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.errors import QlearnError
 from qlearn.tasks.compiled import CompiledTask
@@ -36,21 +37,19 @@ class BatchedTask:
         known = is_ours and self.task.fingerprint and not self.spec.encoder
         return repr((self.key, self.spec)) if known else None
 
-    def reset(self, noise: jax.Array) -> States:
+    def reset(self, noise: Array) -> States:
         # Stripping weak types lets the state go round a loop unchanged in type.
         return jax.tree.map(lambda x: x.astype(x.dtype), jax.vmap(self.functional.reset)(noise))
 
-    def step(
-        self, states: States, actions: jax.Array, noise: jax.Array
-    ) -> tuple[States, jax.Array, jax.Array]:
-        values = self.task.actions.batch(actions, xp=jnp)
+    def step(self, states: States, actions: Array, noise: Array) -> tuple[States, Array, Array]:
+        values = self.task.actions.batch(actions, xp=jnp)  # type: ignore[arg-type]
         after, rewards, terminated = jax.vmap(self.functional.step)(states, values, noise)
         after = jax.tree.map(lambda new, old: new.astype(old.dtype), after, states)
         if rewards.size != len(actions) or terminated.size != len(actions):
             raise QlearnError("A compiled task's step must give one reward and one flag.")
         return after, rewards.astype(jnp.float32).ravel(), terminated.astype(bool).ravel()
 
-    def observe(self, states: States) -> tuple[Observation, jax.Array]:
+    def observe(self, states: States) -> tuple[Observation, Array]:
         observations = jax.vmap(self.functional.observe)(states)
         arrays = [leaf.pick(observations) for leaf in self.task.leaves]
         for leaf, array in zip(self.task.leaves, arrays, strict=True):
@@ -67,7 +66,7 @@ class BatchedTask:
         legal = mask if mask.dtype == bool else (mask == 1) & is_boolean
         return self.spec.inputs.encode(arrays, jnp), legal
 
-    def is_valid(self, observation: Observation) -> jax.Array:
+    def is_valid(self, observation: Observation) -> Array:
         inputs = self.spec.inputs
         indices = observation.vector[:, inputs.numbers :]
         valid = jnp.isfinite(observation.vector).all(axis=1)

@@ -24,6 +24,7 @@ from qlearn.deep.learning.rounds import State
 from qlearn.deep.network import memory as memories
 from qlearn.deep.network import saving
 from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.memory import Memory
 from qlearn.deep.network.network import Params
 from qlearn.deep.sources.batched_task import BatchedTask, States
@@ -51,23 +52,23 @@ class Outcome(NamedTuple):
     """What came of a step, beside its row."""
 
     next_observation: Observation  # before any reset
-    next_legal: jax.Array
-    truncated: jax.Array
-    total: jax.Array  # the episode's return so far
-    length: jax.Array  # of the episode if it has ended, and otherwise 0
+    next_legal: Array
+    truncated: Array
+    total: Array  # the episode's return so far
+    length: Array  # of the episode if it has ended, and otherwise 0
 
 
 class Collector(NamedTuple):
     """The environments, and the round so far, whose arrays are (vector steps, environments)."""
 
     states: States
-    ages: jax.Array
-    totals: jax.Array
+    ages: Array
+    totals: Array
     memory: Memory
     repeats: Repeats
     rows: Rows
     outcomes: Outcome
-    collected: jax.Array  # vector steps of the round
+    collected: Array  # vector steps of the round
 
 
 class Chunk(NamedTuple):
@@ -78,17 +79,18 @@ class Chunk(NamedTuple):
 
 
 class Report(NamedTuple):
-    """Of a chunk, whose steps begin at the row that its first round had reached."""
+    """Of a chunk. Its steps begin at row `offset`, which its first round had already reached."""
 
-    vector_steps: jax.Array
-    episodes: jax.Array
-    total: jax.Array
-    length: jax.Array
-    terminated: jax.Array
-    fault: jax.Array
+    offset: Array
+    vector_steps: Array
+    episodes: Array
+    total: Array
+    length: Array
+    terminated: Array
+    fault: Array
 
 
-def begin(config: StaticConfig, task: BatchedTask, counter: jax.Array) -> Collector:
+def begin(config: StaticConfig, task: BatchedTask, counter: Array) -> Collector:
     envs, grid = config.envs, (config.round_steps // config.envs, config.envs)
     # A draw of its own, since the first step's resets have the same counter.
     noise = rng.uniform(counter, rng.Draw.RESET, (envs, task.functional.draws), 1)
@@ -96,7 +98,7 @@ def begin(config: StaticConfig, task: BatchedTask, counter: jax.Array) -> Collec
     outcomes = Outcome(rows.observation, rows.legal, rows.first, rows.reward, np.zeros(grid, "i4"))
     ages, totals = np.zeros(envs, np.int32), np.zeros(envs, np.float32)
     memory, repeats = memories.blank(config.spec, envs), exploration.no_repeats(config)
-    return Collector(task.reset(noise), ages, totals, memory, repeats, rows, outcomes, np.int32(0))
+    return Collector(task.reset(noise), ages, totals, memory, repeats, rows, outcomes, jnp.int32(0))
 
 
 def run(
@@ -110,14 +112,14 @@ def run(
     """Rounds begin at fixed steps, and one that a chunk leaves unfinished goes on in the next."""
     length = config.round_steps // config.envs
 
-    def goes_on(done: jax.Array, ended: jax.Array) -> jax.Array:
+    def goes_on(done: Array, ended: Array) -> Array:
         return rng.shared((done < chunk.vector_steps) & (ended < chunk.episodes))
 
     def one_round(carry: tuple[State, Collector, Report]) -> tuple[State, Collector, Report]:
         state, collector, report = carry
         resumed = collector.collected
 
-        def one_step(carry: tuple[Collector, jax.Array]) -> tuple[Collector, jax.Array]:
+        def one_step(carry: tuple[Collector, Array]) -> tuple[Collector, Array]:
             collector, ended = carry
             done = report.vector_steps + collector.collected - resumed
             counter = rng.advance(chunk.counter, done * config.envs)
@@ -137,13 +139,14 @@ def run(
         block = _block(config, task, collector, jnp.where(is_over, collector.collected, 0))
         state = rounds.learn(config, hyperparameters, state, block, finish)
 
-        def note(old: jax.Array, new: jax.Array) -> jax.Array:
+        def note(old: Array, new: Array) -> Array:
             return jax.lax.dynamic_update_slice_in_dim(
                 old, new, offset + done - collector.collected, 0
             )
 
         rows, outcomes = collector.rows, collector.outcomes
         report = Report(
+            offset=offset,
             vector_steps=done,
             episodes=ended,
             total=note(report.total, outcomes.total),
@@ -154,9 +157,11 @@ def run(
         collected = jnp.where(is_over, 0, collector.collected)
         return state, collector._replace(collected=collected), report
 
-    offset, zero = collector.collected, np.int32(0)
+    offset, zero = collector.collected, jnp.int32(0)
     grid = (longest_chunk(config) + 2 * length, config.envs)
-    report = Report(zero, zero, *(jnp.zeros(grid, kind) for kind in ("f4", "i4", "?", "u1")))
+    report = Report(
+        offset, zero, zero, *(jnp.zeros(grid, kind) for kind in ("f4", "i4", "?", "u1"))
+    )
     return jax.lax.while_loop(
         lambda carry: goes_on(carry[2].vector_steps, carry[2].episodes),
         one_round,
@@ -174,7 +179,7 @@ def _step(
     task: BatchedTask,
     hyperparameters: Hyperparameters,
     params: Params,
-    counter: jax.Array,
+    counter: Array,
     collector: Collector,
 ) -> Collector:
     spec, draws = config.spec, (config.envs, task.functional.draws)
@@ -212,7 +217,7 @@ def _step(
         (row, outcome),
     )
 
-    def restart(fresh: jax.Array, old: jax.Array) -> jax.Array:
+    def restart(fresh: Array, old: Array) -> Array:
         return jnp.where(ended.reshape(-1, *[1] * (old.ndim - 1)), fresh, old)
 
     fresh = task.reset(rng.uniform(counter, rng.Draw.RESET, draws))
@@ -229,7 +234,7 @@ def _step(
 
 
 def _block(
-    config: StaticConfig, task: BatchedTask, collector: Collector, vector_steps: jax.Array
+    config: StaticConfig, task: BatchedTask, collector: Collector, vector_steps: Array
 ) -> Block:
     """After each vector step's rows come as many more, of which the truncated ones are used."""
     rows, outcomes, envs = collector.rows, collector.outcomes, config.envs
@@ -258,13 +263,13 @@ def _block(
     )
 
 
-def _faults(task: BatchedTask, rows: Rows, outcomes: Outcome) -> jax.Array:
-    def valid(observation: Observation) -> jax.Array:
+def _faults(task: BatchedTask, rows: Rows, outcomes: Outcome) -> Array:
+    def valid(observation: Observation) -> Array:
         flat = jax.tree.map(lambda x: x.reshape(rows.first.size, *x.shape[2:]), observation)
         return task.is_valid(flat).reshape(rows.first.shape)
 
     numbers = valid(rows.observation) & valid(outcomes.next_observation)
-    numbers &= abs(rows.reward) < _LARGEST_REWARD
+    numbers &= jnp.abs(rows.reward) < _LARGEST_REWARD
     allows = task.spec.head.by_dimension(rows.legal, False).any(axis=-1).all(axis=-1)
     chosen = (rows.action >= 0).reshape(*allows.shape, -1).all(axis=-1)
     fault = jnp.where(chosen, Fault.NONE.value, Fault.PROBABILITIES.value)
@@ -291,9 +296,9 @@ class CompiledSource:
     def advance(self, steps: int) -> None:
         goal, learner = self._position.steps + steps, self.learner
         while self._position.steps < goal and not self._log.is_full:
-            chunk, offset = self.chunk(goal - self._position.steps), int(self.collector.collected)
+            chunk = self.chunk(goal - self._position.steps)
             after = self._run(learner.hyperparameters, learner.state, self.collector, chunk)
-            self.accept(*after, offset)
+            self.accept(*after)
 
     def chunk(self, steps: int) -> Chunk:
         at, log, config = self._position, self._log, self.learner.config
@@ -304,13 +309,13 @@ class CompiledSource:
         counter = rng.counter_at(self.learner.seed, at.steps)
         return Chunk(counter, np.int32(count), np.int32(episodes), np.bool_(finish))
 
-    def accept(self, state: State, collector: Collector, report: Report, offset: int) -> None:
-        """Take the result of `run`. `offset` is how far its first round had got before."""
+    def accept(self, state: State, collector: Collector, report: Report) -> None:
+        """Take the result of `run`."""
         self.learner.state, self._collector = state, collector
         at, log, envs = self._position, self._log, self.learner.config.envs
-        steps = slice(offset, offset + int(report.vector_steps))
+        steps = slice(int(report.offset), int(report.offset) + int(report.vector_steps))
 
-        def read(array: jax.Array) -> np.ndarray:
+        def read(array: Array) -> np.ndarray:
             return np.asarray(array)[steps].ravel()
 
         faults, lengths = read(report.fault), read(report.length)

@@ -15,6 +15,7 @@ from qlearn.agent.parts import Policy
 from qlearn.agent.seeds import derive
 from qlearn.deep import rng, runtime
 from qlearn.deep.network import memory as memories
+from qlearn.deep.network.layers import Array
 from qlearn.deep.network.memory import Memory
 from qlearn.deep.network.network import Params
 from qlearn.deep.network.policy import NetworkPolicy
@@ -35,17 +36,17 @@ class Request(NamedTuple):
 class Played(NamedTuple):
     """Named as in `Evaluation`."""
 
-    returns: jax.Array
-    discounted_returns: jax.Array
-    predicted_values: jax.Array
-    lengths: jax.Array
-    starts: jax.Array
-    unfinished: jax.Array
-    action_counts: jax.Array
+    returns: Array
+    discounted_returns: Array
+    predicted_values: Array
+    lengths: Array
+    starts: Array
+    unfinished: Array
+    action_counts: Array
 
 
 class _Carry(NamedTuple):
-    age: jax.Array
+    age: Array
     states: States
     memory: Memory
     played: Played
@@ -87,7 +88,7 @@ def play(task: BatchedTask, request: Request) -> Played:
     return jax.lax.while_loop(
         lambda carry: carry.played.unfinished.any() & (carry.age < request.longest),
         step,
-        _Carry(np.int32(0), states, memories.blank(task.spec, envs), nothing),
+        _Carry(jnp.int32(0), states, memories.blank(task.spec, envs), nothing),
     ).played
 
 
@@ -129,10 +130,10 @@ class CompiledRollouts:
         limit = self.task.functional.max_steps
         unfinished = Ending.TRUNCATED if limit and limit <= cap else Ending.CUT_OFF
         return Evaluation(
-            returns=joined.returns.astype(float),
-            discounted_returns=joined.discounted_returns.astype(float),
-            predicted_values=joined.predicted_values.astype(float),
-            lengths=joined.lengths.astype(int),
+            returns=np.array(joined.returns, float),
+            discounted_returns=np.array(joined.discounted_returns, float),
+            predicted_values=np.array(joined.predicted_values, float),
+            lengths=np.array(joined.lengths, int),
             endings=np.where(joined.unfinished, unfinished, Ending.TERMINATED),
             starts=np.asarray(joined.starts),
             action_counts=counts,
