@@ -5,10 +5,10 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tabular.models import Arrays, Stepped, random_model
 from toys import Match, Toy
 
 import qlearn
-from tabular.models import Arrays, Stepped, random_model
 
 seeds = st.integers(0, 2**32)
 
@@ -63,17 +63,18 @@ def test_a_penalty_never_makes_a_poor_policy_solved(factor):
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_stepped_table_learns_as_well(change):
     model = CHANGES[change](random_model(3))
-    agent = qlearn.train(Stepped(model.task()), gamma=0.9, steps=4000)
+    agent = qlearn.train(Stepped(model.task()), gamma=0.9, steps=15_000)
     best = model.best_start_value(0.9)
     assert model.start_value(agent.act(np.arange(4)), 0.9) == pytest.approx(best, rel=0.01)
 
 
-def test_scaling_rewards_scales_the_whole_run():
+@pytest.mark.parametrize("factor", [2.0**-40, 2.0**30])
+def test_scaling_rewards_scales_the_whole_run(factor):
     model = random_model(5)
     plain, large = (
-        qlearn.train(Stepped(each.task()), steps=2000) for each in (model, scaled(model, 2.0**30))
+        qlearn.train(Stepped(each.task()), steps=2000) for each in (model, scaled(model, factor))
     )
-    assert np.array_equal(plain.q_table * 2.0**30, large.q_table)
+    assert np.array_equal(plain.q_table * factor, large.q_table)
 
 
 @pytest.mark.parametrize(("rate", "stopped"), [(1e-5, None), (0.5, "stopped improving")])

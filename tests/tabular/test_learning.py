@@ -2,12 +2,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from tabular.models import DeepSea, Stepped, random_model
 from toys import Match, Toy
 
 import qlearn
 from qlearn import QlearnError, TabularQ
 from qlearn.tabular.kernel.values import step_size_decay
-from tabular.models import DeepSea, Stepped, random_model
 
 
 def test_the_count_passes_32_bits():

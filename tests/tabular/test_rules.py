@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from tabular.models import Stepped
 
 import qlearn
 from qlearn import QlearnError, TabularQ
-from tabular.models import Stepped
 
 
 def sarsa(step):

@@ -3,12 +3,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from scipy import sparse
+from tabular.models import random_model
 
 import qlearn
 from qlearn.tabular import solver
-from tabular.models import random_model
 
 
 def test_cliff_walking_whose_goal_is_not_absorbing():

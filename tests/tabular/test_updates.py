@@ -177,3 +177,8 @@ def test_writing_to_q_table_raises():
     assert agent.q_table[0].tolist() == [-np.inf, 10, -np.inf, 10]
     with pytest.raises(ValueError, match="read-only"):
         agent.q_table[:] = 3
+
+
+def test_initial_q_takes_another_agents_table():
+    q = TabularQ("maze").learn(3000).q_table
+    assert np.array_equal(TabularQ("maze", initial_q=q).q_table, q)

@@ -4,52 +4,51 @@ import zlib
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
-Function = Callable[Arguments, Result]
+Function = TypeVar("Function", bound=Callable[..., object])
+Result = TypeVar("Result")
+_njit: Any = numba.njit  # whose annotations leave out the private options
 
 
-def compiled(function: Function[Arguments, Result], **options: Any) -> Function[Arguments, Result]:
+def compiled(function: Function, **options: Any) -> Function:
     """A function that Python calls, cached wherever there is a folder to keep a cache in."""
     # Numba notices changes only to the function's own file, so its cache is named for them all.
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
     try:
-        return numba.njit(cache=True, error_model="numpy", **options)(function)
+        return _njit(cache=True, error_model="numpy", **options)(function)
     except RuntimeError:  # a read-only install with no writable home
-        return numba.njit(error_model="numpy", **options)(function)
+        return _njit(error_model="numpy", **options)(function)
 
 
-def lean(function: Function[Arguments, Result]) -> Function[Arguments, Result]:
+def lean(function: Function) -> Function:
     """`compiled`, for a function that allocates nothing. It then counts no references to its
     arrays, which would cost more than a table's update does."""
     return compiled(function, _nrt=False)
 
 
-def inlined(function: Function[Arguments, Result]) -> Function[Arguments, Result]:
+def inlined(function: Function) -> Function:
     """A function that allocates nothing, compiled into its callers. Python can still call it."""
     return register_jitable(forceinline=True, _nrt=False, error_model="numpy")(function)
 
 
-def pasted(function: Function[Arguments, Result]) -> Function[Arguments, Result]:
+def pasted(function: Function) -> Function:
     """`inlined` before anything is optimised, so a caller's constant can unroll its loops."""
     return register_jitable(inline="always", _nrt=False, error_model="numpy")(function)
 
 
-def called(function: Function[Arguments, Result]) -> Function[Arguments, Result]:
+def called(function: Function) -> Function:
     """`inlined`, but kept out of a loop that it would only lengthen."""
     return register_jitable(_nrt=False, error_model="numpy")(function)
 
 
-def uncached(
-    function: Function[Arguments, Result], allocates: bool = False, **options: Any
-) -> Function[Arguments, Result]:
+def uncached(function: Function, allocates: bool = False, **options: Any) -> Function:
     """For users' functions and the loops that take them, which no later process could look up."""
     plain = getattr(function, "py_func", function)
-    return numba.njit(error_model="numpy", forceinline=True, _nrt=allocates, **options)(plain)
+    return _njit(error_model="numpy", forceinline=True, _nrt=allocates, **options)(plain)
 
 
 def result_type(function: Callable[..., object], *examples: object) -> numba.types.Type:

@@ -5,7 +5,7 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -97,7 +97,7 @@ def _maze(agent: AnyAgent) -> Maze | None:
         return None
 
 
-def _lines(rows: Iterable[list[object]]) -> Iterator[bytes]:
+def _lines(rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
     for row in rows:
         line = io.StringIO()
         csv.writer(line).writerow(row)

@@ -12,7 +12,7 @@ def values(graph: Graph, policy: TablePolicy, leaves: list[Batch]) -> tuple[Batc
     """The Q-values, and what the greedy action goes by. They differ in unvisited states."""
     table = policy.table
     indices = _indices(graph, table.states, leaves)
-    q, visited = table.values(), table.tried().any(axis=1)
+    q, visited = table.values(), table.visited()
     if table.tiles:
         rows = _tiles(graph, table.tiles, indices)
         found = graph.op("ReduceMean", graph.op("Gather", q, rows), axes=[1], keepdims=0)

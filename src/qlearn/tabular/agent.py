@@ -1,7 +1,7 @@
 """The tabular learners, which differ in their targets alone."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
     tabular = True
     settings_type = TabularSettings
     _rule: ClassVar[int] = records.Q_LEARNING
+
+    def __init__(self, task: object, **keywords: Any) -> None:
+        initial = keywords.get("initial_q")
+        if isinstance(initial, np.ndarray) and initial.dtype.kind == "f":
+            # Another agent's `q_table` marks its illegal actions so.
+            keywords["initial_q"] = np.where(initial == -np.inf, 0, initial).tolist()
+        super().__init__(task, **keywords)
 
     @property
     def table(self) -> Table:
@@ -129,9 +136,9 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
         if isinstance(initial, tuple):
             policy.table.set_values(np.array(initial))
         if model := self.task.model:
-            terminal = ~model.legal.any(axis=1)
-            policy.table.legal[:] = model.legal | terminal[:, None]
-            policy.table.cells["value"][terminal] = 0
+            terminal = ~model.legal.any(axis=1, keepdims=True)
+            policy.table.legal[:] = model.legal | terminal
+            policy.table.cells["value"][terminal.ravel()] = 0
         return policy
 
     def _make_learner(self, policy: TablePolicy) -> TableLearner:
@@ -169,10 +176,14 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
         """Whether a known model's training episodes are short ones from any state. They are the
         task's own wherever the user may care how training itself goes."""
         settings = self.settings
-        real = settings.textbook or settings.episodes or settings.epsilon is not None
-        real = real or self._rule != records.Q_LEARNING or self.rules or settings.trace_decay
-        real = real or settings.exploration != "epsilon-greedy" or settings.initial_q is not None
-        return not real and settings.planning_steps in (0, "auto")
+        asked = settings.episodes, settings.epsilon, settings.initial_q
+        return (
+            self._rule == records.Q_LEARNING
+            and not (settings.textbook or self.recorded_rules or settings.trace_decay)
+            and all(each is None for each in asked)
+            and settings.exploration == "epsilon-greedy"
+            and settings.planning_steps in (0, "auto")
+        )
 
 
 class SARSA(TabularQ):

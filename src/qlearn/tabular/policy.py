@@ -52,7 +52,7 @@ class TablePolicy:
 
     def actions(self, legal: np.ndarray | None = None) -> np.ndarray:
         """The greedy action in each row of the table."""
-        return greedy(self.preferences(self.table.values(), self.table.tried().any(axis=1)), legal)
+        return greedy(self.preferences(self.table.values(), self.table.visited()), legal)
 
     def reset(self) -> None:
         """It has no memory."""
@@ -91,9 +91,9 @@ class TablePolicy:
         """Each state's values, and whether it was visited."""
         table = self.table
         rows = table.find(indices)
-        q, visited = table.values(rows), table.tried(rows).any(axis=-1)
+        q, visited = table.values(rows), table.visited(rows)
         if table.tiles:
-            return q.mean(axis=1), visited.any(axis=1)
+            return q.mean(axis=1), visited.max(axis=1)
         if not table.dense:
             q[rows == NO_ROW], visited[rows == NO_ROW] = table.initial, False
         return q, visited

@@ -65,6 +65,9 @@ class Table:
         visits = self.cells["visits"][rows]
         return self.inherited[rows] | (visits[..., 0, :] > 0) | (visits[..., -1, :] > 0)
 
+    def visited(self, rows: Rows | None = None) -> np.ndarray:
+        return np.asarray(self.tried(rows).any(axis=-1))
+
     def values(self, rows: Rows | None = None) -> np.ndarray:
         """Q-values, with minus infinity for actions that were never legal in that state."""
         rows = slice(len(self)) if rows is None else rows
@@ -93,7 +96,7 @@ class Table:
             return self.tiles.rows(indices)
         if self.dense:
             return (indices - self.states.starts) @ self.strides
-        return self._look_up(indices, lambda state: self._row_of.get(state, NO_ROW))
+        return self._rows_of(indices, lambda state: self._row_of.get(state, NO_ROW))
 
     def add(self, indices: np.ndarray) -> np.ndarray:
         """`find`, after making a row for each state that has none."""
@@ -104,9 +107,9 @@ class Table:
             fresh = set(self._keys(indices)).difference(known)
             if len(known) + len(fresh) > len(self.cells):
                 self._grow(max(len(known) + len(fresh), 2 * len(self.cells)))
-        return self._look_up(indices, lambda state: known.setdefault(state, len(known)))
+        return self._rows_of(indices, lambda state: known.setdefault(state, len(known)))
 
-    def _look_up(self, indices: np.ndarray, row_of: Callable[[bytes], int]) -> np.ndarray:
+    def _rows_of(self, indices: np.ndarray, row_of: Callable[[bytes], int]) -> np.ndarray:
         return np.array([*map(row_of, self._keys(indices))], int)
 
     @staticmethod

@@ -130,7 +130,7 @@ def _read_visits(arrays: Arrays, tiles: np.ndarray | None, state: int) -> float:
 
 
 # Counts. Random actions all but never take the one long path to a hidden reward. So some whole
-# episodes head for the pairs that were least tried, by a second table that knows nothing of rewards.
+# episodes head for the pairs that were least tried, by values that know nothing of rewards.
 
 
 @inlined

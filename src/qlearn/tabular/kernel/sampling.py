@@ -86,7 +86,7 @@ def learn_on_model(
         i = _outcome(offsets, probabilities, state * arrays.cells.shape[2] + action, share)
         if len(outcome_counts):
             outcome_counts[i] += 1
-        next_state, truncated = np.int64(next_states[i]), env.length + 1 >= episodes.longest
+        next_state, truncated = int(np.int64(next_states[i])), env.length + 1 >= episodes.longest
         discount = 0.0 if ends[i] else 1.0
         action, _ = learn(
             *parts, env, 0, state, action, rewards[i], discount, truncated, next_state

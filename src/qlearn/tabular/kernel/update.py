@@ -138,6 +138,7 @@ def step(
     """`learn` in environment `index`. The step also goes into `recent`, unless that is empty."""
     run, env = arrays.run[0], envs[index]
     state = env.state
+    assert state != NO_STATE, "a step came before its episode's start"
     parts = arrays, tiles, traces, model, own_target, own_exploration
     next_action, update = learn(
         *parts, env, index, state, action, reward, discount, truncated, next_state

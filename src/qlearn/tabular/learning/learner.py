@@ -1,6 +1,7 @@
 """The learner: a table, and all else that the compiled update reads and writes."""
 
 import math
+import operator
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
@@ -34,6 +35,7 @@ EXPLORATIONS = {
 }
 WARM_SLOWNESS = 5.0  # so the first step moves an inherited value a fifth of the way
 _MOST_REMEMBERED_TILES = 2**17
+_NO_TRANSITIONS = np.zeros(0, records.TRANSITION)
 _uncached = cache(compiling.uncached)
 
 
@@ -73,6 +75,7 @@ class TableLearner:
         self.key = self.table.states.quick_key()
         self.rows: dict[Hashable, int] = {}  # by key; empty with tiles
         self._tiles_of: dict[Hashable, np.ndarray] = {}
+        self._bound_parts: tuple[object, ...] = (None,)  # the arrays that `step` was made for
         self._measured_at = np.array(0)
         self.model, self._model_mark = model, _mark(model)
         self._forget_models()
@@ -97,13 +100,14 @@ class TableLearner:
             for env, step in enumerate(transitions)
             if step is not None
         ]
-        self.table.average = None
         for env, step, state in entered:
             action = self.step(env, step.action, step.reward, step.discount, step.truncated, state)
             self._actions[env] = max(action, 0)
             self.room -= 1
             if not self.room:
                 self.catch_up()
+            elif not self.room % self._average_period:
+                self.table.average = None
 
     def set_schedule(self, length: int) -> None:
         self.run.schedule_length = length
@@ -169,7 +173,14 @@ class TableLearner:
         """Do any planning that is due, and make room for more steps."""
         planner = self.counting or self.dyna
         self.room = planner.catch_up() if planner else sys.maxsize
-        table = self.table
+        table, self.table.average = self.table, None
+        recent = self.counting.recent if self.counting else _NO_TRANSITIONS
+        parts = table.cells, recent, self.dyna and self.dyna.model
+        if all(map(operator.is_, parts, self._bound_parts)):
+            return
+        self._bound_parts = parts
+        # A large table's averages cost too much to find again after every step.
+        self._average_period = 1 + table.legal.size // 1024
         legal = table.legal if self.tiles is None else self._tiles_legal
         scratch = np.zeros((3, table.actions))
         self.kernel_arrays = records.Arrays(table.cells, legal, self._runs, *scratch)
@@ -183,15 +194,11 @@ class TableLearner:
         table, run, self.model = self.table, self.run, model
         if model is not None:
             table.legal[:] = model.legal | ~model.legal.any(axis=1, keepdims=True)
-            state, action = self.envs[["state", "action"]][0].tolist()
-            if state != NO_STATE and not model.legal[state, action]:
-                self.envs["state"] = NO_STATE
         exact = bool(model and model.deterministic) and self._has_exact_targets
         run.step_size = self.settings.learning_rate or float(exact)
         if self._model_mark != _mark(model):
-            self.envs["state"], self._model_mark = NO_STATE, _mark(model)
+            self._model_mark = _mark(model)
             self._forget_visits()
-        table.average = None
         self.catch_up()
 
     def specialised(self, function: Callable[..., Result]) -> Callable[..., Result]:
@@ -211,7 +218,7 @@ class TableLearner:
     def ready_step(self) -> Callable[..., int]:
         """`step`, for a loop that keeps it in a local."""
         if self.step == self._first_step:
-            recent = self.counting.recent if self.counting else np.zeros(0, records.TRANSITION)
+            recent = self.counting.recent if self.counting else _NO_TRANSITIONS
             optional = self.tiles, self.traces, self.dyna and self.dyna.model
             parts = self.kernel_arrays, *optional, self.own_target, self.own_exploration
             examples = 0, 0, 0.0, 0.0, False, 0
@@ -232,7 +239,9 @@ class TableLearner:
         for name in (*copied, "prioritized"):
             run[name] = getattr(settings, name) or 0
         run.delay_cost, run.step_size = delay_cost(settings.gamma), settings.learning_rate or 0
-        run.planning_steps = 0 if settings.planning_steps == "auto" else settings.planning_steps
+        run.planning_steps = (
+            0 if settings.planning_steps == "auto" else settings.planning_steps or 0
+        )
         run.schedule_length = schedule_length
         run.slowness = WARM_SLOWNESS if self.table.inherited.any() else 1
         run.step_size_decay = step_size_decay(run)
@@ -276,7 +285,7 @@ class TableLearner:
         views |= columns("cells", table.cells[:rows])
         views |= columns("run", self._runs, records.PROGRESS)
         views |= columns("envs", self.envs, set(records.ENVIRONMENT.names or ()) - {"key"})
-        return views | ({} if self.traces is None else columns("traces", self.traces))
+        return views if self.traces is None else {**views, **columns("traces", self.traces)}
 
     def _require_sound_indices(self) -> None:
         table, envs = self.table, self.envs

@@ -24,7 +24,7 @@ _EXAMPLES = {
     "target": Step(0.0, 0.0, 0, _VALUES, _VALUES, 0, 0.0),
     "exploration": State(_VALUES, np.ones(1, bool), _VALUES, 0.0, 0.0, 0.0),
 }
-_FIELDS = {keyword: ", ".join(type(each)._fields) for keyword, each in _EXAMPLES.items()}
+_FIELDS = {"target": ", ".join(Step._fields), "exploration": ", ".join(State._fields)}
 
 
 def compiled(keyword: str, rule: object) -> Callable[..., Any]:

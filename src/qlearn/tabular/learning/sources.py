@@ -9,7 +9,7 @@ from qlearn.agent.position import Position
 from qlearn.agent.seeds import Stream, derive
 from qlearn.tabular import rollouts
 from qlearn.tabular.kernel import sampling
-from qlearn.tabular.kernel.records import EPSILON_GREEDY, NO_ACTION
+from qlearn.tabular.kernel.records import EPSILON_GREEDY, NO_ACTION, NO_STATE
 from qlearn.tabular.learning.learner import TableLearner
 from qlearn.tasks.model import Model
 from qlearn.tasks.stepping import Stepper
@@ -42,12 +42,15 @@ class ModelSource:
             starts = np.flatnonzero(rollouts.reachable(model))
             self._anywhere = sampling.Episodes(starts, np.empty(0), EXPLORING_START_STEPS)
         self._rows = np.zeros(_ROWS, episode_log.ROW)
-        self._disturbed = False
+        self._disturbed = True
 
     def advance(self, steps: int) -> None:
         learner, log, goal = self._learner, self._log, self._position.steps + steps
-        if self._disturbed:  # a loop of the user's own may have left any masks in the table
+        if self._disturbed:  # another source may have left any masks and any open episode
             learner.follow(self._model)
+            env = learner.envs[0]
+            if env.state != NO_STATE and not self._model.legal[env.state, env.action]:
+                env.state = NO_STATE
             self._disturbed = False
         log.exploring_starts = self._anywhere is not None
         while (step := self._position.steps) < goal and not log.is_full:
@@ -126,7 +129,7 @@ class StepperSource:
                 self.end_episodes()
                 raise
             finally:
-                at.steps, learner.table.average = int(learner.run.step), None
+                at.steps = int(learner.run.step)
                 learner.catch_up()
 
     def end_episodes(self) -> None:
