@@ -90,6 +90,4 @@ for name in given.tasks:
         began = time.process_time()
         qlearn.estimate(0, data)
         seconds = time.process_time() - began
-        print(
-            f"  an estimate: {seconds:.1f} s; DiscreteFQE: {rates['fqe']:,.0f} updates a second"
-        )
+        print(f"  an estimate: {seconds:.1f} s; DiscreteFQE: {rates['fqe']:,.0f} updates a second")

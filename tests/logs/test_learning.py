@@ -143,8 +143,10 @@ def test_luck_in_the_rows_that_it_learned_from_is_not_claimed():
     log = {"state": rng.integers(50, size=5000), "action": rng.integers(5, size=5000)}
     data = Dataset(log | {"reward": rng.normal(size=5000)}, **PLAIN)
     agent = qlearn.train(data, conservatism=0)
-    assert qlearn.estimate(agent.act, data).verdict == "better than the log"  # on the same rows
+    learned = agent.act({"state": np.arange(50)})
+    assert qlearn.estimate(lambda row: learned[row["state"]], data).verdict == "better than the log"
     found = qlearn.estimate(agent, data)
+    assert qlearn.estimate(agent.act, data) == found
     assert found.verdict == "not distinguishable"
     assert found.interval[0] < 0 < found.interval[1]
 

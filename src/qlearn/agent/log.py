@@ -1,7 +1,7 @@
 """How an agent meets a log of past decisions. `qlearn.logs` fills these in."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from qlearn.agent.position import Plan
 from qlearn.agent.settings import Settings
 from qlearn.tasks.task import Task
 
+_BLOCK = 2**17  # rows
+
 # An agent is typed as Any here, since its module imports this one.
 
 
@@ -19,12 +21,15 @@ class Transitions(NamedTuple):
     """Observations in the order of their episodes. Each that `is_step` has an action and a reward,
     and is followed by the next observation unless it `terminated`."""
 
-    leaves: list[np.ndarray]
+    leaves: Callable[[slice], list[np.ndarray]]  # of some, since all at once may be large
     legal: np.ndarray | None
     action: np.ndarray
     reward: np.ndarray
     terminated: np.ndarray
     is_step: np.ndarray
+
+    def blocks(self) -> Iterator[slice]:
+        return (slice(first, first + _BLOCK) for first in range(0, len(self.reward), _BLOCK))
 
 
 class LogSource(abc.ABC):

@@ -32,6 +32,8 @@ def estimate(policy: AnyAgent | Function | Label, data: Decisions) -> Estimate:
     """
     if not isinstance(data, Decisions):
         raise QlearnError(f"estimate needs a qlearn.Dataset, not {data!r:.60}. Make one from it.")
+    if isinstance(owner := getattr(policy, "__self__", None), Agent):
+        policy = owner  # `agent.act` has learned from the same rows as the agent
     task = policy.task if isinstance(policy, Agent) else None
     if isinstance(policy, Agent) and isinstance(task, Logged):
         record = task.record
@@ -39,7 +41,9 @@ def estimate(policy: AnyAgent | Function | Label, data: Decisions) -> Estimate:
         known = record.findings.get("steps") == policy.steps
         if known and record.findings["log"] == data.fingerprint:
             return Estimate.from_json(record.findings["estimate"])
-        if policy.steps and (record.sketch.is_same(found) or record.sketch.may_overlap(found)):
+        # A run that began from another's values may have learned from any earlier log too.
+        learned = record.sketch.is_same(found) or record.sketch.may_overlap(found)
+        if policy.steps and (learned or policy.position.warm_start):
             return _cross_fit(policy, task, data)
     rows = folds.Folds(data).every()
     evidence = Evidence(data, rows, seed=0)
@@ -52,7 +56,6 @@ def estimate(policy: AnyAgent | Function | Label, data: Decisions) -> Estimate:
 
 def _cross_fit(agent: AnyAgent, task: Logged, data: Decisions) -> Estimate:
     if agent.position.warm_start:
-        # Its first values may have come from these very rows, and a run doesn't keep them.
         progress.tell("This run began from another's values; its folds learn from the log alone.")
     for name in agent.recorded_rules.keys() - agent.rules.keys():
         raise QlearnError(

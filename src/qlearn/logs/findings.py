@@ -74,22 +74,6 @@ def _work_out(agent: AnyAgent, task: Logged, data: Decisions) -> Findings:
     rows = rng.choice(len(data), min(len(data), _MOST_ROWS), replace=False)
     every = indices(data.actions, task.record.actions)[data.action]
     logged, chosen = every[rows], task.choices(agent.policy, data, rows)
-    changes = np.bincount(logged * len(names) + chosen, minlength=len(names) ** 2).reshape(
-        len(names), -1
-    )
-    others = changes - np.diag(changes.diagonal())
-    actions = [
-        ActionEvidence(
-            label=name,
-            rows=int(count),
-            recommended=float(changes[:, i].sum() / len(rows)),
-            agreed=round(changes[i, i] * len(data) / len(rows)),
-            instead=names[others[i].argmax()] if others[i].any() else None,
-        )
-        for i, (name, count) in enumerate(
-            zip(names, np.bincount(every, minlength=len(names)), strict=True)
-        )
-    ]
     read = task.record.encoding.columns
     values = columns.translate(data.values[rows], data.columns, read)
     importance = _importance(
@@ -99,6 +83,7 @@ def _work_out(agent: AnyAgent, task: Logged, data: Decisions) -> Findings:
     groups = [
         each for i in telling for each in _groups(read[i], values[:, i], logged, chosen, names)
     ]
+    # A large group with many departures says more than a tiny one with a few more.
     groups.sort(key=lambda group: -group.departs * group.share**0.25)
     departs = float((logged != chosen).mean())
     return Findings(
@@ -106,10 +91,29 @@ def _work_out(agent: AnyAgent, task: Logged, data: Decisions) -> Findings:
         data.fingerprint,
         estimate(agent, data),
         departs,
-        actions,
+        _evidence(names, every, logged, chosen),
         groups[:_GROUPS],
         importance,
     )
+
+
+def _evidence(
+    names: list[str], every: np.ndarray, logged: np.ndarray, chosen: np.ndarray
+) -> list[ActionEvidence]:
+    """`every` has all the log's actions, and `logged` those of the rows that were sampled."""
+    count = len(names)
+    changes = np.bincount(logged * count + chosen, minlength=count**2).reshape(count, count)
+    others, taken = changes - np.diag(changes.diagonal()), np.bincount(every, minlength=count)
+    return [
+        ActionEvidence(
+            label=name,
+            rows=int(taken[i]),
+            recommended=float(changes[:, i].sum() / len(logged)),
+            agreed=round(changes[i, i] * len(every) / len(logged)),
+            instead=names[others[i].argmax()] if others[i].any() else None,
+        )
+        for i, name in enumerate(names)
+    ]
 
 
 def _importance(

@@ -241,13 +241,8 @@ class Logged(LogTask):
 
     def _transitions(self) -> Transitions:
         data, (observations, *steps) = self.require_data(), self._layout()
-        first = self._leaves(data, observations[:1])
-        leaves = [np.empty((len(observations), *x.shape[1:]), x.dtype) for x in first]
-        for start in range(0, len(observations), _BATCH):  # in pieces, so that no more is held
-            some = slice(start, start + _BATCH)
-            for leaf, piece in zip(leaves, self._leaves(data, observations[some]), strict=True):
-                leaf[some] = piece
-        return Transitions(leaves, self.legal(data, observations), *steps)
+        legal = self.legal(data, observations)
+        return Transitions(lambda some: self._leaves(data, observations[some]), legal, *steps)
 
 
 def indices(labels: Sequence[object], among: Sequence[Label]) -> np.ndarray:

@@ -10,7 +10,6 @@ from qlearn.tabular.learning.learner import TableLearner
 from qlearn.tabular.settings import TabularSettings
 
 SWEEPS = 20  # in a round; each updates every pair once
-_BLOCK = 500_000  # rows
 _RARE = 0.25  # of the rows of a state's commonest action
 _ERRORS = 0.7  # for each tenfold conservatism, so that 30 gives about one
 
@@ -26,8 +25,7 @@ class CountedSource(LogSource):
     ) -> None:
         self._learner, self._settings, self._position = learner, settings, position
         self._round_updates, table = round_updates, learner.table
-        indices = np.array_split(log.leaves[0], len(log.reward) // _BLOCK + 1)
-        rows = np.concatenate([table.add(some) for some in indices])
+        rows = np.concatenate([table.add(*log.leaves(some)) for some in log.blocks()])
         steps = np.flatnonzero(log.is_step)
         if not len(steps):
             raise QlearnError("No row of this log shows what followed it. Check --terminated.")

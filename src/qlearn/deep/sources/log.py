@@ -27,7 +27,9 @@ class ReplaySource(LogSource):
             "first": np.append(True, (log.terminated | ~log.is_step)[:-1]),
             "is_step": log.is_step,
         }
-        learner.load(Rows(observation=spec.inputs.encode(log.leaves), core=None, **columns))
+        for some in log.blocks():
+            block = {name: column[some] for name, column in columns.items()}
+            learner.load(Rows(observation=spec.inputs.encode(log.leaves(some)), core=None, **block))
 
     def advance(self, steps: int) -> None:
         at = self._position
