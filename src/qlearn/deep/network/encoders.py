@@ -28,9 +28,13 @@ def convolutions(image: Image) -> tuple[list[Convolution], int]:
     folded = image.block > 1
     if folded:
         add(32, 2, 1)  # 8 by 8 with a stride of 4, on the folded image
-    while min(height, width) > 12 or (folded and len(layers) == 1):
-        add(64 if folded else 16 * (len(layers) + 1), 4, 2)
-    if folded or not layers:
+    elif image.codes:
+        add(16, 1, 1)  # what a cell holds means the same wherever it is
+    strides = 0
+    while min(height, width) > 12 or (folded and not strides):
+        strides += 1
+        add(64 if folded else 16 * strides, 4, 2)
+    if folded or not strides:
         add(64 if folded else 16, 3, 1)
     return layers, height * width * layers[-1].filters
 

@@ -74,6 +74,8 @@ class Convolution(NamedTuple):
         return -(-side // self.stride) - self.kernel // self.stride + 1
 
     def __call__(self, dense: Dense, x: Array) -> jax.Array:
+        if self.kernel == 1:
+            return dense(x)
         high, wide = map(self.side_after, x.shape[1:3])
         # Folding leaves few slices, all of them dense.
         x = fold(x.astype(dense.weight.dtype), self.stride, jnp)

@@ -63,20 +63,25 @@ def _features(spec: NetworkSpec, params: Params, observation: Observation) -> ja
     scaled = scaling.scale_inputs(spec, params.inputs, rows)
     if spec.encoder:
         return spec.encoder(params.weights.encoder, scaled)
-    features = []
-    for image, stack, x in zip(
-        spec.inputs.images, params.weights.convolutions, scaled.images, strict=True
-    ):
-        for convolve, dense in zip(convolutions(image)[0], stack, strict=True):
-            costly = spec.bfloat16 and image.is_costly
-            x = jax.nn.relu(convolve(dense.in_bfloat16() if costly else dense, x))
-        features.append(x.reshape(len(x), -1))
+    features = [_convolved(spec, params.weights, scaled, i) for i in range(len(scaled.images))]
     if width := spec.inputs.features:
         # Beside an image's many features, a few numbers would go unheard.
         others = sum(x.shape[1] for x in features)
         gain = math.sqrt(others / width) if others and not spec.plain else 1
         features.append(gain * scaled.vector)
     return jnp.concat(features, axis=1)
+
+
+def _convolved(spec: NetworkSpec, weights: Weights, scaled: Observation, index: int) -> Array:
+    image, x, gate = spec.inputs.images[index], scaled.images[index], weights.gates[index]
+    stack = zip(convolutions(image)[0], weights.convolutions[index], strict=True)
+    for depth, (convolve, dense) in enumerate(stack):
+        costly = spec.bfloat16 and image.is_costly
+        x = jax.nn.relu(convolve(dense.in_bfloat16() if costly else dense, x))
+        if gate is not None and depth == 0:
+            # The rest of the observation, such as a mission, can say which cells matter.
+            x *= 1 + gate(scaled.vector)[:, None, None]
+    return x.reshape(len(x), -1)
 
 
 def _hidden(spec: NetworkSpec, layers: tuple[Dense, ...], x: jax.Array) -> jax.Array:

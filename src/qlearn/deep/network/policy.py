@@ -37,6 +37,7 @@ class NetworkPolicy:
         self.params: Params = jax.tree.map(np.array, params)  # learning changes its own in place
         self.has_memory = spec.has_memory
         self._memory: Memory | None = None
+        self._compiled: dict[int, Callable[..., tuple[jax.Array, Memory]]] = {}  # by batch size
         is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images)
         is_small = is_dense and spec.dense_weights <= KERNEL_WEIGHTS and not self.params.values.knee
         self._kernel_rows = KERNEL_PRODUCTS // spec.dense_weights if is_small else -1
@@ -81,13 +82,14 @@ class NetworkPolicy:
         """Q-values for one step of a batch of episodes whose memory the caller keeps."""
         if len(observation.vector) <= self._kernel_rows:
             return self._kernel(np.ascontiguousarray(observation.vector)), memory
-        outputs, memory = self._outputs(memory, observation)
-        return np.asarray(self.spec.head.values(outputs)), memory
+        return self._step_in_jax(memory, observation)
 
     def actor(self, envs: int) -> Actor:
         """Idle environments are padded, so that one batch size is all that compiles."""
         head, count = self.spec.head, envs
         memory = memories.blank(self.spec, count)
+        # For so many rows the kernel is no quicker, and a compiled task is spared loading Numba.
+        step = self._step_in_jax if count > 16 else self.step
 
         def choose(
             envs: list[int], observations: list[object], masks: list[Mask], first: list[bool]
@@ -102,7 +104,7 @@ class NetworkPolicy:
                 everything = np.ones(head.width, bool)
                 legal = np.array([everything if m is None else m for m in masks])[rows]
             leaves = [leaf[rows] for leaf in read_many(self.leaves, observations)]
-            q, memory = self.step(memory, self.spec.inputs.encode(leaves))
+            q, memory = step(memory, self.spec.inputs.encode(leaves))
             actions = np.asarray(head.greedy(q, legal))
             memory = memories.remember(memory, actions)
             values = head.chosen(q[envs, None], actions[envs])[:, 0].tolist()
@@ -121,17 +123,23 @@ class NetworkPolicy:
             )
         return self._memory
 
+    def _step_in_jax(self, memory: Memory, observation: Observation) -> tuple[np.ndarray, Memory]:
+        outputs, memory = self._outputs(memory, observation)
+        return np.asarray(self.spec.head.values(outputs)), memory
+
     def _outputs(self, memory: Memory, observation: Observation) -> tuple[np.ndarray, Memory]:
-        if not len(observation.vector):
+        batch = len(observation.vector)
+        if not batch:
             return np.zeros((0, self.spec.head.quantiles, self.spec.head.width), np.float32), memory
-        outputs, memory = self._jitted(memory, observation)
+        arguments = self._on_device, memory, observation
+        if batch not in self._compiled:
+            self._compiled[batch] = _step_program(self.spec).compiled(*arguments)
+        outputs, memory = self._compiled[batch](*arguments)
         return np.asarray(outputs), memory
 
     @cached_property
-    def _jitted(self) -> Callable[[Memory, Observation], tuple[jax.Array, Memory]]:
-        return functools.partial(
-            _compiled_step(self.spec), jax.device_put(self.params, runtime.device())
-        )
+    def _on_device(self) -> Params:
+        return jax.device_put(self.params, runtime.device())
 
     @cached_property
     def _kernel(self) -> Callable[[Array], np.ndarray]:
@@ -141,5 +149,5 @@ class NetworkPolicy:
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled_step(spec: NetworkSpec) -> Callable[..., tuple[jax.Array, Memory]]:
+def _step_program(spec: NetworkSpec) -> runtime.Program[..., tuple[jax.Array, Memory]]:
     return runtime.jit(functools.partial(memories.step, spec), small=not spec.inputs.images)

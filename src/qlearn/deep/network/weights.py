@@ -16,6 +16,7 @@ MOST_WEIGHTS = 500_000_000
 class Weights(NamedTuple):
     encoder: dict[str, Array]  # of the user's own
     convolutions: tuple[tuple[Dense, ...], ...]  # for each image
+    gates: tuple[Dense | None, ...]  # from the vector to the cells of each grid of codes
     hidden: tuple[Dense, ...]
     core: GRU | None
     head: Dense
@@ -25,12 +26,17 @@ def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
     _require_room(spec.dense_weights)
     images = () if spec.encoder else spec.inputs.images
     stacks = tuple(_new_stack(image, spec.frames, rng) for image in images)
+    features = spec.inputs.features
     first_shape, *later_shapes, head_shape = spec.dense_shapes
     first = Dense.new(*first_shape, rng)
     core = GRU.new(spec.hidden[0], spec.memory_size, rng) if spec.memory_size else None
     return Weights(
         encoder=dict(spec.encoder.weights) if spec.encoder else {},
         convolutions=stacks,
+        gates=tuple(
+            Dense.new(features, len(stack[0].bias), rng) if image.codes and features else None
+            for image, stack in zip(images, stacks, strict=True)
+        ),
         hidden=(first, *(Dense.new(*shape, rng) for shape in later_shapes)),
         core=core,
         # A zero head predicts nothing in any units, so the rewards' scale can't matter.
