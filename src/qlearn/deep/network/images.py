@@ -63,7 +63,7 @@ class Image:
 
     def encode(self, array: Array, xp: ModuleType) -> Array:
         if xp is not np and array.dtype.kind == "f" and self.dtype.kind != "f":
-            # Compiled code can't look at the values, as `Leaf.checked` does.
+            # Compiled code can't check the values, as `Leaf.checked` does.
             raise QlearnError(
                 f"The task gives an image of {array.dtype}, and its space says {self.dtype}. "
                 "Make the two agree."
@@ -87,7 +87,7 @@ class _Values(NamedTuple):
     alike: bool  # all have the same bounds, as pixels and cells do and features seldom do
 
     @property
-    def span(self) -> float:
+    def extent(self) -> float:
         return self.high - self.low
 
 
@@ -140,7 +140,7 @@ def _image(
         is_grid=is_grid,
         block=4 if min(height, width) >= LARGE_SIDE and not (own_encoder or is_grid) else 1,
         codes=codes,
-        has_amounts=len(codes) <= values.span,
+        has_amounts=len(codes) <= values.extent,
         scales_channels=not values.whole and read_as != "image",
     )
 
@@ -162,11 +162,11 @@ def _values(leaf: Leaf) -> _Values:
 def _kind(
     values: _Values, height: int, width: int, depth: int, rank: int, channels: str | None
 ) -> str:
-    if values.whole and values.span < 255:
-        return "grid"
+    if values.whole and values.extent < 255:
+        return "image" if min(height, width) >= LARGE_SIDE else "grid"
     bytes_or_fractions = values.alike and (values.low, values.high) in ((0, 255), (0, 1), (-1, 1))
     looks_drawn = bytes_or_fractions or bool(channels and rank > 2)
-    is_bytes = values.whole and values.span == 255
+    is_bytes = values.whole and values.extent == 255
     if min(height, width) >= TABLE_SIDE and (looks_drawn or height == width or depth > 1):
         return "image"
     if min(height, width) >= PICTURE_SIDE and (is_bytes or (looks_drawn and rank > 2)):
@@ -179,7 +179,7 @@ def _kind(
 
 def _codes(values: _Values, size: int) -> range:
     """Whole numbers may name kinds of thing, where 3 is no nearer to 4 than to 9."""
-    if not values.whole or values.span <= 1:
+    if not values.whole or values.extent <= 1:
         return range(0)
     first = int(values.low) if values.low > -MOST_CODES else 0
     codes = range(first, min(first + MOST_CODES, int(values.high) + 1))

@@ -83,8 +83,8 @@ def track(
     td_error: Array,
     updates: Array | int,
 ) -> ValueScale:
-    """Take in a round's targets. The last round's TD error counts as
-    variance too, or the network could only creep toward targets that are all alike."""
+    """Take in a round's targets. The last round's TD error counts as variance too, or the network
+    could only creep toward targets that are all alike."""
     scale = _with_rewards(scale, rewards, targets, valid)
     count = valid.sum().astype(jnp.float32)
     new = jnp.where(count > 0, updates, 0).astype(jnp.float32)
@@ -119,7 +119,7 @@ def _with_rewards(scale: ValueScale, rewards: Array, targets: Array, valid: Arra
     # that one sample of it must be allowed.
     first = usual * jnp.clip(0.5 * valid.sum() / jnp.maximum(is_wild.sum(), 1), MARGIN, 100)
     later = MARGIN * jnp.maximum(usual, mean_size(targets, targets > -scale.knee))
-    knee = jnp.where(penalty > WILD * usual, first, 0)
+    knee = jnp.where(penalty > jnp.maximum(WILD * usual, 10 * first), first, 0)
     knee = jnp.where(scale.knee > 0, jnp.maximum(scale.knee, later), knee)
     begins_again = (scale.knee == 0) & (knee > 0) & (scale.std > 10 * knee)
     mean, target_std, updates = (
