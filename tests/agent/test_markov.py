@@ -48,6 +48,36 @@ class Drift(gym.Env):
         )
 
 
+class Dots(gym.Env):
+    """A ball and a paddle. The ball bounces about, or falls straight, or wanders at random."""
+
+    observation_space, action_space = spaces.Box(0, 255, (10, 12), np.uint8), spaces.Discrete(3)
+
+    def __init__(self, motion):
+        self.motion = motion
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.ball, self.paddle = self.np_random.integers(1, 8, 2), 5
+        self.heading = self.np_random.choice([-1, 1], 2)
+        return self.picture(), {}
+
+    def step(self, action):
+        self.heading = {
+            "bounces": np.where(self.ball % 8 == 0, -self.heading, self.heading),
+            "falls": np.array([1, 0]),
+            "wanders": self.np_random.choice([-1, 1], 2),
+        }[self.motion]
+        self.ball = (self.ball + self.heading) % 9
+        self.paddle = np.clip(self.paddle + action - 1, 0, 11)
+        return self.picture(), 0.0, self.np_random.random() < 0.03, False, {}
+
+    def picture(self):
+        picture = np.zeros((10, 12), np.uint8)
+        picture[tuple(self.ball)] = picture[9, self.paddle] = 255
+        return picture
+
+
 def showing(make, entries):
     def wrapped():
         space = spaces.Box(-np.inf, np.inf, (len(entries),))
@@ -85,3 +115,10 @@ def test_an_environment_object_and_a_short_run_take_no_extra_steps():
     assert evidence(env) is None
     assert not hasattr(env, "cards")
     assert evidence(Recall, steps=2000, lag=1) is None
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_small_picture_gets_frames_only_if_they_show_its_motion(seed):
+    assert evidence(Dots, seed, motion="bounces").frames == 4
+    assert evidence(Dots, seed, motion="falls") is None
+    assert evidence(Dots, seed, motion="wanders") is None

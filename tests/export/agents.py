@@ -38,6 +38,16 @@ def network(observations, actions=None, *, algo="DQN", **settings):
     return agent
 
 
+def with_knee(agent):
+    """As after a wild penalty, with the knee among its values."""
+    policy = agent.policy
+    given = {"mean": -1, "std": 0.5, "knee": 1, "largest_penalty": 1e6}
+    values = policy.params.values._replace(**{k: np.array(v, np.float32) for k, v in given.items()})
+    params = policy.params._replace(values=values)
+    agent.start_from(type(policy)(policy.spec, params, policy.leaves).arrays())
+    return agent
+
+
 ACTIVATIONS = [
     *(jax.nn.relu, jax.nn.gelu, jax.nn.silu, jax.nn.elu, jax.nn.selu, jax.nn.leaky_relu),
     *(jax.nn.softplus, jax.nn.sigmoid, jax.nn.softmax, jax.nn.mish, jax.nn.relu6, jnp.tanh),
@@ -122,6 +132,7 @@ MAKERS = {
         spaces.Dict(view=box(7, 7, 3, low=0, high=20, dtype=np.uint8), mission=spaces.Text(6))
     ),
     "binned action": lambda: network(box(4), box(1, low=-2, high=2), quantiles=3),
+    "wild penalty": lambda: with_knee(network(box(4))),
     "factored": lambda: network(box(4), LIMBS, algo="DRQN", memory_size=5),
     "own encoder": lambda: network(
         spaces.Tuple([box(3), box(2, 7, 6, low=-2, high=2)]), encoder=Layers(), frames=1

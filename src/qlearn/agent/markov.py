@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from qlearn.agent.seeds import Stream, derive
 from qlearn.errors import QlearnError
@@ -15,15 +16,17 @@ from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
 MOST_STEPS, FEWEST_STEPS = 1500, 400
-MOST_NUMBERS = 256  # in an observation; so few steps can't tell more apart
+MOST_NUMBERS = 255  # in an observation; so few steps can't tell more apart
 MOST_FEATURES = 32
 LONGEST_LAG = 64
+PATCH = 5  # cells a side
 SURE = 4.0  # standard errors
 
 
 class Evidence(NamedTuple):
     reason: str
     lag: int  # how many steps back the past mattered
+    frames: int | None = None  # where stacking so many is memory enough
 
 
 class Experience(NamedTuple):
@@ -31,7 +34,8 @@ class Experience(NamedTuple):
 
     observations: np.ndarray  # numbers standardised, and discrete values one-hot
     changes: np.ndarray  # over the step, of the numbers that vary smoothly
-    actions: np.ndarray  # numbered as they were first met
+    planes: list[np.ndarray]  # (steps, 2, rows, columns): each small picture, before and after
+    actions: np.ndarray  # numbered
     choices: np.ndarray  # the same, one-hot in each dimension
     rewards: np.ndarray
     ages: np.ndarray  # earlier steps in the episode
@@ -56,7 +60,7 @@ def needs_memory(task: Task, seed: int, steps: int | None) -> Evidence | None:
         played = _play(task, Stepper(env, task.actions), count, derive(seed, Stream.PROBE))
     finally:
         task.release(env)
-    return _hidden_motion(played) or _reward_from_the_past(played)
+    return _moving_picture(played) or _hidden_motion(played) or _reward_from_the_past(played)
 
 
 def _is_worth_probing(task: Task) -> bool:
@@ -87,12 +91,15 @@ def _play(task: Task, stepper: Stepper, count: int, seed: int) -> Experience:
     except QlearnError as error:
         stepper.blame(error, len(ages))
         raise
-    columns, changes = [], []
+    columns, changes, planes = [], [], []
     for i, leaf in enumerate(task.leaves):
         before, after = (
             np.array([pair[side][i].ravel() for pair in pairs], float) for side in (0, 1)
         )
         columns.append(_features(leaf, before))
+        sides = [side for side in leaf.shape if side > 1]
+        if leaf.starts is None and len(sides) == 2 and min(sides) >= PATCH:
+            planes.append(np.stack([before, after], axis=1).reshape(count, 2, *sides))
         is_smooth = [len(np.unique(column)) > 100 for column in before.T]
         change = (after - before)[:, is_smooth]
         # A jump, as when a ball is served again, would otherwise decide every fit.
@@ -102,8 +109,50 @@ def _play(task: Task, stepper: Stepper, count: int, seed: int) -> Experience:
     choices = np.hstack([_one_hot(column) for column in indices.T])
     rewards_column = _standardised(np.array(rewards)[:, None])
     return Experience(
-        np.hstack(columns), np.hstack(changes), numbered, choices, rewards_column, np.array(ages)
+        np.hstack(columns),
+        np.hstack(changes),
+        planes,
+        numbered,
+        choices,
+        rewards_column,
+        np.array(ages),
     )
+
+
+def _moving_picture(played: Experience) -> Evidence | None:
+    """Whether the previous frame settles most of what a cell's surroundings leave open about its
+    next value. All cells are pooled, since a whole picture seldom comes twice."""
+    rng, steps = np.random.default_rng(0), np.flatnonzero(played.ages[:600] > 0)
+    for plane in played.planes:
+        # Random numbers stand for the shades, so that a weighted sum tells patches apart.
+        shades, cells = np.unique(plane[:600], return_inverse=True)
+        if len(shades) > MOST_FEATURES or not len(steps):
+            continue
+        coded = rng.integers(1, 2**20, len(shades))[cells]
+        edges = [(0, 0), *[(PATCH // 2, PATCH // 2)] * 2]
+        windows = sliding_window_view(np.pad(coded[:, 0], edges), (PATCH, PATCH), axis=(1, 2))
+        patches = np.einsum("...ij,ij->...", windows, rng.integers(2**20, size=(PATCH, PATCH)))
+        present = patches[steps] + played.actions[steps, None, None]
+        following = coded[steps, 1]
+        alone = _surprises(present, following)
+        with_past = _surprises(present + 7919 * patches[steps - 1], following)
+        # Only cases met twice count, or the finer grouping would always seem the better.
+        known = ~np.isnan(with_past)
+        unsettled = alone[known].sum()
+        if unsettled > 0.3 * len(steps) and with_past[known].sum() < 0.4 * unsettled:
+            return Evidence("one picture doesn't show how things are moving", 1, frames=4)
+    return None
+
+
+def _surprises(cases: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """For each case, the share of the others like it that turned out otherwise; NaN if none."""
+
+    def others(keys: np.ndarray) -> np.ndarray:
+        _, groups, sizes = np.unique(keys.ravel(), return_inverse=True, return_counts=True)
+        return sizes[groups] - 1
+
+    alike = others(cases)
+    return 1 - others(31 * cases + outcomes) / np.where(alike > 0, alike, np.nan)
 
 
 def _hidden_motion(played: Experience) -> Evidence | None:
