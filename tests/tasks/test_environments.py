@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
@@ -73,11 +72,7 @@ def histories(task, parallel="none", count=3, length=40):
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_each_autoreset_mode_gives_what_plain_environments_do(mode):
-    # Gymnasium keeps the last observation without copying it, so these must not reuse theirs.
-    def make():
-        return gym.wrappers.TransformObservation(Walk(), copy.deepcopy, None)
-
-    vector = Task.open(SyncVectorEnv([make] * 3, autoreset_mode=mode))
+    vector = Task.open(SyncVectorEnv([Walk] * 3, autoreset_mode=mode))
     assert vector.fixed_envs == 3
     assert histories(vector) == histories(Task.open(Walk))
 

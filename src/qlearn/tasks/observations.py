@@ -48,7 +48,7 @@ class Leaf:
     def _is_whole(self) -> bool:
         return np.dtype(self.space.dtype).kind != "f"
 
-    def pick(self, observation: Any) -> Any:
+    def pick(self, observation: Any) -> np.ndarray:
         for key, length in zip(self.path, self.lengths, strict=True):
             if length is not None and len(observation) != length:
                 raise IndexError

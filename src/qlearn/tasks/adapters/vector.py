@@ -11,7 +11,6 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from qlearn.errors import QlearnError
 from qlearn.tasks.observations import MASK_KEY
-from qlearn.tasks.stepping import has_mask_key
 
 Info = dict[str, object]
 
@@ -26,6 +25,15 @@ class Step(NamedTuple):
 
 def is_vector(made: object) -> bool:
     return isinstance(made, VectorEnv) or _is_envpool(made)
+
+
+class _CopyLast(gym.Wrapper):
+    """Gymnasium keeps a last observation uncopied across the reset, which may reuse its array."""
+
+    def step(self, action: object) -> Step:
+        step = Step(*self.env.step(action))  # type: ignore[arg-type]
+        ended = step.terminated or step.truncated
+        return step._replace(observation=copy.deepcopy(step.observation)) if ended else step
 
 
 class Vector:
@@ -54,7 +62,11 @@ class Vector:
         self._asks_masks = self._takes_seed_list and all(
             envs.unwrapped.call("has_wrapper_attr", "action_masks")  # type: ignore[attr-defined]
         )
-        self.declares_masks = self._asks_masks or has_mask_key(self.observation_space)
+        if (
+            isinstance(inner := envs.unwrapped, SyncVectorEnv)
+            and self._mode is AutoresetMode.SAME_STEP
+        ):
+            inner.envs = [env if type(env) is _CopyLast else _CopyLast(env) for env in inner.envs]
         self._resetting: set[int] = set()  # those whose next step only resets them
         self._starts: dict[int, tuple[object, Info]] = {}
 
@@ -84,15 +96,14 @@ class Vector:
         if seeds is None or self._is_pool:  # a pool is seeded when it is made
             answer = self.envs.reset()
         else:
-            seed: Any = list(seeds) if self._takes_seed_list else seeds[0] % 2**30
-            answer = self.envs.reset(seed=seed)
+            seed = list(seeds) if self._takes_seed_list else seeds[0] % 2**30
+            answer = self.envs.reset(seed=seed)  # type: ignore[arg-type]
         return self._split(*answer)
 
     def step(self, actions: Sequence[object]) -> list[Step | None]:
         """None for an environment that only reset, and so took no action."""
         space = self.action_space
-        batch: Any = create_empty_array(space, self.count)
-        batch = concatenate(space, actions, batch)
+        batch = concatenate(space, actions, create_empty_array(space, self.count))  # type: ignore[arg-type]
         observations, rewards, terminated, truncated, infos = self.envs.step(batch)
         rows = self._rows(infos)
         rewards, terminated, truncated = (

@@ -1,1 +1,0 @@
-from qlearn.tasks.maze import ENDINGS  # noqa: F401
