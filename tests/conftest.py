@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import os
 from typing import NamedTuple
@@ -9,6 +10,9 @@ from qlearn.cli.main import main
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+# Most of the tests' time is compiling, which this shortens. Later versions lack the flag.
+if importlib.metadata.version("jax").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

@@ -49,7 +49,7 @@ def test_short_episodes_are_not_favoured():
 
 
 def test_running_out_of_time_does_not_favour_them_either():
-    assert play_at_random([1, 50], 100, deadline=0).returns.tolist() == [1, 50]
+    assert play_at_random([1, 50], 100, seconds=0).returns.tolist() == [1, 50]
 
 
 @pytest.mark.parametrize("mode", gym.vector.AutoresetMode)

@@ -478,9 +478,9 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """Close the environments that qlearn made. The agent makes new ones if it needs them."""
         if self._training:
             self._training.source.close()
+        self._scoring.close()
         for task in {self.task, self.eval_task}:
             task.close()
-        self._scoring.forget_environments()
 
     def __enter__(self) -> Self:
         return self
@@ -506,9 +506,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """A learner that begins from a policy of `_make_policy`."""
 
     def _make_source(self, learner: Any) -> Source:
-        parallel = getattr(self.settings, "parallel", None) or "auto"
         return EnvironmentSource(
-            lambda: open_environments(self.task, self.plan.stride, parallel),
+            lambda: open_environments(self.task, self.plan.stride, self._parallel),
             self.task.leaves,
             learner,
             self.position,
@@ -521,7 +520,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         # An environment may be costly to have many of, so evaluation has no more than training.
         envs = 25 if task.compiled and not self.tabular else min(self.plan.stride, 25)
         on_use = self.end_episodes if task is self.eval_task else lambda: None
-        return EnvironmentRollouts(task, envs, self.settings.gamma, self.opponent, on_use)
+        gamma = self.settings.gamma
+        return EnvironmentRollouts(task, envs, gamma, self.opponent, on_use, self._parallel)
 
     def _make_evaluator(self, learner: Any) -> Evaluator:
         arena = self._scoring.undisturbing_arena
@@ -535,6 +535,10 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             held_out=None if self.eval_task is self.task else arena(self.eval_task),
             keeps_best=not self.tabular,
         )
+
+    @property
+    def _parallel(self) -> str:
+        return getattr(self.settings, "parallel", "auto")
 
     def _is_compiled(self, task: Task) -> bool:
         """Whether evaluation during training costs far less than a step of training."""

@@ -18,6 +18,7 @@ from qlearn.agent.seeds import derive
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.adapters.vector import FirstOfVector, Lockstep
+from qlearn.tasks.environments.group import Group
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Action, Mask
@@ -63,18 +64,21 @@ class EnvironmentRollouts:
         gamma: float,
         opponent: games.Opponent | None = None,
         on_use: Callable[[], None] = lambda: None,
+        parallel: str = "auto",
     ) -> None:
         self._task, self._envs, self._gamma = task, envs, gamma
         self._opponent, self._on_use = opponent, on_use
-        self.steppers: list[Stepper] = []
+        self._parallel = parallel
+        self._group: Group | None = None
 
     def play(
         self, policy: Policy | None, episodes: int, seed: int, cap: int, seconds: float = math.inf
     ) -> Evaluation:
         task, actions = self._task, self._task.actions
         self._on_use()
-        first = self._made(1)[0].env
         envs = task.fixed_envs or self._envs
+        self._group = self._group or Group(task, 1 if task.fixed_envs else envs, self._parallel)
+        steppers = self._group.steppers[: episodes if policy else 1]
         at_random = random_actor(actions, seed)
         opponent = games.as_actor(self._opponent, actions) if self._opponent else at_random
         pictured = max(leaf.size for leaf in task.leaves) >= _SMALLEST_PICTURE
@@ -88,26 +92,28 @@ class EnvironmentRollouts:
             opponent=opponent if task.game else None,
             stops_stalls=pictured and CAP < cap == task.time_limit,
             truncation=Ending.CUT_OFF if task.limit_is_a_cap else Ending.TRUNCATED,
-            deadline=time.perf_counter() + seconds,
+            seconds=seconds,
         )
-        if isinstance(first, FirstOfVector):
+        if isinstance(first := steppers[0].env, FirstOfVector):
             played.play_in_lockstep(first.lockstep, seed)
         else:
-            played.play(self._made(min(envs, episodes) if policy else 1), seed)
+            # In a game, the opponent may replace the action that the actor chose.
+            played.play(steppers, seed, submit=None if task.game else self._group.submit)
         return played.evaluation()
 
-    def _made(self, count: int) -> list[Stepper]:
-        while len(self.steppers) < count:
-            self.steppers.append(Stepper(self._task.make(), self._task.actions))
-        return self.steppers[:count]
+    def close(self) -> None:
+        """Others are made if they are needed."""
+        if self._group:
+            self._group.close()
+        self._group = None
 
 
 @dataclass
 class Episodes:
     """A fixed set of episodes, each played to its end, so that short ones aren't favoured.
 
-    In a game, the agent moves first in the even episodes and second in the odd ones. After the
-    `deadline`, the environments finish the round of episodes that any of them has begun.
+    In a game, the agent moves first in the even episodes and second in the odd ones. After
+    `seconds`, the environments finish the round of episodes that any of them has begun.
     """
 
     actions: Actions
@@ -118,14 +124,21 @@ class Episodes:
     opponent: Actor | None = None
     stops_stalls: bool = False
     truncation: Ending = Ending.TRUNCATED
-    deadline: float = math.inf
+    seconds: float = math.inf
 
     def __post_init__(self) -> None:
         self._played: dict[int, _Episode] = {}
         self._offsets = np.cumsum([0, *self.actions.dimensions[:-1]]).tolist()
         self._counts, self._unvisited = [0] * self.actions.width, 0
+        self._deadline: float | None = None  # set after the first action, which may compile
 
-    def play(self, steppers: list[Stepper], seed: int, lockstep: Lockstep | None = None) -> None:
+    def play(
+        self,
+        steppers: list[Stepper],
+        seed: int,
+        lockstep: Lockstep | None = None,
+        submit: Callable[[dict[int, Action]], None] | None = None,
+    ) -> None:
         """Environment `i` of `n` plays episodes `i`, `i + n`, ...; in lockstep, only the first."""
         first, envs = len(self._played), len(steppers)
         numbers = {env: first + env for env in range(min(envs, self.wanted - first))}
@@ -138,13 +151,16 @@ class Episodes:
             try:
                 # A policy with memory learned from both sides' positions, so it is shown them all.
                 choice = _ask(self.actor, playing)
+                self._deadline = self._deadline or time.perf_counter() + self.seconds
                 if lockstep:
                     values = map(self.actions.value, choice.actions)
                     lockstep.advance(dict(zip(playing, values, strict=True)))
+                elif submit:
+                    submit(dict(zip(playing, choice.actions, strict=True)))
                 for env, action, value in zip(list(playing), *choice, strict=True):
                     if self._step(env, playing[env], action, value):
                         continue
-                    if time.perf_counter() > self.deadline:
+                    if time.perf_counter() >= self._deadline:
                         begun = (max(self._played) // envs + 1) * envs
                         self.wanted = min(self.wanted, max(2, begun))
                     numbers[env] += envs

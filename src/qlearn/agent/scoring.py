@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from contextlib import closing
 
 from qlearn.agent import games
 from qlearn.agent.evaluation import CAP, Evaluation
@@ -43,13 +44,13 @@ class Scoring:
         seed = self.settings.seed if seed is None else Settings(seed=seed).seed
         if max_steps is not None:
             whole_number("max_steps", max_steps, MOST_EPISODES)
-        rollouts = self._rollouts(task, training=False)
+        how = derive(seed, Stream.EVALUATION), max_steps or task.time_limit or CAP, seconds
         if opponent:
-            rollouts = EnvironmentRollouts(
-                task, 1, self.settings.gamma, opponent, self.end_episodes
-            )
-        cap = max_steps or task.time_limit or CAP
-        played = rollouts.play(policy, episodes, derive(seed, Stream.EVALUATION), cap, seconds)
+            match = EnvironmentRollouts(task, 1, self.settings.gamma, opponent, self.end_episodes)
+            with closing(match):
+                played = match.play(policy, episodes, *how)
+        else:
+            played = self._rollouts(task, training=False).play(policy, episodes, *how)
         own = task.functional.figures(played.returns, played.terminated) if task.functional else {}
         held_out = task is not self.task and task.model is None
         return dataclasses.replace(played, figures=played.figures | own, held_out=held_out)
@@ -69,11 +70,10 @@ class Scoring:
     def shares_environment(self, task: Task) -> bool:
         return self.task.has_environment and task.single and task.env is self.task.env
 
-    def forget_environments(self) -> None:
-        """They have been closed, and others are made when they are needed."""
+    def close(self) -> None:
         for rollouts in self._made.values():
             if isinstance(rollouts, EnvironmentRollouts):
-                rollouts.steppers.clear()
+                rollouts.close()
 
     def _rollouts(self, task: Task, training: bool) -> Rollouts:
         if (task, training) not in self._made:
