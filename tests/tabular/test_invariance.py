@@ -62,10 +62,13 @@ def test_a_penalty_never_makes_a_poor_policy_solved(factor):
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_stepped_table_learns_as_well(change):
+    """One state has a near tie, which about one seed in six gets wrong in so few steps."""
     model = CHANGES[change](random_model(3))
-    agent = qlearn.train(Stepped(model.task()), gamma=0.9, steps=15_000)
-    best = model.best_start_value(0.9)
-    assert model.start_value(agent.act(np.arange(4)), 0.9) == pytest.approx(best, rel=0.01)
+    agents = [
+        qlearn.train(Stepped(model.task()), gamma=0.9, steps=15_000, seed=s) for s in range(3)
+    ]
+    values = [model.start_value(agent.act(np.arange(4)), 0.9) for agent in agents]
+    assert np.median(values) / model.best_start_value(0.9) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("factor", [2.0**-40, 2.0**30])
