@@ -82,6 +82,8 @@ def pick(task: Task | Log, keywords: Mapping[str, object]) -> Pick:
         return Pick(algo, reason)
     common = Settings.of("", {name: keywords.get(name) for name in ("seed", "steps")})
     if found := markov.needs_memory(task, common.seed, common.steps):
+        if found.frames:
+            return Pick("dqn", found.reason, {"frames": found.frames})
         return Pick("drqn", found.reason, {"sequence_length": min(128, max(32, 2 * found.lag))})
     return Pick(algo, reason)
 

@@ -89,7 +89,9 @@ def test_transitions_may_come_in_any_order_with_actions_of_the_users_choice(make
 def test_the_loop_may_reuse_its_array(make):
     env = toys.InPlace()
     agent = loop(make(spaces_of(env), gamma=0.5, steps=3000), env, 3000)
-    assert agent.q_values([[1]])[0, 0] - agent.q_values([[0]])[0, 0] == pytest.approx(0.5, abs=0.1)
+    first, second = agent.q_values([[0], [1]])[:, 0]
+    assert first == pytest.approx(0.5 * second, abs=0.03)
+    assert second > 0.5
 
 
 @LEARNERS

@@ -327,7 +327,9 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             )
         if not at.schedule_length:
             at.schedule_length = self.settings.first_schedule_length(self.plan.schedule_length)
-            at.evaluate_at = self.plan.next_evaluation(0, at.schedule_length)
+            at.evaluate_at = self.plan.next_evaluation(
+                0, self.settings.least_length or at.schedule_length
+            )
         learner = self._make_learner(self._policy)
         source, evaluator = self._source_and_evaluator(learner)
         training = Training(

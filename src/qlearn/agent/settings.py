@@ -144,6 +144,12 @@ class Settings:
     def has_length(self) -> bool:
         return bool(self.steps or self.episodes or self.seconds)
 
+    @property
+    def least_length(self) -> int | None:
+        """How soon `episodes` or `seconds` may end the run. The first evaluation comes before."""
+        lengths = [self.episodes, 500 if self.seconds else None, self.steps]
+        return min(filter(None, lengths)) if self.episodes or self.seconds else None
+
     def first_schedule_length(self, usual: int) -> int:
         """With `episodes` or `seconds` it is a guess, which each evaluation corrects."""
         return self.steps or min(usual, 100 * (self.episodes or usual))
