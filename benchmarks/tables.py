@@ -57,11 +57,11 @@ def slippery_maze(seed: int) -> str:
     return f"{agent.stopped} at {agent.steps:,} steps"
 
 
-def tic_tac_toe(seed: int) -> str:
+def tic_tac_toe(seed: int, algo: str = "q") -> str:
     """The worst result over every line of play, so no minimax player can do better against it."""
     from pettingzoo.classic import tictactoe_v3
 
-    agent = qlearn.train(tictactoe_v3.env, "q", seed=seed)
+    agent = qlearn.train(tictactoe_v3.env, algo, seed=seed)
 
     @functools.cache
     def worst(board: Board, agents_turn: bool) -> int:
