@@ -98,7 +98,7 @@ def test_masks_by_dimension_allow_exactly_their_combinations(parts):
 
 
 @pytest.mark.parametrize(
-    "mask", [[0, 1, 2, 3], [0, 0, 0, -np.inf], [1, np.nan, 0, 0], list("1010"), [None] * 4]
+    "mask", [np.int8([0, 1, 2, 1]), [0, 0, 0, -np.inf], [1, np.nan, 0, 0], list("1010"), [None] * 4]
 )
 def test_a_mask_of_other_numbers_is_refused(mask):
     with pytest.raises(QlearnError, match="not made of 0 and 1"):

@@ -120,6 +120,15 @@ class Actions:
 
     def read_mask(self, mask: object, may_be_empty: bool = False) -> np.ndarray:
         """One boolean for each action value, from any of the usual forms of a mask."""
+        if (
+            type(mask) is np.ndarray
+            and mask.shape == self.sizes
+            and mask.ndim == mask.itemsize == 1
+        ):
+            # The usual form, read at every step. Bytes are quicker to check than a small array.
+            raw = mask.tobytes()
+            if 1 in raw and not raw.strip(b"\0\1"):
+                return mask.astype(bool)
         legal = self._legal(forms.joined(mask, self.sizes), batch_axes=0)
         if not may_be_empty:
             self._require_choice(legal)
