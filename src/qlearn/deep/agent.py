@@ -68,7 +68,7 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         return explain.steps(learner, stepper, count, seed)
 
     def explain_notes(self) -> list[str]:
-        return explain.notes(self.config)
+        return explain.notes(self.config, float(self._hyperparameters().trace_decay))
 
     @cached_property
     def _own_rules(self) -> Rules:
@@ -97,13 +97,15 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         return self._new_learner(policy, self.position.schedule_length)
 
     def _new_learner(self, policy: NetworkPolicy, schedule_length: int) -> NetworkLearner:
-        # How often to update follows from the first plan, which later ones don't change.
-        planned = self.settings.first_schedule_length(self.plan.schedule_length)
-        hyperparameters = Hyperparameters.of(self.settings, self.spec, planned)
         seed = derive(self.settings.seed, Stream.LEARNING)
-        learner = NetworkLearner(self.config, hyperparameters, policy, seed)
+        learner = NetworkLearner(self.config, self._hyperparameters(), policy, seed)
         learner.set_schedule(schedule_length)
         return learner
+
+    def _hyperparameters(self) -> Hyperparameters:
+        """How often to update follows from the first plan, which later ones don't change."""
+        planned = self.settings.first_schedule_length(self.plan.schedule_length)
+        return Hyperparameters.of(self.settings, self.spec, planned)
 
     def _make_source(self, learner: NetworkLearner) -> Source:
         if not self._is_compiled(self.task):

@@ -70,7 +70,8 @@ def steps(
     batch, evidence, outputs, rewards = jax.device_get(
         runtime.jit(learn)(online, target, block, places)
     )
-    evidence = jax.tree.map(lambda array: array[-1, 0], evidence)
+    decay = float(hyperparameters.trace_decay)
+    evidence = jax.tree.map(lambda array: array[-1 if decay else 0, 0], evidence)
     for i, row in enumerate(places.tolist()):
         end = row + int(evidence.returns.length[i])
         terminated, legal = not rows.discount[end - 1], evidence.next_legal[i]
@@ -92,7 +93,8 @@ def steps(
             "truncated": not terminated and not rows.is_step[end],
             "next_values": None if terminated else selector,
             "next_action": None if terminated else best.tolist(),
-            "rule": "own" if config.rules.target or config.traces else "q",
+            "rule": "own" if config.rules.target or 0 < decay < 1 else "q",
+            "method": None if config.rules.target or decay in (0, 1) else "as a lambda return",
             "discount": float(np.sign(evidence.returns.discount[i])),
             "next_value": None if terminated else float(head.chosen(next_outputs, best).mean()),
             "choice": "drawn by your own rule" if config.rules.exploration else None,
@@ -102,7 +104,7 @@ def steps(
         } | ({"target_values": None if terminated else target_values} if config.double else {})
 
 
-def notes(config: StaticConfig) -> list[str]:
+def notes(config: StaticConfig, trace_decay: float) -> list[str]:
     spec = config.spec
     early = "at an episode's end" + " or before an exploring action" * config.cut_returns
     said = {
@@ -114,8 +116,11 @@ def notes(config: StaticConfig) -> list[str]:
         ),
         "The next state's values are the target network's.": not (config.double or config.epochs),
         "PQN has no target network, and replays only its latest steps.": config.epochs > 0,
-        f"A target sums {config.n_step} rewards, or stops early {early}.": config.n_step > 1,
-        "It is then averaged with the shorter sums' targets, as a lambda return.": config.traces,
+        f"A target sums {config.n_step} rewards, or stops early {early}.": config.n_step > 1
+        and trace_decay > 0,
+        "It is then averaged with the shorter sums' targets, as a lambda return.": 0
+        < trace_decay
+        < 1,
         "In training, a bonus for novelty may be added to these rewards.": config.novelty,
         "Targets come from your own rule.": config.rules.target is not None,
         "An action's value is the mean of its choices' values.": spec.head.factored,
