@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import equinox as eqx
 import jax
 import numpy as np
 
@@ -43,11 +42,14 @@ class OwnEncoder:
     """A user's Equinox module, compared by identity because its arrays can't be hashed."""
 
     def __init__(self, module: object) -> None:
+        import equinox as eqx  # 0.15 s, which other networks never pay
+
         if not (isinstance(module, eqx.Module) and callable(module)):
             raise QlearnError(f"encoder must be an Equinox module, not {module!r:.60}.")
         self.module = module
-        arrays, self._rest = eqx.partition(module, eqx.is_inexact_array)
-        self._structure = jax.tree.structure(arrays)
+        arrays, rest = eqx.partition(module, eqx.is_inexact_array)
+        structure = jax.tree.structure(arrays)
+        self._rebuild = lambda leaves: eqx.combine(jax.tree.unflatten(structure, leaves), rest)
         self.weights = {name: x.astype(np.float32) for name, x in saving.named(arrays).items()}
 
     def __eq__(self, other: object) -> bool:
@@ -58,10 +60,10 @@ class OwnEncoder:
 
     def __call__(self, weights: Mapping[str, Array], scaled: Observation) -> jax.Array:
         """The module takes one observation, with images channel-first as Equinox has them."""
-        arrays = jax.tree.unflatten(self._structure, [weights[name] for name in self.weights])
+        module = self._rebuild([weights[name] for name in self.weights])
         given = [scaled.vector] if scaled.vector.shape[1] else []
         given += [image.transpose(0, 3, 1, 2) for image in scaled.images]
-        features = jax.vmap(eqx.combine(arrays, self._rest))(*given)
+        features = jax.vmap(module)(*given)
         return features.reshape(len(features), -1).astype(np.float32)
 
     def features(self, inputs: Inputs, frames: int) -> int:
