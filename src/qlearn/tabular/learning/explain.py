@@ -73,6 +73,8 @@ def _choice(learner: TableLearner, state: int) -> Fields:
         phrase, explored = "picked by your own rule", False
     elif run.exploration == records.COUNTS and env.directed:
         phrase, explored = "this episode heads for what was least tried", True
+    elif env.length and (run.rule == records.SARSA or learner.own_target) and not explored:
+        phrase = "picked before the last update, whose target needed it"
     elif run.exploration == records.SOFTMAX and not explored:
         exploration.expect(learner.kernel_arrays, learner.tiles, state, run.step)
         probability = learner.kernel_arrays.weights[env.action]
@@ -134,7 +136,7 @@ def _also(learner: TableLearner, weights: np.ndarray, change: np.ndarray) -> lis
     if learner.counting and moved:
         causes.append("solving the counted model")
     if causes:
-        largest = f", by up to {change.flat[abs(change).argmax()]:+.4g}" if moved else ""
+        largest = f" by up to {change.flat[abs(change).argmax()]:+.4g}" if moved else ""
         count = f"{moved or 'No'} other {kind}{'s' * (moved != 1)}"
-        sentences.append(f"{count} moved{largest}, through {' and '.join(causes)}.")
+        sentences.append(f"{count} moved{largest} through {' and '.join(causes)}.")
     return sentences
