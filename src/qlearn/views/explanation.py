@@ -44,7 +44,8 @@ class Step(TypedDict):
     target: float
     td_error: float
     choice: NotRequired[str]  # how the action was picked
-    rule: NotRequired[str]  # "own" for the user's target
+    rule: NotRequired[str]  # "own" for a target that is no plain sum
+    method: NotRequired[str]  # how such a target was made, if not by the user
     discount: NotRequired[float]  # negative where the turn passes to the other player
     next_value: NotRequired[float]  # the number that is discounted
     next_probabilities: NotRequired[list[float] | None]  # where it is an expectation
@@ -101,7 +102,7 @@ class Explanation:
         if next_values := step["next_values"]:
             lines.append(("Values", self._values(next_values, step["next_action"])))
         if step.get("rule") == "own":
-            return [*lines, ("Target", f"{target}, by your own rule")]
+            return [*lines, ("Target", f"{target}, {step.get('method') or 'by your own rule'}")]
         if next_values:
             lines.append(self._next_line(step, next_values))
             terms.append(math.copysign(1, step.get("discount", 1)) * step["next_value"])
