@@ -30,7 +30,7 @@ def bind(spec: NetworkSpec, params: Params) -> Callable[[Array], np.ndarray]:
     counts = np.array(spec.inputs.counts, np.int64)
     widths = np.array([spec.inputs.features, *spec.hidden, head.width], np.int64)
     plain = spec.plain
-    return lambda vectors: _q_values(vectors, standard, counts, widths, weights, plain)
+    return lambda vectors: _q_values(np.asarray(vectors), standard, counts, widths, weights, plain)
 
 
 def _forward(
