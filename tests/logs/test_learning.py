@@ -11,6 +11,7 @@ import pytest
 
 import qlearn
 from qlearn import Dataset, QlearnError
+from qlearn.errors import DivergedError
 from qlearn.export import formats
 from qlearn.logs import selection
 
@@ -239,3 +240,16 @@ def test_compare_and_tune_take_a_log(cli):
 def test_a_log_with_no_observation_gives_the_best_single_action():
     agent = qlearn.train(Dataset({"action": list("abab"), "reward": [0, 1, 0, 1]}, **PLAIN))
     assert agent.act({}) == "b"
+
+
+def test_a_trial_that_diverges_is_ruled_out(monkeypatch):
+    learn = qlearn.TabularQ.learn
+
+    def diverge_unless_cautious(agent, *arguments, **keywords):
+        if agent.settings.conservatism < 100:
+            raise DivergedError("The values diverged.")
+        return learn(agent, *arguments, **keywords)
+
+    monkeypatch.setattr(qlearn.TabularQ, "learn", diverge_unless_cautious)
+    agent = qlearn.train(Dataset(ward(600), action="dose", reward="outcome"), "q")
+    assert agent.settings.conservatism >= 100

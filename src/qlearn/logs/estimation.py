@@ -72,8 +72,7 @@ def _cross_fit(agent: AnyAgent, task: Logged, data: Decisions) -> Estimate:
             if len(rows) and len(others):
                 steps = task.kept_at or agent.steps
                 copy = selection.build(type(agent), task.on(data, others), settings, agent.rules)
-                copy.learn(steps, quiet=True)
-                values.append(task.value(copy.policy, Evidence(data, rows, seed=fold)))
+                values.append(selection.learned_value(copy, Evidence(data, rows, seed=fold), steps))
                 scored.append(rows)
     return conclude(values, data, np.concatenate([np.zeros(0, int), *scored]), cross_fitted=True)
 

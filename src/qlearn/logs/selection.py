@@ -8,11 +8,11 @@ import numpy as np
 from qlearn.agent import progress
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.settings import Settings
-from qlearn.errors import QlearnError
+from qlearn.errors import DivergedError, QlearnError
 from qlearn.logs.encoding import Encoding, state_novelty
 from qlearn.logs.evaluator import Score
 from qlearn.logs.judging import features, folds
-from qlearn.logs.judging.evidence import Evidence
+from qlearn.logs.judging.evidence import Evidence, Value
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.task import Logged
 
@@ -99,8 +99,8 @@ def best_trial(
         for done, weight in enumerate(weights):
             show(done, f"conservatism {weight:g}")
             tried = settings.changed(conservatism=weight, steps=steps, seconds=None)
-            agent = build(kind, task.on(data, rows), tried, rules).learn(quiet=True)
-            trial = Trial(weight, Score.of(task.value(agent.policy, evidence)))
+            agent = build(kind, task.on(data, rows), tried, rules)
+            trial = Trial(weight, Score.of(learned_value(agent, evidence)))
             best = trial if best is None or trial.replaces(best, data.returns.std()) else best
     assert best
     return best
@@ -125,6 +125,17 @@ def build(
     keywords |= {"learning_rate": None} if "optimizer" in rules else {}
     keywords = {name: value for name, value in keywords.items() if value is not None}
     return kind(task, task_args=None, **keywords, **rules)
+
+
+def learned_value(agent: AnyAgent, evidence: Evidence, steps: int | None = None) -> Value:
+    """Let an agent from `build` learn, and value its policy. With too little caution a network
+    may diverge, which rules that copy out and must not end the run."""
+    assert isinstance(agent.task, Logged)
+    try:
+        agent.learn(steps, quiet=True)
+    except DivergedError:
+        return Value.unknown(evidence.data)
+    return agent.task.value(agent.policy, evidence)
 
 
 def choose(
