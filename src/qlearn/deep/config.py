@@ -110,7 +110,8 @@ class StaticConfig:
     @property
     def batches_per_pass(self) -> int:
         """How many batches are gathered at once, and have their targets computed in one pass."""
-        rows = min(1024, _PASS_NUMBERS // (self.spec.dense_shapes[0][0] + self.pixels))
+        most = 2048 if self.spec.memory_size else 1024
+        rows = min(most, _PASS_NUMBERS // (self.spec.dense_shapes[0][0] + self.pixels))
         return max(rows // (self.batch_size * self.sequence_length), 1)
 
 

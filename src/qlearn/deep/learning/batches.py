@@ -98,13 +98,17 @@ def gather(
         sequence = observe(times), previous[begin:], take(replay.rows.core, window.places[begin])
 
         # As in R2D2, the core starts from its stored memory, some steps before those that count.
+        online_outputs, online_cores = network.unroll(spec, online, *sequence)
+
         def outputs_at(params: Params, times: Array) -> Array:
-            return _at(network.unroll(spec, params, *sequence)[0], times - begin)
+            whole = (
+                online_outputs if params is online else network.unroll(spec, params, *sequence)[0]
+            )
+            return _at(whole, times - begin)
 
         core = sequence[2]
         if config.burn_in:
-            early, actions = jax.tree.map(lambda array: array[: config.burn_in], sequence[:2])
-            core = network.unroll(spec, online, early, actions, core)[1][-1]
+            core = online_cores[config.burn_in - 1]
         batch = batch._replace(previous_action=previous[taken], core=core[None])
     elif config.epochs:  # the rows that follow are among `places`, which are consecutive
         every = network.forward(spec, target, batch.observation)[0]
