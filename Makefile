@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Python compiles a module when it is first imported, and most installed ones never are.
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test
 
@@ -12,15 +11,16 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -n 2
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) --editable .
 	touch $@
 
+# Most of these packages' modules are never imported, so the tests compile those that they use.
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(INSTALL) ".[dev]"
+	$(INSTALL) --no-compile --editable ".[dev]"
 	touch $@

@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 
 import qlearn
-from qlearn.agent import saving
+from qlearn.agent.runs import saving
 
 DEEP = {"prioritized": True, "hidden": (8,), "batch_size": 4, "envs": 4, "replay_size": 200}
 MEMORY = {"memory_size": 4, "sequence_length": 3, "burn_in": 1}
@@ -35,8 +35,8 @@ TURNS = ("TabularQ", "DQN", "TabularQ", "DRQN")  # a table starts in half the ti
 # The real command, saving far more often than it would, and marking each save's start and end.
 RESUME = """
 import os, sys
-from qlearn.agent import driver
-from qlearn.agent.run import RunFolder
+from qlearn.agent.training import driver
+from qlearn.agent.runs.run import RunFolder
 from qlearn.cli.main import main
 
 def marked(folder, contents, write=RunFolder.write):

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from qlearn.agent.settings import Settings, describe_type
-from qlearn.learners import ALGORITHMS
+from qlearn.algorithms import ALGORITHMS
 
 INTRODUCTION = """# Settings
 
@@ -40,7 +40,8 @@ def page() -> str:
     for kind in dict.fromkeys(kind for lineage in lineages for kind in lineage):
         own = [field for field in dataclasses.fields(kind) if field.name in kind.__annotations__]
         if own:
-            text += f"\n## {title(kind)}\n\n| Setting | Meaning | Default | Takes |\n|---|---|---|---|\n"
+            text += f"\n## {title(kind)}\n\n"
+            text += "| Setting | Meaning | Default | Takes |\n|---|---|---|---|\n"
             text += "".join(map(row, own))
     return text
 

@@ -15,6 +15,8 @@ ORDER = [
     {"views"},
     {"studies", "export"},
     {"learners", "summary"},
+    {"warm_start"},
+    {"algorithms"},
     {"migration", "logs"},
     {"tabular", "deep"},
     {"agent"},
@@ -63,12 +65,16 @@ def graph():
 def test_hidden_imports_are_found():
     source = """
 def late():
-    from qlearn.agent import loop
+    from qlearn.agent.training import loop
     importlib.import_module("qlearn.learners")
 if TYPE_CHECKING:
     from qlearn.errors import QlearnError
 """
-    assert set(imports(source)) == {"qlearn.agent.loop", "qlearn.learners", "qlearn.errors"}
+    assert set(imports(source)) == {
+        "qlearn.agent.training.loop",
+        "qlearn.learners",
+        "qlearn.errors",
+    }
 
 
 def test_imports_run_one_way(graph):

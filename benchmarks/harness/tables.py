@@ -8,11 +8,11 @@ import gymnasium as gym
 import qlearn
 from harness.ours import TABLE_STEPS
 from harness.timing import serve, steps_per_second
-from qlearn import learners
+from qlearn import algorithms
 
 
 def rate(algo: str = "q", **keywords: object) -> float:
-    agent = learners.algorithm(algo).agent_type("Taxi-v4", steps=TABLE_STEPS, **keywords)
+    agent = algorithms.algorithm(algo).agent_type("Taxi-v4", steps=TABLE_STEPS, **keywords)
     return steps_per_second(agent.learn, 1_000)
 
 

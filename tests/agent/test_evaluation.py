@@ -5,7 +5,8 @@ from scipy import stats
 from toys import SMALL, Toy
 
 import qlearn
-from qlearn.agent import rollouts, statistics
+from qlearn.agent import statistics
+from qlearn.agent.scoring import rollouts
 from qlearn.summary import summarise
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.stepping import Stepper

@@ -6,7 +6,7 @@ from safetensors.numpy import load_file
 
 import qlearn
 from qlearn.agent.settings import to_text
-from qlearn.learners import ALGORITHMS
+from qlearn.algorithms import ALGORITHMS
 
 DEEP = {"prioritized": True, "hidden": (8,), "batch_size": 4, "envs": 4, "replay_size": 200}
 MEMORY = {"memory_size": 4, "sequence_length": 3, "burn_in": 1}

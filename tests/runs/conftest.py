@@ -4,7 +4,7 @@ import shutil
 import pytest
 from runs import common
 
-from qlearn.agent import driver
+from qlearn.agent.training import driver
 
 
 @pytest.fixture(params=common.SETTINGS)

@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from runs.kinds import KINDS, STEPS, observations
 
-from qlearn.agent.run import FORMAT
+from qlearn.agent.runs.run import FORMAT
 
 
 def plain(value):

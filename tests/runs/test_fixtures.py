@@ -7,7 +7,7 @@ import pytest
 from runs.kinds import KINDS
 
 import qlearn
-from qlearn.agent.run import FORMAT
+from qlearn.agent.runs.run import FORMAT
 
 RUNS = sorted(path for path in Path(__file__).parent.glob("fixtures/*/*") if path.is_dir())
 

@@ -13,7 +13,7 @@ from runs.common import STEPS, assert_same_runs, new, observations
 from runs.walks import Endless, Walk
 
 import qlearn
-from qlearn.agent.run import RunFolder
+from qlearn.agent.runs.run import RunFolder
 from qlearn.deep import rng
 
 

@@ -23,8 +23,9 @@ from runs.walks import Walk
 from safetensors.numpy import load_file
 
 import qlearn
-from qlearn.agent import arrays, driver
-from qlearn.agent.run import RunFolder
+from qlearn.agent import arrays
+from qlearn.agent.runs.run import RunFolder
+from qlearn.agent.training import driver
 
 
 def test_a_new_run_overwrites_nothing(cli, algo, half):

@@ -6,7 +6,7 @@ import pytest
 from studies import own_task
 
 import qlearn
-from qlearn.learners import ALGORITHMS
+from qlearn.algorithms import ALGORITHMS
 from qlearn.studies import space as spaces
 from qlearn.studies.tune import tune
 

@@ -13,23 +13,26 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from qlearn.agent import display, driver, games, interrupts, progress, saving
+from qlearn.agent import display, interrupts, progress
 from qlearn.agent import rules as own_rules
 from qlearn.agent.arrays import Arrays, reading
-from qlearn.agent.environment_source import EnvironmentSource
 from qlearn.agent.episodes import Episode, EpisodeCallback, EpisodeLog
 from qlearn.agent.evaluation import Evaluation
-from qlearn.agent.evaluators import EpisodeEvaluator, TargetScore
-from qlearn.agent.log import Log, LogTask
-from qlearn.agent.loop import Callback, Loop, Training
 from qlearn.agent.metrics import Row
-from qlearn.agent.own_loop import OwnLoop
 from qlearn.agent.parts import Evaluator, Learner, Policy, Rollouts, Source
 from qlearn.agent.position import Plan, Position
-from qlearn.agent.rollouts import EnvironmentRollouts
-from qlearn.agent.run import CHECKPOINT, Contents, RunFolder
-from qlearn.agent.scoring import Scoring
+from qlearn.agent.runs import saving
+from qlearn.agent.runs.run import CHECKPOINT, Contents, RunFolder
+from qlearn.agent.scoring import games
+from qlearn.agent.scoring.evaluators import EpisodeEvaluator, TargetScore
+from qlearn.agent.scoring.rollouts import EnvironmentRollouts
+from qlearn.agent.scoring.scoring import Scoring
 from qlearn.agent.settings import Settings
+from qlearn.agent.training import driver
+from qlearn.agent.training.environment_source import EnvironmentSource
+from qlearn.agent.training.log import Log, LogTask
+from qlearn.agent.training.loop import Callback, Loop, Training
+from qlearn.agent.training.own_loop import OwnLoop
 from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.environments import open_environments
 from qlearn.tasks.observations import read_batch

@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from qlearn import learners
+from qlearn import algorithms
 from qlearn.errors import QlearnError
 from qlearn.tasks.naming import load_from_file
 
@@ -22,7 +22,7 @@ _HELP = {
 
 def names() -> list[str]:
     """The keywords that take code."""
-    rules = (name for each in learners.ALGORITHMS.values() for name in each.rule_names)
+    rules = (name for each in algorithms.ALGORITHMS.values() for name in each.rule_names)
     return list(dict.fromkeys([*rules, "opponent"]))
 
 
@@ -35,7 +35,7 @@ def add_flags(parser: argparse.ArgumentParser, leave_out: set[str]) -> None:
 
 def is_code(name: str, value: object) -> bool:
     """A plain word for `exploration` is the setting of that name."""
-    is_setting = any(name in each.settings.names() for each in learners.ALGORITHMS.values())
+    is_setting = any(name in each.settings.names() for each in algorithms.ALGORITHMS.values())
     return name in names() and isinstance(value, str) and (".py" in value or not is_setting)
 
 

@@ -7,9 +7,9 @@ from qlearn import learners
 from qlearn.agent import progress
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.interrupts import Interrupted
-from qlearn.agent.log import LogTask
-from qlearn.agent.run import new_folder
+from qlearn.agent.runs.run import new_folder
 from qlearn.agent.settings import from_text
+from qlearn.agent.training.log import LogTask
 from qlearn.cli import logs, parsing, rules, training
 from qlearn.cli.output import Output
 from qlearn.summary import summarise

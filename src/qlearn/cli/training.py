@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, get_args
 
-from qlearn import learners
+from qlearn import algorithms
 from qlearn.agent.settings import from_text
 from qlearn.cli import logs, parsing, rules
 from qlearn.cli.parsing import Parser
@@ -32,7 +32,7 @@ def keywords(given: argparse.Namespace) -> dict[str, Any]:
 def add_settings(parser: Parser, leave_out: Collection[str] = (), hidden: bool = False) -> None:
     """The flags that `settings` reads."""
     parser.add_argument(
-        "--algo", choices=learners.ALGORITHMS, help="By default, picked from the task."
+        "--algo", choices=algorithms.ALGORITHMS, help="By default, picked from the task."
     )
     groups = {}
     for name, by_algo in _fields().items():
@@ -69,7 +69,7 @@ def settings(given: argparse.Namespace) -> dict[str, object]:
 def _fields() -> dict[str, dict[str, dataclasses.Field]]:
     """Each setting's definition in each algorithm that has it."""
     found: dict[str, dict[str, dataclasses.Field]] = defaultdict(dict)
-    for algo, algorithm in learners.ALGORITHMS.items():
+    for algo, algorithm in algorithms.ALGORITHMS.items():
         for field in dataclasses.fields(algorithm.settings):
             found[field.name][algo] = field
     return found
@@ -85,7 +85,7 @@ def _help(name: str, by_algo: dict[str, dataclasses.Field]) -> str:
 
 
 def _learners(algos: list[str]) -> str:
-    every = learners.ALGORITHMS
+    every = algorithms.ALGORITHMS
     tables = [algo for algo in every if every[algo].tabular]
     networks = [algo for algo in every if algo not in tables]
     kinds = {"every learner": list(every), "tables": tables, "networks": networks}

@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from qlearn.agent import driver, interrupts
-from qlearn.agent.loop import Advance
+from qlearn.agent import interrupts
+from qlearn.agent.training import driver
+from qlearn.agent.training.loop import Advance
 from qlearn.deep import runtime
 from qlearn.deep.agent import DQN
 from qlearn.deep.config import StaticConfig

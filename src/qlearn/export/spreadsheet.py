@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.cells import inert
+from qlearn.agent.runs.cells import inert
 from qlearn.errors import QlearnError
 from qlearn.logs.task import Logged
 from qlearn.tabular.policy import TablePolicy

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.arrays import reading
-from qlearn.agent.log import Log, LogTask
 from qlearn.agent.settings import Settings
+from qlearn.agent.training.log import Log, LogTask
 from qlearn.logs import findings, selection
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.roles import Names

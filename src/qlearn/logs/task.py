@@ -11,9 +11,9 @@ import numpy as np
 from gymnasium import spaces
 
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.log import Log, LogSource, LogTask, Transitions
 from qlearn.agent.parts import Evaluator, Learner, Policy, Source
 from qlearn.agent.position import Plan, Position
+from qlearn.agent.training.log import Log, LogSource, LogTask, Transitions
 from qlearn.errors import QlearnError
 from qlearn.logs.encoding import Coding, Encoding
 from qlearn.logs.evaluator import HeldOutEvaluator

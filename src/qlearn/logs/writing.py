@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from qlearn import files
-from qlearn.agent.cells import inert
+from qlearn.agent.runs.cells import inert
 from qlearn.errors import QlearnError
 
 _BLOCK = 20_000  # rows

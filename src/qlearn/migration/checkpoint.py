@@ -7,7 +7,7 @@ import numpy as np
 
 from qlearn.agent.arrays import Arrays, Lazy, within
 from qlearn.agent.position import Position
-from qlearn.agent.saving import LEARNER
+from qlearn.agent.runs.saving import LEARNER
 from qlearn.agent.seeds import Stream, derive
 from qlearn.deep import rng
 from qlearn.deep.learning import priorities

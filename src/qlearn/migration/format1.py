@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from qlearn.agent import rules as own_rules
-from qlearn.agent import saving
 from qlearn.agent.arrays import Arrays, Lazy, prefixed, reading
-from qlearn.agent.run import DESCRIPTION, FORMAT, Contents, Stored
+from qlearn.agent.runs import saving
+from qlearn.agent.runs.run import DESCRIPTION, FORMAT, Contents, Stored
 from qlearn.agent.settings import Settings
 from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task

@@ -4,7 +4,7 @@ import numpy as np
 
 from qlearn.agent.arrays import Arrays, prefixed
 from qlearn.agent.position import Position
-from qlearn.agent.saving import LEARNER
+from qlearn.agent.runs.saving import LEARNER
 from qlearn.agent.settings import Settings
 from qlearn.tasks.task import Task
 

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from qlearn.agent.arrays import reading
-from qlearn.agent.cells import inert
-from qlearn.agent.locking import LOCK, Folder
-from qlearn.agent.run import new_folder
+from qlearn.agent.runs.cells import inert
+from qlearn.agent.runs.locking import LOCK, Folder
+from qlearn.agent.runs.run import new_folder
 from qlearn.errors import QlearnError
 from qlearn.files import PARTIAL, write
 from qlearn.studies.subject import UNKNOWN

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from qlearn import learners
+from qlearn import algorithms
 from qlearn.errors import QlearnError
 from qlearn.studies import variants
 from qlearn.studies.variants import Keywords
@@ -49,7 +49,7 @@ _REPLACES = {
 
 
 def usual(algo: str, fixed: Keywords, on_log: bool = False) -> Keywords:
-    algorithm = learners.algorithm(algo)
+    algorithm = algorithms.algorithm(algo)
     taken = {*fixed, *(name for given in fixed for name in _REPLACES.get(given, []))}
     taken |= {"target_rate"} if fixed.get("preset") == "textbook" else set()
     free = set(algorithm.settings.names()) - taken

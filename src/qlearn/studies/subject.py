@@ -4,10 +4,10 @@ import uuid
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from qlearn import learners
+from qlearn import algorithms
 from qlearn.agent.agent import Agent
-from qlearn.agent.log import Log
-from qlearn.agent.run import RunFolder
+from qlearn.agent.runs.run import RunFolder
+from qlearn.agent.training.log import Log
 from qlearn.errors import QlearnError
 from qlearn.studies import variants
 from qlearn.studies.variants import Keywords
@@ -81,7 +81,7 @@ class Subject:
         key = id(task), frozenset(keywords)
         if key not in self._picks:
             plain = {k: v for k, v in keywords.items() if not k.startswith(variants.TASK)}
-            picked = learners.pick(task, plain)
+            picked = algorithms.pick(task, plain)
             self._picks[key] = {"algo": picked.algo, **picked.settings}
         return self._picks[key]
 

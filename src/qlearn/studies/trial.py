@@ -3,7 +3,7 @@
 import traceback
 from dataclasses import dataclass, field
 
-from qlearn import learners
+from qlearn import algorithms
 from qlearn.studies.variants import Keywords
 
 
@@ -17,7 +17,7 @@ class Trial:
 
     @property
     def tabular(self) -> bool:
-        return learners.algorithm(str(self.settings["algo"])).tabular
+        return algorithms.algorithm(str(self.settings["algo"])).tabular
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from qlearn import learners
+from qlearn import algorithms
 from qlearn.agent.settings import to_text
 from qlearn.errors import QlearnError
 from qlearn.pages.paths import without_folders
@@ -41,7 +41,7 @@ def is_setting(name: str, value: object) -> bool:
     """Otherwise it is the user's own code or data, which is theirs to check."""
     if name.startswith(TASK) or name in ("task_args", *RUNS):
         return False
-    is_rule = any(name in each.rule_names for each in learners.ALGORITHMS.values())
+    is_rule = any(name in each.rule_names for each in algorithms.ALGORITHMS.values())
     return not is_rule or isinstance(value, str)
 
 
@@ -52,7 +52,7 @@ def identity(name: str, value: object) -> object:
 
 def checked(algo: str, keywords: Keywords) -> Keywords:
     """The keywords as the learner will read them, without those left to it, and with `algo`."""
-    algorithm = learners.algorithm(algo)
+    algorithm = algorithms.algorithm(algo)
     known = {*_names(algo), *RUNS}
     given = {k: v for k, v in keywords.items() if v is not None or k not in known}
     settings = {name: value for name, value in given.items() if is_setting(name, value)}
@@ -157,7 +157,7 @@ def _add(found: dict[str, Keywords], words: str, keywords: Keywords) -> None:
 
 
 def _names(algo: str) -> set[str]:
-    algorithm = learners.algorithm(algo)
+    algorithm = algorithms.algorithm(algo)
     return {*algorithm.settings.names(), *algorithm.rule_names}
 
 

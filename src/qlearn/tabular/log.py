@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from qlearn.agent.log import LogSource, Transitions
 from qlearn.agent.position import Position
+from qlearn.agent.training.log import LogSource, Transitions
 from qlearn.errors import QlearnError
 from qlearn.tabular.counts import CountedModel
 from qlearn.tabular.learning.learner import TableLearner

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.log import LogTask
 from qlearn.agent.settings import from_text, to_text
+from qlearn.agent.training.log import LogTask
 from qlearn.pages.commands import Flags, command
 from qlearn.pages.paths import relative, without_folders
 from qlearn.tasks.description import split_arguments

@@ -11,7 +11,7 @@ import numpy as np
 
 from qlearn import learners
 from qlearn.agent.agent import Agent, AnyAgent
-from qlearn.agent.run import DESCRIPTION
+from qlearn.agent.runs.run import DESCRIPTION
 from qlearn.agent.settings import whole_number
 from qlearn.errors import QlearnError
 from qlearn.pages.numbers import number

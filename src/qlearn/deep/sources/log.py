@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from qlearn.agent.log import LogSource, Transitions
 from qlearn.agent.position import Position
 from qlearn.agent.settings import Settings
+from qlearn.agent.training.log import LogSource, Transitions
 from qlearn.deep.learner import NetworkLearner
 from qlearn.deep.learning.replay import Rows
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from qlearn import learners
 from qlearn.agent import progress
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.log import LogTask
-from qlearn.agent.run import DESCRIPTION
+from qlearn.agent.runs.run import DESCRIPTION
+from qlearn.agent.training.log import LogTask
 from qlearn.studies.trial import Outcome
 from qlearn.studies.workers.payload import Payload
 from qlearn.studies.workers.saved import SavedRun

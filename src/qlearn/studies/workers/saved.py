@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qlearn import files
-from qlearn.agent import run
 from qlearn.agent.agent import Agent
+from qlearn.agent.runs import run
 
 
 class SavedRun(NamedTuple):

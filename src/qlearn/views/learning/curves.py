@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.log import LogTask
+from qlearn.agent.training.log import LogTask
 from qlearn.pages.charts import Chart, Line
 from qlearn.pages.numbers import number
 from qlearn.summary import Summary

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from qlearn.agent import games
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.evaluation import Evaluation
+from qlearn.agent.scoring import games
 from qlearn.errors import QlearnError
 from qlearn.pages.numbers import number
 from qlearn.pages.parts import Stat

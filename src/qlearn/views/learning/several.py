@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from qlearn.agent import saving
 from qlearn.agent.agent import Agent, AnyAgent
 from qlearn.agent.metrics import Row
-from qlearn.agent.run import RunFolder
+from qlearn.agent.runs import saving
+from qlearn.agent.runs.run import RunFolder
 from qlearn.agent.settings import whole_number
 from qlearn.errors import QlearnError, nearest
 from qlearn.pages.charts import Chart, Line

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import gymnasium as gym
 import numpy as np
 
-from qlearn.agent import games, rollouts
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.evaluation import CAP
 from qlearn.agent.parts import Policy
+from qlearn.agent.scoring import games, rollouts
 from qlearn.agent.seeds import Stream, derive
 from qlearn.pages.numbers import number
 from qlearn.tasks.observations import read_many

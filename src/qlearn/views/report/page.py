@@ -10,8 +10,8 @@ from typing import NamedTuple
 from qlearn import learners
 from qlearn.agent.agent import Agent, AnyAgent
 from qlearn.agent.evaluation import Evaluation
-from qlearn.agent.log import LogTask
 from qlearn.agent.settings import to_text
+from qlearn.agent.training.log import LogTask
 from qlearn.errors import QlearnError
 from qlearn.pages import page
 from qlearn.pages.numbers import number

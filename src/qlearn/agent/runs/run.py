@@ -17,8 +17,8 @@ import numpy as np
 from qlearn import files
 from qlearn.agent import arrays, metrics
 from qlearn.agent.arrays import ArrayFile, Arrays, reading
-from qlearn.agent.locking import LOCK, Folder
 from qlearn.agent.position import Position
+from qlearn.agent.runs.locking import LOCK, Folder
 from qlearn.errors import QlearnError
 
 FORMAT = 2

@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Callable
 from contextlib import closing
 
-from qlearn.agent import games
 from qlearn.agent.evaluation import CAP, Evaluation
-from qlearn.agent.evaluators import Arena
 from qlearn.agent.parts import Policy, Rollouts
-from qlearn.agent.rollouts import EnvironmentRollouts
+from qlearn.agent.scoring import games
+from qlearn.agent.scoring.evaluators import Arena
+from qlearn.agent.scoring.rollouts import EnvironmentRollouts
 from qlearn.agent.seeds import Stream, derive
 from qlearn.agent.settings import Settings, whole_number
 from qlearn.tasks.task import Task

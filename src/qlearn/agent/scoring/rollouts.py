@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from qlearn.agent import games, interrupts, progress
+from qlearn.agent import interrupts, progress
 from qlearn.agent.evaluation import CAP, Ending, Evaluation
 from qlearn.agent.parts import Actor, Choice, Policy
+from qlearn.agent.scoring import games
 from qlearn.agent.seeds import derive
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions

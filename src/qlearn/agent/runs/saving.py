@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from qlearn.agent.arrays import Arrays, prefixed, reading, within
 from qlearn.agent.episodes import EpisodeLog
-from qlearn.agent.loop import Training
-from qlearn.agent.run import RunDescription
+from qlearn.agent.runs.run import RunDescription
 from qlearn.agent.settings import Settings
+from qlearn.agent.training.loop import Training
 from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from qlearn.agent import interrupts, progress
 from qlearn.agent.evaluation import Evaluation
-from qlearn.agent.loop import Advance, Loop, Training
 from qlearn.agent.parts import Play
+from qlearn.agent.training.loop import Advance, Loop, Training
 from qlearn.errors import DivergedError
 
 _CHUNK_SECONDS = 0.15

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from qlearn.agent import driver
-from qlearn.agent.loop import Training
+from qlearn.agent.training import driver
+from qlearn.agent.training.loop import Training
 from qlearn.errors import QlearnError
 from qlearn.tasks.stepping import read_flag, read_reward
 from qlearn.tasks.task import Task

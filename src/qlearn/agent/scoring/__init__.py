@@ -1,0 +1,1 @@
+"""Playing episodes to score a policy, and choosing the best one."""

@@ -1,0 +1,59 @@
+"""Beginning a new run from another's values."""
+
+import dataclasses
+
+from qlearn.agent.agent import AnyAgent
+from qlearn.agent.settings import to_text
+from qlearn.agent.training.log import Log, LogTask
+from qlearn.algorithms import algorithm
+from qlearn.errors import QlearnError
+from qlearn.tasks.task import Task
+
+
+def start(
+    old: AnyAgent, task: Task | Log, algo: str | None, keywords: dict[str, object]
+) -> AnyAgent:
+    """A new agent with another's policy, and so with the settings that shape it."""
+    kind = algorithm(algo or old.algo)
+    if kind.tabular != old.tabular:
+        raise QlearnError(
+            f"start_from is a {old.title}, whose values a {kind.title} can't take. Drop algo."
+        )
+    inherited: dict[str, object] = {
+        name: old.given[name] for name in ("preset", "gamma") if name in old.given
+    }
+    inherited |= {"encoder": old.rules["encoder"]} if "encoder" in old.rules else {}
+    wanted = kind.settings.of(
+        kind.title, {k: keywords[k] for k in keywords.keys() & kind.settings.names()}
+    )
+    structural = [
+        {field.name for field in dataclasses.fields(each) if field.metadata["structural"]}
+        for each in (old.settings, wanted)
+    ]
+    for name in sorted(structural[0] | structural[1]):
+        had = getattr(old.settings, name, None)
+        if name not in structural[0] & structural[1]:
+            raise QlearnError(
+                f"start_from is a {old.title}, and a {kind.title} differs from it in {name}. "
+                "Drop algo."
+            )
+        if name in keywords and getattr(wanted, name) != had:
+            raise QlearnError(
+                f"start_from has {name}={to_text(had)}, so its values don't fit "
+                f"{name}={to_text(getattr(wanted, name))}. Drop {name}."
+            )
+        inherited[name] = had
+    if isinstance(task, Log) or isinstance(old.task, LogTask):
+        from qlearn.logs import transfer
+
+        agent = transfer.start(old, task, kind.agent_type, inherited | keywords)
+        return agent
+    agent = kind.agent_type(old.task.open_beside(task), task_args=None, **inherited | keywords)
+    try:
+        agent.start_from(old.policy.copy().arrays())
+    except (KeyError, ValueError) as error:
+        raise QlearnError(
+            f"The values of start_from don't fit this {kind.title} on {task.name} ({error}). Give "
+            "the same kind of observation, preset and encoder."
+        ) from None
+    return agent
