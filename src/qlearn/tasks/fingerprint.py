@@ -1,6 +1,7 @@
 """A digest of an object's code and state, which is the same in every process."""
 
 import contextlib
+import copyreg
 import dis
 import functools
 import hashlib
@@ -25,6 +26,7 @@ _INSTALLED = tuple(
         str(Path(__file__).parents[1]),
     )
 )
+_IMMUTABLE_TYPE = 1 << 8  # CPython's Py_TPFLAGS_IMMUTABLETYPE
 # Caches, line numbers, and generators that are seeded before they are used.
 _IRRELEVANT = {
     *("_np_random", "_np_random_seed", "_abc_impl", "_cached_spec", "__dict__", "__weakref__"),
@@ -114,7 +116,8 @@ class _Hasher:
             self._add_state(thing)
 
     def _add_state(self, thing: object) -> None:
-        reduced = thing.__reduce_ex__(4)
+        reducer = copyreg.dispatch_table.get(type(thing))
+        reduced = reducer(thing) if reducer else thing.__reduce_ex__(4)
         if isinstance(reduced, str):
             self._add_all("global", reduced)
             return
@@ -130,7 +133,8 @@ class _Hasher:
                 cells.append(cell.cell_contents)
         defaults = function.__defaults__, function.__kwdefaults__
         self._add_all("function", function.__code__, defaults, tuple(cells))
-        if not is_own(sys.modules.get(function.__globals__.get("__name__", ""))):
+        home = sys.modules.get(function.__globals__.get("__name__", ""))
+        if _is_installed(home) and vars(home) is function.__globals__:
             return
         for step in _instructions(function.__code__):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
@@ -154,17 +158,23 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
+def _is_installed(module: object) -> bool:
+    """A prompt's definitions belong to __main__, whichever program that is."""
+    return not is_own(module) and getattr(module, "__name__", None) != "__main__"
+
+
 def _installed_name(thing: object) -> str | None:
     """The name by which an installed package offers this very object."""
     if not callable(thing):
         return None
     home = sys.modules.get(getattr(thing, "__module__", None) or "")
     name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", None)
-    if home is None or is_own(home) or not isinstance(name, str):
+    if home is None or not _is_installed(home) or not isinstance(name, str):
         return None
     found = functools.reduce(lambda owner, key: getattr(owner, key, None), name.split("."), home)  # type: ignore[arg-type,return-value]
-    is_type = isinstance(thing, type) and "<locals>" not in name
-    return f"{home.__name__}.{name}" if found is thing or is_type else None
+    # Many types that are written in C can't be reached by their own name.
+    is_compiled = isinstance(thing, type) and bool(thing.__flags__ & _IMMUTABLE_TYPE)
+    return f"{home.__name__}.{name}" if found is thing or is_compiled else None
 
 
 def _release(module: str) -> tuple[str, str]:
