@@ -3,14 +3,13 @@
 Each run prints one line. The games need PettingZoo, and RepeatPrevious needs POPGym.
 """
 
-import argparse
 import functools
 import runpy
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from harness.seeded import run_tasks
 from harness.timing import steps_per_second
 from tables import DeepSea, tic_tac_toe
 
@@ -90,13 +89,4 @@ TASKS: dict[str, Callable[[int], str]] = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", help=", ".join(TASKS))
-    parser.add_argument("--seeds", type=int, default=5)
-    given = parser.parse_args()
-    for task in given.tasks or TASKS:
-        for number in range(given.seeds):
-            began = time.process_time()
-            result = TASKS[task](number)
-            seconds = time.process_time() - began
-            print(f"{task}, seed {number}: {result} ({seconds:.1f} s)", flush=True)
+    run_tasks(__doc__, TASKS)

@@ -3,13 +3,12 @@
 Each run prints one line. ICU-Sepsis needs the icu-sepsis package, and tic-tac-toe PettingZoo.
 """
 
-import argparse
 import functools
-import time
 from collections.abc import Callable
 
 import gymnasium as gym
 import numpy as np
+from harness.seeded import run_tasks
 
 import qlearn
 
@@ -88,14 +87,4 @@ TASKS: dict[str, Callable[[int], str]] = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", help=", ".join(TASKS))
-    parser.add_argument("--seeds", type=int, default=5)
-    given = parser.parse_args()
-    for task in given.tasks or TASKS:
-        for number in range(given.seeds):
-            began = time.process_time()
-            result = TASKS[task](number)
-            print(
-                f"{task}, seed {number}: {result} ({time.process_time() - began:.1f} s)", flush=True
-            )
+    run_tasks(__doc__, TASKS)

@@ -1,5 +1,6 @@
 """Stable-Baselines3's DQN. SBX has the same interface, and its side builds on this one."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import gymnasium as gym
 import torch
 from harness.timing import Work, seconds_per_call, serve, steps_per_second
-from stable_baselines3 import DQN
+from stable_baselines3 import DQN, SAC
 from stable_baselines3.common.env_util import make_atari_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
 # RL Zoo's tuned settings for CartPole-v1, from its hyperparams/dqn.yml.
@@ -114,5 +117,14 @@ def zoo_run(threads: int) -> None:
     zoo_model(DQN).learn(ZOO_STEPS)
 
 
+def sac_score(task: str, seconds: float, seed: int) -> dict[str, float]:
+    """With its defaults, over 20 episodes, after that long on one thread."""
+    torch.set_num_threads(1)
+    model, end = SAC("MlpPolicy", task, seed=seed, device="cpu"), time.perf_counter() + seconds
+    model.learn(10**9, callback=lambda *_: time.perf_counter() < end)
+    score, _ = evaluate_policy(model, Monitor(gym.make(task)), n_eval_episodes=20)
+    return {"score": float(score), "steps": model.num_timesteps}
+
+
 if __name__ == "__main__":
-    serve(rate, act_seconds, zoo_threads, zoo_run)
+    serve(rate, act_seconds, zoo_threads, zoo_run, sac_score)
