@@ -11,7 +11,7 @@ from qlearn.tasks.actions import Actions
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Mask
 
-# Takes the observation, and the mask too if it has a second parameter. Returns an action.
+# Takes the observation, and the mask too if it asks for that. Returns an action.
 Opponent = Callable[..., object]
 SEATS = ("first", "second")
 
@@ -32,7 +32,7 @@ def as_opponent(given: object, task: Task) -> Opponent | None:
 
 
 def as_actor(opponent: Opponent, actions: Actions) -> Actor:
-    takes_mask = len(inspect.signature(opponent).parameters) > 1
+    takes_mask = _takes_mask(opponent)
 
     def act(
         envs: list[int], observations: list[object], masks: list[Mask], first: list[bool]
@@ -47,6 +47,15 @@ def as_actor(opponent: Opponent, actions: Actions) -> Actor:
         return Choice(chosen, [0.0] * len(envs))
 
     return act
+
+
+def _takes_mask(opponent: Opponent) -> bool:
+    """A second parameter with a default, such as a search's depth, is no mask unless named so."""
+    return any(
+        second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
+        and (second.default is second.empty or "mask" in second.name)
+        for second in list(inspect.signature(opponent).parameters.values())[1:2]
+    )
 
 
 def outcomes(returns: np.ndarray) -> dict[str, float]:

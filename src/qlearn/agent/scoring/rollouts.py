@@ -18,6 +18,7 @@ from qlearn.agent.scoring import games
 from qlearn.agent.seeds import derive
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
+from qlearn.tasks.adapters.games import waiting_info
 from qlearn.tasks.adapters.vector import FirstOfVector, Lockstep
 from qlearn.tasks.environments.group import Group
 from qlearn.tasks.stepping import Stepper
@@ -32,27 +33,43 @@ _SMALLEST_PICTURE = 100  # numbers
 
 
 @dataclass(slots=True)
+class Stall:
+    """Watches one episode."""
+
+    since_reward: set[int] = field(default_factory=set)  # the digests of its observations
+    repeats: int = 0
+
+    def has_set_in(self, observation: object, reward: float) -> bool:
+        """Call this after each step."""
+        if reward:
+            self.since_reward.clear()
+        digest = _digest(observation)
+        self.repeats = self.repeats + 1 if digest in self.since_reward else 0
+        self.since_reward.add(digest)
+        return self.repeats >= STALL_STEPS
+
+
+def stops_stalls(task: Task, cap: int) -> bool:
+    pictured = max(leaf.size for leaf in task.leaves) >= _SMALLEST_PICTURE
+    return pictured and CAP < cap == task.time_limit
+
+
+@dataclass(slots=True)
 class _Episode:
     stepper: Stepper
     observation: object
     start: int
     turn: int  # in a game, 1 when the agent is to move and -1 when its opponent is
+    stall: Stall | None
     total: float = 0.0
     discounted: float = 0.0
     predicted: float | None = None
     length: int = 0
     ending: Ending = Ending.CUT_OFF
     info: dict[str, float] = field(default_factory=dict)
-    since_reward: set[int] | None = None  # the digests of its observations
-    repeats: int = 0
 
     def has_stalled(self, reward: float) -> bool:
-        if reward or self.since_reward is None:
-            self.since_reward = set()
-        digest = _digest(self.observation)
-        self.repeats = self.repeats + 1 if digest in self.since_reward else 0
-        self.since_reward.add(digest)
-        return self.repeats >= STALL_STEPS
+        return self.stall is not None and self.stall.has_set_in(self.observation, reward)
 
 
 class EnvironmentRollouts:
@@ -82,7 +99,6 @@ class EnvironmentRollouts:
         steppers = self._group.steppers[: episodes if policy else 1]
         at_random = random_actor(actions, seed)
         opponent = games.as_actor(self._opponent, actions) if self._opponent else at_random
-        pictured = max(leaf.size for leaf in task.leaves) >= _SMALLEST_PICTURE
         played = Episodes(
             actions,
             # Always as many rows, so that a network compiles for one size of batch.
@@ -91,7 +107,7 @@ class EnvironmentRollouts:
             gamma=self._gamma,
             cap=cap,
             opponent=opponent if task.game else None,
-            stops_stalls=pictured and CAP < cap == task.time_limit,
+            stops_stalls=stops_stalls(task, cap),
             truncation=Ending.CUT_OFF if task.limit_is_a_cap else Ending.TRUNCATED,
             seconds=seconds,
         )
@@ -198,7 +214,8 @@ class Episodes:
 
     def _begin(self, stepper: Stepper, number: int, seed: int | None) -> _Episode:
         observation, turn = stepper.reset(seed), -1 if self.opponent and number % 2 else 1
-        self._played[number] = _Episode(stepper, observation, _digest(observation), turn)
+        stall = Stall() if self.stops_stalls else None
+        self._played[number] = _Episode(stepper, observation, _digest(observation), turn, stall)
         if number < 100 or not number % 100:
             progress.note(f"evaluating, episode {len(self._played):,} of {self.wanted:,}")
         return self._played[number]
@@ -225,10 +242,11 @@ class Episodes:
         episode.turn *= stepper.sign
         if terminated or truncated:
             episode.ending = Ending.TERMINATED if terminated else self.truncation
-        elif stepper.age < self.cap and not (self.stops_stalls and episode.has_stalled(reward)):
+        elif stepper.age < self.cap and not episode.has_stalled(reward):
             return True
-        episode.length, episode.info = stepper.age, _numbers(stepper.info)
-        episode.observation, episode.since_reward = None, None
+        info = stepper.info if episode.turn > 0 else waiting_info(stepper.info)
+        episode.length, episode.info = stepper.age, _numbers(info)
+        episode.observation, episode.stall = None, None
         return False
 
 

@@ -30,6 +30,7 @@ class EnvironmentSource:
         self.environments: Environments | None = None  # until they are needed
         self._returns: list[float] = []  # of the open episodes; empty if there are none
         self._lengths: list[int] = []
+        self._turns: list[float] = []  # -1 where a game's second player is to move
 
     def advance(self, steps: int) -> None:
         self.environments = self.environments or self._open()
@@ -61,11 +62,13 @@ class EnvironmentSource:
         for env, first in enumerate(environments.reset(seeds)):
             self._start(environments, env, first)
         self._returns, self._lengths = [0.0 for _ in envs], [0 for _ in envs]
+        self._turns = [1.0 for _ in envs]
 
     def _step_until(self, environments: Environments, goal: int) -> None:
         # This loop's cost is added to every step of the environments, hence the locals.
         at, log, returns, lengths = self._position, self._log, self._returns, self._lengths
         act, update, step = self._learner.act, self._learner.update, environments.step
+        turns = self._turns
         while at.steps < goal and log.count < log.limit:
             transitions = step(act())
             try:
@@ -80,13 +83,14 @@ class EnvironmentSource:
             at.steps += len(transitions) - transitions.count(None)
             for env, transition in enumerate(transitions):
                 if transition is not None:
-                    returns[env] += transition.reward
+                    returns[env] += turns[env] * transition.reward
                     lengths[env] += 1
                     if transition.discount and not transition.truncated:
+                        turns[env] *= transition.discount
                         continue
                     terminated = not transition.discount
                     log.add(at.steps, returns[env], lengths[env], terminated, transition.info)
-                    returns[env], lengths[env] = 0.0, 0
+                    returns[env], lengths[env], turns[env] = 0.0, 0, 1.0
                 if first := environments.restart(env):
                     self._start(environments, env, first)
 

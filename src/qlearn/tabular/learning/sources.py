@@ -118,6 +118,7 @@ class StepperSource:
         self._learner, self._task, self._position, self._log = learner, task, position, log
         self._stepper: Stepper | None = None  # until it is needed
         self._action, self._seeded, self._return = NO_ACTION, False, 0.0
+        self._turn = 1  # -1 when a game's second player is to move
 
     def advance(self, steps: int) -> None:
         learner, at, goal = self._learner, self._position, self._position.steps + steps
@@ -150,11 +151,11 @@ class StepperSource:
         # This loop is the whole cost of learning on a Python environment, hence the locals.
         learner, log, first = self._learner, self._log, self._position.steps + 1
         step, learn, rows, key = stepper.step, learner.ready_step(), learner.rows, learner.key
-        action, total, in_callback = self._action, self._return, False
+        action, total, turn, in_callback = self._action, self._return, self._turn, False
         try:
             for number in range(first, first + steps):
                 if action < 0:
-                    action, total = self._begin(stepper, number - 1), 0.0
+                    action, total, turn = self._begin(stepper, number - 1), 0.0, 1
                     learn = learner.ready_step()
                 observation, reward, terminated, truncated = step(action)
                 try:
@@ -166,10 +167,9 @@ class StepperSource:
                     learn = learner.ready_step()
                 elif stepper.mask is not None and not terminated:
                     learner.table.legal[state] = stepper.mask
-                action = learn(
-                    0, action, reward, 0 if terminated else stepper.sign, truncated, state
-                )
-                total += reward
+                sign = stepper.sign
+                action = learn(0, action, reward, 0 if terminated else sign, truncated, state)
+                total, turn = total + turn * reward, turn * sign
                 if action < 0:
                     self._position.steps, learner.table.average, in_callback = number, None, True
                     log.add(number, total, stepper.age, terminated, stepper.info)
@@ -180,7 +180,7 @@ class StepperSource:
             if not in_callback:
                 stepper.blame(error, number)
             raise
-        self._action, self._return = action, total
+        self._action, self._return, self._turn = action, total, turn
 
     def _begin(self, stepper: Stepper, step: int) -> int:
         learner = self._learner

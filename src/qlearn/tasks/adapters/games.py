@@ -1,10 +1,11 @@
 """A turn-based, zero-sum PettingZoo game as one environment, in which the agent plays both sides.
 
-Each observation is that of the player who is to move, and each reward is that of the one who moved.
+Each observation and info is that of the player who is to move, and each reward is that of the one
+who moved.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, cast
 
 import gymnasium as gym
 
@@ -12,6 +13,7 @@ from qlearn.errors import QlearnError
 from qlearn.tasks import spaces
 
 _WANTED = "qlearn learns by self-play only turn-based, zero-sum games for two."
+_WAITING = "other_player"  # the key in an info under which the other player's is kept
 
 
 class TurnBased(Protocol):
@@ -36,6 +38,11 @@ class TurnBased(Protocol):
 
 def is_game(made: object) -> bool:
     return any(kind.__module__.startswith("pettingzoo.") for kind in type(made).__mro__)
+
+
+def waiting_info(info: Mapping[str, object]) -> Mapping[str, object]:
+    """The info of the player who is not to move."""
+    return cast(Mapping[str, object], info.get(_WAITING, {}))
 
 
 class Seated(gym.Env):
@@ -93,4 +100,5 @@ class GameEnv(Seated):
     def _observe(self) -> tuple[object, dict[str, object]]:
         player = self.game.agent_selection
         self.seat = self.players.index(player)
-        return self.game.observe(player), self.game.infos.get(player, {})
+        own, other = (self.game.infos.get(p, {}) for p in (player, self.players[1 - self.seat]))
+        return self.game.observe(player), {**own, _WAITING: other} if other else own

@@ -57,6 +57,7 @@ def moments(agent: AnyAgent, env: gym.Env) -> Iterator[Moment]:
     stepper, cap = Stepper(env, task.actions), task.time_limit or CAP
     opponent = rollouts.random_actor(task.actions, seed)
     opponent = games.as_actor(agent.opponent, task.actions) if agent.opponent else opponent
+    stall = rollouts.Stall() if rollouts.stops_stalls(task, cap) else None
     observation, total, turn, terminated, over = stepper.reset(seed), 0.0, 1, False, False
     while True:
         leaves, mask = read_many(task.leaves, [observation]), stepper.mask
@@ -71,7 +72,8 @@ def moments(agent: AnyAgent, env: gym.Env) -> Iterator[Moment]:
         yield Moment(stepper.age, observation, values, chosen, total, False, turn < 0)
         observation, reward, terminated, truncated = stepper.step(action)
         total, turn = total + turn * reward, turn * stepper.sign
-        over = terminated or truncated or stepper.age >= cap
+        stalled = stall is not None and stall.has_set_in(observation, reward)
+        over = terminated or truncated or stepper.age >= cap or stalled
 
 
 def first_quantiles(agent: AnyAgent, episodes: int) -> np.ndarray:
