@@ -112,9 +112,9 @@ def main() -> None:
     for name in (name for given in arguments.names for name in SUITES.get(given, [given])):
         case, scores = cases[name], []
         for seed in range(int(first), int(last or first) + 1):
-            start = time.perf_counter()
+            start = time.process_time()
             agent = qlearn.train(case.task, seed=seed, **case.keywords | settings)
-            seconds = time.perf_counter() - start
+            seconds = time.process_time() - start
             scores.append(score(agent, case))
             print(
                 f"{name} seed {seed}: {case.measure} {scores[-1]:.4f}, {agent.steps:,} steps, "
