@@ -26,6 +26,7 @@ class TaskDescription:
     id: str | None = None  # in Gymnasium's registry
     maze: str | None = None  # its text
     model: int | None = None  # the checksum of its known model
+    former_model: int | None = None  # the same in format 1, where no terminal state paid a reward
     action_names: tuple[str, ...] | None = None
     action_bins: int | None = None
     factored: bool = False
@@ -68,6 +69,7 @@ class TaskDescription:
         else:  # format 1 wrote plain JSON, secrets and all
             given["arguments"], given["withheld"] = split_arguments(data["arguments"])
             given["name"] = shown_name(data["name"])
+            given["former_model"] = given.get("model")
         for name in ("observation_space", "action_space"):
             given[name] = spaces.from_json(data[name])
         for name in ("withheld", "action_names", "players"):
@@ -102,7 +104,9 @@ class TaskDescription:
     def require_same(self, other: Self) -> None:
         """Refuse a task that is known not to be this one."""
         self.require_same_spaces(other)
-        marks = ({self.model, other.model}, {self.id, other.id})
+        is_format_1 = self.model == self.former_model
+        model = other.former_model if is_format_1 and other.former_model else other.model
+        marks = ({self.model, model}, {self.id, other.id})
         if any(len(both) > 1 and None not in both for both in marks):
             raise QlearnError(
                 f"The run learned {self.name}, and this {other.name} has other rules. "
@@ -117,6 +121,7 @@ _JSON_TYPES: dict[str, type | tuple[type, ...]] = {
     "id": (str, type(None)),
     "maze": (str, type(None)),
     "model": (int, type(None)),
+    "former_model": (int, type(None)),
     "action_names": (list, type(None)),
     "action_bins": (int, type(None)),
     "factored": bool,

@@ -74,6 +74,16 @@ class MDP(ModelEnv):
             ends=np.append((terminal & ~pays_on_exit)[next_states], np.ones(len(exits), bool)),
         )
         super().__init__(model, max_steps)
+        if exits.size:
+            self.former_checksum = Model.from_outcomes(
+                actions,
+                model.starts,
+                pairs=pairs,
+                next_states=next_states,
+                probabilities=probabilities,
+                rewards=paid,
+                ends=terminal[next_states],
+            ).checksum
 
     def __setattr__(self, name: str, value: object) -> None:
         taken = ("transitions", "rewards", "starts", "terminals", "mask", "grid")

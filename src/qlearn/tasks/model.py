@@ -113,6 +113,7 @@ class ModelEnv(gym.Env):
     """A Gymnasium environment that samples a `Model`. An illegal action leaves it where it is."""
 
     illegal_reward = 0.0
+    former_checksum: int | None = None  # where format 1 made another model of the same arguments
 
     def __init__(self, model: Model, max_steps: float | None) -> None:
         self.model = model

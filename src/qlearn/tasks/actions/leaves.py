@@ -31,6 +31,11 @@ class ActionLeaf:
     def name(self) -> str:
         return path_name("action", self.path)
 
+    def entry_names(self) -> list[str]:
+        """By the keys that lead to it, such as "arm.torque[2]"."""
+        key = ".".join(map(str, self.path))
+        return [key + "".join(f"[{i}]" for i in index) for index in np.ndindex(self.shape)]
+
     def nearest(self, value: object) -> list[int]:
         """Each entry's choice. Raises ValueError if the value is outside the space."""
         given = np.asarray(value)

@@ -100,7 +100,13 @@ class Actions:
             for row, size in zip(leaf.choices.tolist(), leaf.sizes, strict=True)
         ]
         if self.factored:
-            return [f"a{dim}={label}" for dim, row in enumerate(labels) for label in row]
+            keyed = isinstance(self.space, spaces.Dict)
+            entries = [name for leaf in self.leaves for name in leaf.entry_names()]
+            return [
+                f"{entries[dim] if keyed else f'a{dim}'}={label}"
+                for dim, row in enumerate(labels)
+                for label in row
+            ]
         rows = self._combinations.tolist()
         return [f"[{' '.join(map(list.__getitem__, labels, row))}]" for row in rows]
 

@@ -13,7 +13,7 @@ from qlearn.tasks.compiled import CompiledEnv, CompiledTask
 from qlearn.tasks.description import TaskDescription, split_arguments
 from qlearn.tasks.fingerprint import fingerprint
 from qlearn.tasks.maze import Maze
-from qlearn.tasks.model import Model
+from qlearn.tasks.model import Model, ModelEnv
 from qlearn.tasks.naming.origin import Origin, core
 from qlearn.tasks.observations import MASK_KEY
 from qlearn.tasks.registry import stock, trust
@@ -91,6 +91,7 @@ class Maker:
             id=inner.spec.id if inner.spec else None,
             maze=inner.text if isinstance(inner, Maze) and origin.kind == "maze" else None,
             model=model.checksum if model else None,
+            former_model=inner.former_checksum if model and isinstance(inner, ModelEnv) else None,
             action_names=stock.action_names(env),
             masked=masked,
             players=tuple(map(str, env.players)) if isinstance(env, GameEnv) else (),
