@@ -101,6 +101,8 @@ class TableLearner:
             if step is not None
         ]
         for env, step, state in entered:
+            if self.tiles is None and step.next_mask is not None and step.discount:
+                self.table.legal[state] = step.next_mask  # another environment may be there too
             action = self.step(env, step.action, step.reward, step.discount, step.truncated, state)
             self._actions[env] = max(action, 0)
             self.room -= 1

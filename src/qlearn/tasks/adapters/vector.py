@@ -11,6 +11,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from qlearn.errors import QlearnError
 from qlearn.tasks.observations import MASK_KEY
+from qlearn.tasks.stepping import mask_method
 
 Info = dict[str, object]
 
@@ -28,12 +29,17 @@ def is_vector(made: object) -> bool:
 
 
 class _CopyLast(gym.Wrapper):
-    """Gymnasium keeps a last observation uncopied across the reset, which may reuse its array."""
+    """Keeps an episode's last observation and mask from a reset in the same step, which may reuse
+    the array, and after which `action_masks` speaks of the next episode."""
 
     def step(self, action: object) -> Step:
         step = Step(*self.env.step(action))  # type: ignore[arg-type]
-        ended = step.terminated or step.truncated
-        return step._replace(observation=copy.deepcopy(step.observation)) if ended else step
+        if not (step.terminated or step.truncated):
+            return step
+        info = step.info
+        if MASK_KEY not in info and (method := mask_method(self.env)):
+            info = info | {MASK_KEY: copy.deepcopy(method())}
+        return step._replace(observation=copy.deepcopy(step.observation), info=info)
 
 
 class Vector:
@@ -118,6 +124,12 @@ class Vector:
                 continue
             if terminated[env] or truncated[env]:
                 observation, info = self._end(env, observation, info)
+            if self._asks_masks and truncated[env] and not terminated[env] and MASK_KEY not in info:
+                raise QlearnError(
+                    "The vector environment resets in the same step, before action_masks() can be "
+                    "asked about a truncated episode's last state. Use another autoreset mode, or "
+                    "give the mask as info['action_mask']."
+                )
             ending = bool(terminated[env]), bool(truncated[env])
             steps.append(Step(observation, rewards[env], *ending, info))
         return steps
