@@ -20,7 +20,7 @@ def start(
             f"start_from is a {old.title}, whose values a {kind.title} can't take. Drop algo."
         )
     inherited: dict[str, object] = {
-        name: old.given[name] for name in ("preset", "gamma") if name in old.given
+        name: old.given[name] for name in ("preset", "gamma", "ignore_mask") if name in old.given
     }
     inherited |= {"encoder": old.rules["encoder"]} if "encoder" in old.rules else {}
     wanted = kind.settings.of(
@@ -37,9 +37,10 @@ def start(
                 f"start_from is a {old.title}, and a {kind.title} differs from it in {name}. "
                 "Drop algo."
             )
-        if name in keywords and getattr(wanted, name) != had:
+        in_use = old.task.actions.bins if name == "action_bins" else had
+        if name in keywords and getattr(wanted, name) != in_use:
             raise QlearnError(
-                f"start_from has {name}={to_text(had)}, so its values don't fit "
+                f"start_from has {name}={to_text(in_use)}, so its values don't fit "
                 f"{name}={to_text(getattr(wanted, name))}. Drop {name}."
             )
         inherited[name] = had
@@ -48,7 +49,9 @@ def start(
 
         agent = transfer.start(old, task, kind.agent_type, inherited | keywords)
         return agent
-    agent = kind.agent_type(old.task.open_beside(task), task_args=None, **inherited | keywords)
+    old.task.description.require_same_spaces(task.description)
+    task = task.with_actions(old.task.actions.bins, old.task.actions.factored)
+    agent = kind.agent_type(task, task_args=None, **inherited | keywords)
     try:
         agent.start_from(old.policy.copy().arrays())
     except (KeyError, ValueError) as error:
