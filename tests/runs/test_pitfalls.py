@@ -18,7 +18,8 @@ from qlearn.deep import rng
 
 
 def target_weights(agent):
-    return np.array(jax.tree.leaves(agent.learner.state.training.target_weights)[0]).tobytes()
+    leaves = jax.tree.leaves(agent.learner.state.training.target_weights)
+    return b"".join(np.array(leaf).tobytes() for leaf in leaves)
 
 
 @pytest.mark.parametrize("envs", [1, 7])
