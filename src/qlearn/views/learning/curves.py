@@ -33,7 +33,8 @@ def charts(agent: AnyAgent, summary: Summary | None) -> list[Chart]:
     if summary and summary.exact:
         scores["Optimal play"] = summary.exact.optimal_score.mean
         values["Optimum"] = summary.exact.optimum.start_value
-    if summary:
+    # Self-play's returns say nothing of how the agent does against another player.
+    if summary and (lines(score="") or not agent.task.game):
         scores["Random play"] = summary.random.mean
     floor = _floor(agent, list(values.values()))
     clipped = ""
@@ -42,6 +43,8 @@ def charts(agent: AnyAgent, summary: Summary | None) -> list[Chart]:
     caveat = clipped
     if summary and lines(earned="") and not summary.score.terminated.all():
         caveat = " Here episodes also stop at a time limit, which a prediction looks past."
+    if agent.task.game:
+        caveat = " A prediction assumes an opponent as good as the agent."
 
     training = (
         "Self-play, for the first player" if agent.task.game else "Training, with exploration"

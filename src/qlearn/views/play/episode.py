@@ -20,7 +20,7 @@ from qlearn.tasks.transition import Action
 if TYPE_CHECKING:
     from qlearn.deep.network.policy import NetworkPolicy
 
-MOST_ACTIONS = 8  # that are shown side by side
+MOST_ACTIONS, MOST_ON_A_PAGE = 8, 12  # that are shown side by side
 _LONGEST_TEXT = 200
 
 

@@ -76,7 +76,7 @@ def _shoot(agent: AnyAgent, env: gym.Env, drawn: bool) -> dict[str, object]:
             break
     names = agent.task.action_names
     counts = np.bincount([i for moment in moments for i in moment.chosen], minlength=len(names))
-    shown = episode.leading(counts, len(names) if len(names) <= 12 else None)
+    shown = episode.leading(counts, episode.MOST_ON_A_PAGE)
     return {
         "drawn": drawn,
         "rate": episode.frame_rate(env) if drawn else 4,

@@ -79,7 +79,8 @@ def _far_off(summary: Summary) -> Finding | None:
 def _still_rising(agent: AnyAgent) -> Finding | None:
     names = ["score", "policy_value"]
     late = [row.get("epsilon", 0) for row in agent.metrics if row["steps"] > agent.steps / 2]
-    if late and late[0] - late[-1] < 0.02:  # or exploring less would pass for learning
+    # Exploring less would pass for learning, and so would self-play that favours one seat.
+    if late and late[0] - late[-1] < 0.02 and not agent.task.game:
         names.append("train_return")
     lines = [line for name in names if len((line := column(agent, name)).x)]
     if agent.stopped == "solved" or not lines:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 MOST_TILES = 160_000  # whose values surely fit in a page
 _MOST_BYTES = 3_000_000
 _MOST_ROWS = 500
+_LONGEST_STATE = 64  # numbers
 
 
 class Frame(NamedTuple):
@@ -43,8 +44,8 @@ class QTable(NamedTuple):
 
     @property
     def actions(self) -> list[int]:
-        best = self.values.argmax(axis=1)
-        return episode.leading(np.bincount(best, minlength=self.values.shape[1]))
+        best = np.bincount(self.values.argmax(axis=1), minlength=self.values.shape[1])
+        return episode.leading(best, episode.MOST_ON_A_PAGE)
 
     @property
     def is_whole(self) -> bool:
@@ -89,12 +90,19 @@ def of_table(table: "TabularQ") -> QTable:
     shown = np.sort(rows[:_MOST_ROWS])
     return QTable(
         heading="State, as bins" if table.settings.bins else "State",
-        states=[episode.describe(each.squeeze()) for each in table.table.indices[shown]],
+        states=list(map(_state_name, shown, table.table.indices[shown])),
         values=q[shown],
         visits=None if counts is None else counts[shown].sum(axis=1),
         total=len(rows),
         which="the first" if counts is None else "the most visited",
     )
+
+
+def _state_name(row: int, indices: np.ndarray) -> str:
+    if indices.size > _LONGEST_STATE:
+        return f"row {row:,}"
+    numbers = ", ".join(map(str, indices.tolist()))
+    return f"[{numbers}]" if indices.size > 1 else numbers
 
 
 def map_data(agent: AnyAgent, world: Map, exact: Exact) -> dict[str, object]:
