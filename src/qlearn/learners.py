@@ -152,7 +152,7 @@ def load(
         opened = Task.reopen(described, task, task_args)
     scored_on = None
     if eval_task is not None:
-        scored_on = opened.open_beside(eval_task)
+        scored_on = opened.reopen_beside(second_described, eval_task)
     elif second_described:
         scored_on = Task.reopen(second_described, keyword="eval_task")
     return kind.agent_type.restore(folder, saved, opened, scored_on, named, _opponent(opponent))

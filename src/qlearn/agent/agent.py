@@ -45,6 +45,7 @@ LearnerT = TypeVar("LearnerT", bound=Learner, covariant=True)
 
 # Learning runs compiled code, so overriding one of these would change nothing in it.
 _NEVER_CALLED = ("act", "update", "q_values", "evaluate", "reset", *own_rules.NETWORK_RULES)
+_GIVEN_ONCE = ("task", "eval_task", "opponent", "rules")
 
 
 class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
@@ -58,11 +59,25 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             about = inspect.cleandoc(cls.__doc__ or "")
             cls.__doc__ = f"{about}\n\nSettings, as keywords:\n{cls.settings_type.manual()}"
             return
-        for name in vars(cls).keys() & {*_NEVER_CALLED, *(f"_{name}" for name in _NEVER_CALLED)}:
+        theirs = [base for base in cls.__mro__ if not base.__module__.startswith("qlearn.")]
+        defined = {name for base in theirs for name in vars(base)}
+        for name in defined & {*_NEVER_CALLED, *(f"_{name}" for name in _NEVER_CALLED)}:
             raise QlearnError(
                 f"{cls.__name__} overrides {name}, which learning never calls. Pass a function as "
                 "target=, exploration= or loss= instead, or write a loop with act and update."
             )
+        for name in defined & {*getattr(cls, "settings_type", Settings).names()}:
+            raise QlearnError(f"{cls.__name__} defines {name}. Pass that setting as a keyword.")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """The parts were made from these, so a new value would be ignored."""
+        is_setting = name in ("settings", *self.rule_names()) or self.settings_type.is_meant(name)
+        if is_setting or (name in _GIVEN_ONCE and name in vars(self)):
+            raise QlearnError(
+                f"An agent's {name} can't be set. Give it when the agent is made, or go on from "
+                "this one with qlearn.train(task, start_from=agent, ...)."
+            )
+        super().__setattr__(name, value)
 
     def __init__(
         self,
@@ -88,7 +103,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         second = None if eval_task is None else opened.open_beside(eval_task)
         self._begin(opened, second, opponent, rules)
         self.recorded_rules = {name: own_rules.name_of(rule) for name, rule in rules.items()}
-        self.settings = self._defaults(chosen.filled(gamma=opened.usual_gamma), restoring=False)
+        self._settings = self._defaults(chosen.filled(gamma=opened.usual_gamma), restoring=False)
         self._policy = self._make_policy(None)
 
     def _begin(
@@ -105,11 +120,12 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self._training: Training | None = None
         self._own_loop: OwnLoop | None = None
         self._diverged: DivergedError | None = None
+        self._revisions = {each: each.revision for each in (self.task, self.eval_task)}
 
     @classmethod
     def restore(
         cls,
-        folder: RunFolder,
+        folder: RunFolder | None,
         saved: Contents,
         task: Task,
         eval_task: Task | None,
@@ -119,19 +135,20 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """The agent that a run folder holds. Users call `qlearn.load`."""
         self = cls.__new__(cls)
         self._begin(task, eval_task, opponent, rules)
-        self._folders[folder.path] = folder
+        self._folders = {folder.path: folder} if folder else {}
+        source = folder.shown if folder else Path("the copy")
         self.recorded_rules = dict(saved.description.rules)
         own_rules.require_recorded(rules, self.recorded_rules)
         if "encoder" in self.recorded_rules:  # the other rules play no part in acting
             own_rules.require_named(rules, {"encoder": self.recorded_rules["encoder"]})
-        with reading(folder.shown):
+        with reading(source):
             settings = cls.settings_type.restored(saved.description.settings)
-            self.settings = self._defaults(settings, restoring=True)
+            self._settings = self._defaults(settings, restoring=True)
             self.given = {name: getattr(self.settings, name) for name in saved.description.given}
             self.position, self.metrics = saved.position, saved.metrics
             self.snapshots = {s: q for s, q in saved.snapshots.items() if s <= self.steps}
             self._policy = self._make_policy(saved.policy)
-        self._loaded = saving.Loaded(folder.shown, saved.checkpoint, saved.description)
+        self._loaded = saving.Loaded(source, saved.checkpoint, saved.description)
         return self
 
     # What it is
@@ -143,6 +160,10 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     @property
     def title(self) -> str:
         return type(self).__name__
+
+    @property
+    def settings(self) -> SettingsT:
+        return self._settings
 
     @property
     def steps(self) -> int:
@@ -267,7 +288,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         saver = driver.Saver(
             (lambda: self._write(folder.path)) if folder else None, lambda: training.learner.nbytes
         )
-        training.episode_log.callback = on_episode
+        training.episode_log.callback, training.is_running = on_episode, True
         try:
             with (
                 interrupts.deferred(),
@@ -280,7 +301,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             self._diverged = error
             raise
         finally:
-            training.episode_log.callback = None
+            training.episode_log.callback, training.is_running = None, False
         return self
 
     def loop(self, steps: int | None = None, callback: Callback | None = None) -> Loop:
@@ -289,7 +310,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             raise self._diverged
         at, steps = self.position, Settings(steps=steps).steps
         if steps and not at.schedule_length and not self.settings.has_length:
-            self.settings = dataclasses.replace(self.settings, steps=steps)
+            self._settings = dataclasses.replace(self.settings, steps=steps)
         self._follow_changes()
         training, self._own_loop = self.prepare(), None
         if steps:
@@ -353,23 +374,30 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self._require_no_log()
         fresh = not self.position.schedule_length
         if fresh and "envs" in self.settings.names() and "envs" not in self.given:
-            self.settings = self.settings.changed(envs=1)
+            self._settings = self.settings.changed(envs=1)
             self.plan = self._plan()
         self._own_loop, self.position.stopped = OwnLoop(self.task, self.prepare()), None
         return self._own_loop
 
     def _follow_changes(self) -> None:
         """The user may have changed a task's object since the parts were made from it."""
-        changed = {task for task in {self.task, self.eval_task} if task.refresh()}
+        for task in self._revisions:
+            task.refresh()
+        changed = {task for task, known in self._revisions.items() if task.revision != known}
         if not changed:
             return
+        self._revisions = {task: task.revision for task in self._revisions}
         vars(self).pop("_scoring", None)
-        self.position.stopped = None
+        self.position.reopen()
         if training := self._training:
             if self.task in changed and self.task.fingerprint:  # with none, it only may have
                 training.learner.forget_experience()
             training.source.close()
+            # The best policy stays until it has been scored again, as it does on loading.
+            scores, self._policy = training.evaluator.arrays(), self.policy
             training.source, training.evaluator = self._source_and_evaluator(training.learner)
+            training.evaluator.restore(scores)
+            training.evaluator.forget_scores()
             training.stale = True
 
     def _source_and_evaluator(self, learner: Learner) -> tuple[Source, Evaluator]:
@@ -446,9 +474,14 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """Write a run folder: a new or empty one, or one that holds this same run."""
         if isinstance(self.task, LogTask) and not self._diverged:
             self.task.before_saving(self)
+        if not (self._training and self._training.is_running):
+            self._follow_changes()
         self._write(path)
 
     def _write(self, path: str | os.PathLike[str]) -> None:
+        self._folder_at(path).write(self._contents())
+
+    def _contents(self) -> Contents:
         if self._diverged:
             raise self._diverged
         second = None if self.eval_task is self.task else self.eval_task
@@ -464,9 +497,16 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             checkpoint = self._loaded.checkpoint
             description.fingerprint = self._loaded.description.fingerprint
         policy = self.policy.arrays()
-        self._folder_at(path).write(
-            Contents(description, self.position, self.metrics, self.snapshots, policy, checkpoint)
+        return Contents(
+            description, self.position, self.metrics, self.snapshots, policy, checkpoint
         )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """For `copy` and `pickle`. Compiled code holds the addresses of the parts' arrays, so a
+        copy is made as if by saving and loading."""
+        second = None if self.eval_task is self.task else self.eval_task
+        saved = self._contents().copy()
+        return type(self).restore, (None, saved, self.task, second, self.rules, self.opponent)
 
     def checkpoint_to(self, path: str | os.PathLike[str]) -> None:
         """From now on, `learn` saves in this folder at intervals and when it ends."""
@@ -523,7 +563,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     def _make_rollouts(self, task: Task, training: bool) -> Rollouts:
         """In `training` a JAX port may stand in, but a reported score is the task's own."""
         # An environment may be costly to have many of, so evaluation has no more than training.
-        envs = 25 if task.compiled and not self.tabular else min(self.plan.stride, 25)
+        envs = 1 if self.tabular else 25 if task.compiled else min(self.plan.stride, 25)
         on_use = self.end_episodes if task is self.eval_task else lambda: None
         gamma = self.settings.gamma
         return EnvironmentRollouts(task, envs, gamma, self.opponent, on_use, self._parallel)

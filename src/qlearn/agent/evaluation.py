@@ -82,8 +82,9 @@ class Evaluation:
 
         A task that repeats one episode has an exact score, which is then both ends. But a held-out
         task stands for others like it, and its one episode is one sample, which gives no interval.
+        Nor does a single episode of any task.
         """
-        if self.identical and self.held_out:
+        if self.identical and (self.held_out or len(self.returns) == 1):
             return None
         return statistics.mean_interval(self.returns)
 

@@ -86,6 +86,9 @@ class Learner(Checkpointed, Protocol):
         """An exploring action for each environment. Until `update` or `start`, asking again gives
         the same."""
 
+    def redraw(self) -> None:
+        """The next `act` draws the first environment's action afresh."""
+
     def update(self, transitions: Sequence[Transition | None]) -> None:
         """One step of each environment, or None for one that took none. An action may be other
         than `act` chose. If this raises over a bad observation, it has learned from none."""

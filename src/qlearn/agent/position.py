@@ -35,3 +35,7 @@ class Position:
     levelled: bool = False  # whether the score has levelled off, so that the schedules end early
     reached_target: bool = False
     warm_start: bool = False  # whether the run began from another's values
+
+    def reopen(self) -> None:
+        """The task has changed, so what was reached on the old one ends nothing."""
+        self.stopped, self.levelled, self.reached_target = None, False, False

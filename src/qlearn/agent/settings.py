@@ -109,6 +109,11 @@ class Settings:
         return [field.name for field in dataclasses.fields(cls)]
 
     @classmethod
+    def is_meant(cls, name: str) -> bool:
+        """Whether a name is a setting's, here or in other libraries."""
+        return name in cls.__dataclass_fields__ or name in _OTHER_NAMES
+
+    @classmethod
     def of(cls, learner: str, values: Mapping[str, object]) -> Self:
         for name in values.keys() - cls.names():
             raise QlearnError(

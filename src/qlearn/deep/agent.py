@@ -56,7 +56,7 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         """Exploring at random would throw away what the values already know."""
         super().start_from(policy)
         if "epsilon_start" not in self.given:
-            self.settings = self.settings.changed(epsilon_start=self.settings.epsilon_end)
+            self._settings = self.settings.changed(epsilon_start=self.settings.epsilon_end)
 
     def explain_steps(self, stepper: Stepper, count: int, seed: int) -> Iterator[dict[str, object]]:
         if self.steps:

@@ -140,6 +140,9 @@ class Collector:
         )
         return self._actions
 
+    def redraw(self) -> None:
+        self._actions, self._planned_step = None, min(self._planned_step + 1, self._planned_steps)
+
     def update(self, transitions: Sequence[Transition | None]) -> None:
         """Comes after `act`."""
         chosen, entries, latest, first = self._actions, self._entries, self._latest, self._first

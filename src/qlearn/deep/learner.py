@@ -118,6 +118,9 @@ class NetworkLearner:
             self._collector.count_from(self.steps + int(waiting))
         return self._collector.act(self.hyperparameters, self._acting)
 
+    def redraw(self) -> None:
+        self._collector.redraw()
+
     def update(self, transitions: Sequence[Transition | None]) -> None:
         self.act()
         self._collector.update(transitions)

@@ -13,7 +13,7 @@ from qlearn import algorithms
 from qlearn.agent.settings import to_text
 from qlearn.errors import QlearnError
 from qlearn.pages.paths import without_folders
-from qlearn.tasks.secrets import redact
+from qlearn.tasks.secrets import HIDDEN, redact, remember
 
 Keywords = dict[str, object]
 
@@ -173,6 +173,8 @@ def label(keywords: Keywords) -> str:
 
 def text(name: str, value: object) -> str:
     """As `--vary` takes it, where commas separate the values: layers are 64x64."""
+    if name.startswith(TASK) and remember(name.removeprefix(TASK), value):
+        return HIDDEN
     if type(value) is tuple and all(isinstance(item, int) for item in value):
         return "x".join(map(str, value)) or "()"
     if isinstance(value, str | int | float | None) or type(value) in (tuple, list):

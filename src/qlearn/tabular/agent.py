@@ -79,7 +79,7 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
         return notes
 
     def start_from(self, policy: Arrays) -> None:
-        self.settings = defaults.warmed(self.settings, self.given)
+        self._settings = defaults.warmed(self.settings, self.given)
         super().start_from(policy)
         self.table.allow_all()  # the new task has its own masks
 

@@ -47,6 +47,7 @@ class Task:
         self._origin, self._keyword = origin, "task"
         self._description: TaskDescription
         self._state: object = None  # of the user's object, when it was last read
+        self.revision = 0  # how often `refresh` has found that changed
         self._adopt(description)
 
     @classmethod
@@ -103,6 +104,12 @@ class Task:
         other = Task.open(task, arguments)
         self.description.require_same_spaces(other.description)
         return other._acting_as(self.description)
+
+    def reopen_beside(self, saved: TaskDescription | None, task: object) -> "Task":
+        """A run's `eval_task`, named again. The same constructor gets the same arguments."""
+        if saved is None or isinstance(task, Task) or _is_pair_of_spaces(task):
+            return self.open_beside(task)
+        return self.open_beside(self._from_origin(naming.find_second(task, saved)))
 
     def with_actions(self, bins: int | None = None, factored: bool | None = None) -> "Task":
         """This task with its actions numbered another way. None keeps the choice as it is."""
@@ -281,7 +288,7 @@ class Task:
         self._description = replace(
             self.description, model=present.model, maze=present.maze, arguments=present.arguments
         )
-        self._state = state
+        self._state, self.revision = state, self.revision + 1
         return True
 
     @classmethod

@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -52,6 +53,8 @@ class RunDescription:
         found = cls(**{name: value for name, value in data.items() if name in names})  # type: ignore[arg-type]
         if not all(isinstance(part, dict) for part in (found.task, found.settings, found.rules)):
             raise ValueError("its task, settings and rules must each be an object")
+        if not isinstance(found.fingerprint, str | None) or found.fingerprint == "":
+            raise ValueError("its fingerprint must be a digest, or null")
         return found
 
 
@@ -63,6 +66,11 @@ class Contents:
     snapshots: Mapping[int, np.ndarray]
     policy: Arrays
     checkpoint: Arrays | None  # None before the first step, or if the file was left behind
+
+    def copy(self) -> Self:
+        """One that shares no memory with an agent, and reads no file."""
+        checkpoint = None if self.checkpoint is None else dict(self.checkpoint)
+        return deepcopy(dataclasses.replace(self, policy=dict(self.policy), checkpoint=checkpoint))
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ class Loaded(NamedTuple):
         if self._has_changed(task, now):
             training.learner.forget_experience()
             training.source.end_episodes()
-            training.position.stopped = None
+            training.position.reopen()
 
     def _has_changed(self, task: Task, fingerprint: str | None) -> bool:
         """Whether the task is known to differ from the one that the experience came from."""

@@ -39,6 +39,7 @@ class Training:
     episode_log: EpisodeLog
     metrics: list[Row]
     stale: bool = False  # whether the task may have changed since the last evaluation
+    is_running: bool = False  # then callbacks may use the agent, but its parts must stay
 
     def __post_init__(self) -> None:
         self.start_stopwatch()

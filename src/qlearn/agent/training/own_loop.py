@@ -31,6 +31,7 @@ class OwnLoop:
         self._acted_on: object = _NOTHING  # the very object that `act` was last given
         self._return, self._length = 0.0, 0
         self._masked = False  # whether `act` was given a mask
+        self._drawn_at = -1  # the step at which `act` last chose
         training.source.end_episodes()
         training.episode_log.exploring_starts = False
         training.start_stopwatch()
@@ -40,7 +41,9 @@ class OwnLoop:
         self._masked = legal is not None
         if _frozen(observation) != self._present or not _same_mask(legal, self._mask):
             self._start(observation, legal)
-        self._acted_on = observation
+        if self._drawn_at == self._position.steps:  # a step's random numbers are fixed
+            self._learner.redraw()
+        self._acted_on, self._drawn_at = observation, self._position.steps
         return self._actions.value(self._learner.act()[0])
 
     def update(

@@ -93,6 +93,13 @@ class TableLearner:
     def act(self) -> list[int]:
         return self._actions.copy()
 
+    def redraw(self) -> None:
+        env = self.envs[0]
+        episode = env["length"], env["total"], env["traces"]
+        env["key"] += 1
+        self._actions[0] = self.begin(0, int(env["state"]))
+        env["length"], env["total"], env["traces"] = episode
+
     def update(self, transitions: Sequence[Transition | None]) -> None:
         # Every observation is read first, since a bad one must leave all unlearned.
         entered = [

@@ -91,6 +91,19 @@ def find_again(saved: TaskDescription, arguments: Arguments, keyword: str = "tas
     return replace(_registered(bare, _with_saved(saved.name, arguments, saved)), name=saved.name)
 
 
+def find_second(task: object, saved: TaskDescription) -> Origin:
+    """An `eval_task` in the place of a run's. No task argument can supply what that withheld."""
+    name = task if isinstance(task, str) else getattr(getattr(task, "func", task), "__name__", "")
+    if saved.kind != "own" or _last_word(name) != _last_word(saved.name):
+        return find(task, {})
+    if missing := [key for key in saved.withheld if key not in getattr(task, "keywords", ())]:
+        raise QlearnError(
+            f"The run didn't keep the {', '.join(missing)} of its eval_task, {saved.name}. "
+            "Give a function that makes it, with --eval-task (or eval_task= in Python)."
+        )
+    return find(task, {}, saved)
+
+
 def _with_saved(name: str, arguments: Arguments, saved: TaskDescription | None) -> Arguments:
     if saved is None or _last_word(name) != _last_word(saved.name):
         return arguments

@@ -1,0 +1,136 @@
+"""A change to an agent or its task takes effect or raises, and a copy is an agent of its own."""
+
+import copy
+import functools
+import json
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import qlearn
+from qlearn.studies.variants import label
+
+CORRIDOR = "A..G\n....\n"
+SMALL = {"hidden": (16,), "batch_size": 32, "envs": 4, "replay_size": 20_000}
+
+
+class Bandit(gym.Env):
+    observation_space, action_space = spaces.Discrete(2), spaces.Discrete(2)
+
+    def __init__(self, pay=1.0, token=None):
+        self.pay = pay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return int(self.np_random.integers(2)), {}
+
+    def step(self, action):
+        return 0, self.pay * (action == 0), True, False, {}
+
+
+class OtherBandit(Bandit):
+    pass
+
+
+@pytest.mark.parametrize(
+    "name", ["gamma", "epsilon", "alpha", "settings", "task", "eval_task", "target"]
+)
+def test_what_the_parts_were_made_from_cannot_be_set(name):
+    agent = qlearn.TabularQ("maze")
+    with pytest.raises(qlearn.QlearnError, match=f"{name} can't be set"):
+        setattr(agent, name, 0.5)
+
+
+@pytest.mark.parametrize("name", ["act", "gamma"])
+def test_a_mixin_cannot_define_what_learning_ignores(name):
+    with pytest.raises(qlearn.QlearnError, match=name):
+        type("Mine", (type("Mixin", (), {name: 0.5}), qlearn.TabularQ), {})
+
+
+def test_asking_for_the_optimum_does_not_hide_a_change():
+    maze = qlearn.Maze(CORRIDOR)
+    agent = qlearn.train(maze, episodes=5)
+    agent.evaluate()
+    maze.max_steps = 1
+    assert agent.optimum.start_value > 0
+    agent.learn(10)
+    assert [episode["length"] for episode in agent.episodes[-9:]] == [1] * 9
+
+
+def test_a_change_is_saved(tmp_path):
+    maze = qlearn.Maze(CORRIDOR)
+    agent = qlearn.train(maze, steps=200)
+    maze.max_steps = 1
+    agent.save(tmp_path)
+    assert qlearn.load(tmp_path).evaluate(2).lengths.tolist() == [1, 1]
+
+
+def test_a_target_score_counts_again_on_a_changed_task():
+    maze = qlearn.Maze(CORRIDOR)
+    agent = qlearn.train(maze, target_score=0)
+    maze.max_steps = 50
+    agent.learn(callback=lambda row: row["steps"] > 10_000)
+    assert agent.stopped == "reached the target score"
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda agent: pickle.loads(pickle.dumps(agent))]
+)
+def test_a_copy_learns_as_the_original_would(duplicate):
+    agent = qlearn.TabularQ("FrozenLake-v1", steps=4000).learn(2000)
+    before, other = agent.q_table, duplicate(agent)
+    other.learn(1)
+    assert other.visits.sum() == 2001
+    other.learn()
+    assert (agent.steps, agent.q_table.tolist()) == (2000, before.tolist())
+    assert agent.learn().q_table.tolist() == other.q_table.tolist() != before.tolist()
+
+
+def test_an_eval_task_that_is_named_again_gets_its_arguments(tmp_path):
+    qlearn.train(Bandit, "q", steps=200, eval_task=functools.partial(Bandit, pay=7), out=tmp_path)
+    assert qlearn.load(tmp_path, eval_task=Bandit).evaluate().mean == 7
+    assert qlearn.load(tmp_path, eval_task=functools.partial(Bandit, pay=3)).evaluate().mean == 3
+    assert qlearn.load(tmp_path, eval_task=OtherBandit).evaluate().mean == 1
+
+
+def test_an_eval_tasks_secret_is_asked_for_again(tmp_path):
+    second = functools.partial(Bandit, pay=7, token="correct-horse")
+    qlearn.train(Bandit, "q", steps=200, eval_task=second, out=tmp_path)
+    with pytest.raises(qlearn.QlearnError, match="token of its eval_task"):
+        qlearn.load(tmp_path, eval_task=Bandit)
+    assert qlearn.load(tmp_path, eval_task=second).evaluate().mean == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("auth", ("robin", "hunter22")),
+        ("password", "three words hunter22"),
+        ("flags", ["--token", "hunter22"]),
+    ],
+)
+def test_a_varied_secret_stays_out_of_a_variants_name(name, value):
+    assert label({f"task.{name}": value}) == f"task.{name}=***"
+
+
+@pytest.mark.parametrize(("algo", "settings"), [(qlearn.TabularQ, {}), (qlearn.DQN, SMALL)])
+def test_asking_again_draws_again(algo, settings):
+    agent = algo((spaces.Discrete(3), spaces.Discrete(4)), epsilon=1.0, **settings)
+    counts = np.bincount([agent.act(0, explore=True) for _ in range(4000)], minlength=4)
+    assert counts.min() > 200  # of 1,000 expected; a network holds a random action for a while
+
+
+def test_one_episode_gives_no_interval():
+    assert qlearn.TabularQ("Blackjack-v1").evaluate(1).interval is None
+
+
+def test_a_bad_fingerprint_is_damage(tmp_path):
+    qlearn.train("maze", steps=100, out=tmp_path)
+    description = json.loads((tmp_path / "run.json").read_text()) | {"fingerprint": -1}
+    del description["checksum"]
+    (tmp_path / "run.json").write_text(json.dumps(description))
+    with pytest.raises(qlearn.QlearnError, match="damaged"):
+        qlearn.load(tmp_path)
