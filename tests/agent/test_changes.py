@@ -134,3 +134,11 @@ def test_a_bad_fingerprint_is_damage(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(description))
     with pytest.raises(qlearn.QlearnError, match="damaged"):
         qlearn.load(tmp_path)
+
+
+def test_a_loop_may_end_an_episode_with_none_but_not_give_its_info():
+    agent = qlearn.TabularQ((spaces.Discrete(2), spaces.Discrete(2)), learning_rate=1)
+    agent.update(0, 1, 3.0, None, True)
+    assert agent.q_table.tolist() == [[0, 3], [0, 0]]
+    with pytest.raises(qlearn.QlearnError, match="takes no info"):
+        agent.update(0, 1, 0.0, 1, False, {"prob": 1.0})

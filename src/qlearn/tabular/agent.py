@@ -71,7 +71,8 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
 
     def notes(self) -> list[str]:
         notes = super().notes()
-        if self.task.description.model is not None and self._starts_anywhere:
+        sampled = self.task.description.model is not None and not self._own_loop
+        if sampled and self._starts_anywhere:
             notes.append(
                 f"Training used episodes of up to {EXPLORING_START_STEPS} steps that begin in any "
                 "state. With episodes or epsilon, all are the task's own."

@@ -1,7 +1,7 @@
 """Experience from a loop of the user's own, for any learner."""
 
 import pickle
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
@@ -56,8 +56,13 @@ class OwnLoop:
         truncated: object,
         next_mask: object,
     ) -> None:
+        if truncated is not False and isinstance(truncated, Mapping):
+            raise QlearnError("update takes no info. After terminated, give truncated or nothing.")
         index, paid = self._actions.index(action), read_reward(reward)
         ended, cut_short = read_flag(terminated, "terminated"), read_flag(truncated, "truncated")
+        is_reused = observation is next_observation
+        if ended and next_observation is None:  # a usual way to say so, and the target ignores it
+            next_observation = observation
         legal = self._legal(next_observation, next_mask, ended or cut_short)
         if self._masked and legal is None and not ended:
             raise QlearnError(
@@ -66,7 +71,7 @@ class OwnLoop:
             )
         # If the environment wrote the next observation into the same array, `act` saw the old one.
         if observation is not self._acted_on and _frozen(observation) != self._present:
-            if observation is next_observation and self._length and not np.isscalar(observation):
+            if is_reused and self._length and not np.isscalar(observation):
                 raise QlearnError(
                     "obs and next_obs are one array, so obs was overwritten. Pass a copy of it."
                 )
