@@ -5,7 +5,9 @@ import functools
 import json
 import pickle
 
+import equinox as eqx
 import gymnasium as gym
+import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -142,3 +144,35 @@ def test_a_loop_may_end_an_episode_with_none_but_not_give_its_info():
     assert agent.q_table.tolist() == [[0, 3], [0, 0]]
     with pytest.raises(qlearn.QlearnError, match="takes no info"):
         agent.update(0, 1, 0.0, 1, False, {"prob": 1.0})
+
+
+def test_an_encoder_with_another_activation_is_refused(tmp_path):
+    def encoder(activation, seed):
+        return eqx.nn.MLP(4, 8, 8, 1, activation, key=jax.random.key(seed))
+
+    qlearn.DQN("CartPole-v1", encoder=encoder(jax.nn.relu, 0), **SMALL).save(tmp_path)
+    assert qlearn.load(tmp_path, encoder=encoder(jax.nn.relu, 1)).steps == 0
+    with pytest.raises(qlearn.QlearnError, match="activation is relu, not tanh"):
+        qlearn.load(tmp_path, encoder=encoder(jax.nn.tanh, 0))
+
+
+def test_a_rule_that_is_named_again_does_not_fall_back_on_its_defaults(tmp_path):
+    def scaled(step, scale=1.0):
+        return scale * step.reward
+
+    qlearn.DQN(Bandit, target=functools.partial(scaled, scale=2), **SMALL).save(tmp_path)
+    qlearn.load(tmp_path).save(tmp_path / "copy")
+    with pytest.raises(qlearn.QlearnError, match="scale is 2, not 1"):
+        qlearn.load(tmp_path / "copy", target=scaled)
+
+
+def test_the_best_policy_outlasts_changes_until_it_is_scored_again():
+    maze = qlearn.Maze(CORRIDOR)
+    agent = qlearn.DQN(maze, steps=100_000, **SMALL).learn(callback=lambda row: True)
+    best = agent.q_values(0)
+    agent.learn(agent.position.evaluate_at - agent.steps - 4)
+    assert agent.learner.policy.q_values([np.array([0])])[0].tolist() != best.tolist()
+    for limit in (30, 40):
+        maze.max_steps = limit
+        agent.evaluate(1)
+        assert agent.q_values(0).tolist() == best.tolist()

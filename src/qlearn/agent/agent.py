@@ -103,6 +103,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         second = None if eval_task is None else opened.open_beside(eval_task)
         self._begin(opened, second, opponent, rules)
         self.recorded_rules = {name: own_rules.name_of(rule) for name, rule in rules.items()}
+        self._rule_options = own_rules.options_of(rules)
         self._settings = self._defaults(chosen.filled(gamma=opened.usual_gamma), restoring=False)
         self._policy = self._make_policy(None)
 
@@ -148,6 +149,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             self.position, self.metrics = saved.position, saved.metrics
             self.snapshots = {s: q for s, q in saved.snapshots.items() if s <= self.steps}
             self._policy = self._make_policy(saved.policy)
+        self._rule_options = saved.description.rule_options
+        own_rules.require_options(rules, self._rule_options)
         self._loaded = saving.Loaded(source, saved.checkpoint, saved.description)
         return self
 
@@ -488,7 +491,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         description = saving.describe(
             self.algo, self.task, second, self.settings, self.given, self.recorded_rules
         )
-        checkpoint = None
+        description.rule_options, checkpoint = self._rule_options, None
         if self._training:
             self._training.learner.require_finite()
             checkpoint = saving.checkpoint(self._training)

@@ -1,6 +1,8 @@
 """The user's own code that a learner is given. A run records its names, and never the code."""
 
-from collections.abc import Mapping
+import dataclasses
+import inspect
+from collections.abc import Iterator, Mapping
 
 from qlearn.errors import QlearnError
 
@@ -8,6 +10,8 @@ TABLE_RULES = ("target", "exploration")
 NETWORK_RULES = ("encoder", "target", "loss", "exploration", "optimizer")
 
 Rules = dict[str, object]
+Options = dict[str, str]  # by a path such as encoder.layers.0.activation
+_MOST_LEVELS = 12
 
 
 def split(keywords: Mapping[str, object]) -> tuple[Rules, dict[str, object]]:
@@ -24,6 +28,44 @@ def split(keywords: Mapping[str, object]) -> tuple[Rules, dict[str, object]]:
 def name_of(rule: object) -> str:
     rule = getattr(rule, "func", rule)  # of a functools.partial
     return str(getattr(rule, "__name__", type(rule).__name__))
+
+
+def options_of(rules: Rules) -> Options:
+    """What tells apart two rules of one name: a function's numeric arguments, and the numbers and
+    functions in a module's fields. Text may be secret, and so is left out."""
+    found: Options = {}
+    for keyword, rule in rules.items():
+        if callable(rule) and inspect.isfunction(getattr(rule, "func", rule)):
+            for name, parameter in inspect.signature(rule).parameters.items():
+                if isinstance(parameter.default, int | float):
+                    found[f"{keyword}.{name}"] = f"{parameter.default:g}"
+        elif dataclasses.is_dataclass(rule):  # as Equinox modules are
+            found.update(_fields(keyword, rule))
+    return found
+
+
+def _fields(path: str, part: object) -> Iterator[tuple[str, str]]:
+    if isinstance(part, int | float):
+        yield path, f"{part:g}"
+    elif path.count(".") > _MOST_LEVELS:
+        return
+    elif dataclasses.is_dataclass(part):
+        for field in dataclasses.fields(part):
+            yield from _fields(f"{path}.{field.name}", getattr(part, field.name, None))
+    elif isinstance(part, list | tuple):
+        for index, item in enumerate(part):
+            yield from _fields(f"{path}.{index}", item)
+    elif callable(part):
+        yield path, name_of(part)
+
+
+def require_options(rules: Rules, recorded: Options) -> None:
+    for path, given in options_of(rules).items():
+        if recorded.get(path, given) != given:
+            raise QlearnError(
+                f"This run's {path} is {recorded[path]}, not {given}. Give the "
+                f"{path.partition('.')[0]} that it learned with."
+            )
 
 
 def require_recorded(rules: Rules, recorded: Mapping[str, str]) -> None:

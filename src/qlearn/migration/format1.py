@@ -72,4 +72,5 @@ def _evaluator(score: list[float], episode_length: float) -> Arrays:
         "random_score": np.empty(0),
         "starts": np.empty(0),
         "repeats": np.array(False),
+        "has_best": np.array(score[0] > 0),
     }

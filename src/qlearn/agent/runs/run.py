@@ -44,6 +44,7 @@ class RunDescription:
     settings: Json
     given: list[str]  # the settings that the user chose
     rules: dict[str, str] = field(default_factory=dict)  # the names of the user's own code
+    rule_options: dict[str, str] = field(default_factory=dict)  # such as an encoder's activation
     fingerprint: str | None = None  # of the tasks on which the checkpoint's scores were measured
     versions: dict[str, str] = field(default_factory=dict)
 
@@ -51,7 +52,8 @@ class RunDescription:
     def from_json(cls, data: Mapping[str, object]) -> Self:
         names = {each.name for each in dataclasses.fields(cls)}
         found = cls(**{name: value for name, value in data.items() if name in names})  # type: ignore[arg-type]
-        if not all(isinstance(part, dict) for part in (found.task, found.settings, found.rules)):
+        parts = found.task, found.settings, found.rules, found.rule_options
+        if not all(isinstance(part, dict) for part in parts):
             raise ValueError("its task, settings and rules must each be an object")
         if not isinstance(found.fingerprint, str | None) or found.fingerprint == "":
             raise ValueError("its fingerprint must be a digest, or null")

@@ -161,6 +161,7 @@ class EpisodeEvaluator:
             ),
             "starts": np.array(sorted(self._starts), float),
             "repeats": np.array(self._repeats),
+            "has_best": np.array(self.best is not None),
         }
 
     def restore(self, arrays: Arrays) -> None:
@@ -169,7 +170,7 @@ class EpisodeEvaluator:
         self._steps_played = float(arrays["steps_played"])
         self._random_score = next(iter(arrays["random_score"].tolist()), math.nan)
         self._starts, self._repeats = frozenset(arrays["starts"].tolist()), bool(arrays["repeats"])
-        self.best = self._saved if self._score.episodes else None
+        self.best = self._saved if arrays["has_best"] else None
 
     def _request(self, arena: Arena, policy: Policy, episodes: int, attempt: int = 0) -> Play:
         seed = derive(self._seed, Stream.SELECTION, self._position.steps, attempt)
