@@ -477,7 +477,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """Write a run folder: a new or empty one, or one that holds this same run."""
         if isinstance(self.task, LogTask) and not self._diverged:
             self.task.before_saving(self)
-        if not (self._training and self._training.is_running):
+        has_model = any(task.description.model is not None for task in self._revisions)
+        if has_model and not (self._training and self._training.is_running):  # a run describes it
             self._follow_changes()
         self._write(path)
 
