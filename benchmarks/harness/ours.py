@@ -34,7 +34,8 @@ class Ring(gym.Env[int, int]):
 
 
 def table_rate(task: Any) -> float:
-    return steps_per_second(qlearn.TabularQ(task, steps=TABLE_STEPS).learn, 1_000)
+    # The warm-up goes past the first plan, which compiles the planner.
+    return steps_per_second(qlearn.TabularQ(task, steps=TABLE_STEPS).learn, 1_000, 20_000)
 
 
 def bare_rate(env: gym.Env[int, int]) -> float:
