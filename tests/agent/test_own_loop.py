@@ -131,3 +131,15 @@ def test_a_subclass_may_add_to_an_agent():
             return self.q_table.max()
 
     assert Mine("maze").learn(20_000).best_value() == pytest.approx(49, abs=0.1)
+
+
+def test_greedy_memory_outlasts_the_updates_within_an_episode():
+    space = spaces.Box(-1, 1, (1,))
+    agent = qlearn.DRQN((space, spaces.Discrete(2)), steps=2000, **NETWORK)
+    cue, blank = np.ones(1, np.float32), np.zeros(1, np.float32)
+    agent.act(cue)
+    for step in range(600):
+        agent.update(blank, step % 2, step % 3, blank, step % 5 == 4)
+    remembering = agent.q_values(blank)
+    agent.reset()
+    assert not np.allclose(remembering, agent.q_values(blank))

@@ -71,3 +71,16 @@ def test_an_opponents_own_parameter_is_not_given_the_mask(agent):
     for opponent in (search, functools.partial(search, depth=3), masked):
         agent.evaluate(1, opponent=opponent)
     assert given == [2, 2, 3, 3, [True, True, False], [True, True, False]]
+
+
+def test_an_opponent_with_memory_is_shown_each_game_whole_from_its_start(agent, monkeypatch):
+    opponent, shown = qlearn.DRQN(Scripted, hidden=(8,)), []
+    choose = opponent.policy.actor(1)
+
+    def watched(envs, observations, masks, first):
+        shown.append((*observations, *first))
+        return choose(envs, observations, masks, first)
+
+    monkeypatch.setattr(opponent.policy, "actor", lambda envs: watched)
+    assert agent.evaluate(2, opponent=opponent).returns.tolist() == [-5, 5]
+    assert shown == [(0, True), (1, False), (2, False)] * 2

@@ -120,6 +120,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self._loaded: saving.Loaded | None = None  # until its checkpoint has been needed
         self._training: Training | None = None
         self._own_loop: OwnLoop | None = None
+        self._last_asked: PolicyT | None = None
         self._diverged: DivergedError | None = None
         self._revisions = {each: each.revision for each in (self.task, self.eval_task)}
 
@@ -235,7 +236,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """
         if explore:
             return (self._own_loop or self._open_own_loop()).act(obs, mask)
-        task, policy = self.task, self.policy
+        task, policy = self.task, self._policy_with_memory()
         if type(task) is not Task and isinstance(task, LogTask):  # the first test is quicker
             return task.act(policy, obs, mask)
         leaves, batched = read_batch(task.leaves, obs)
@@ -259,14 +260,22 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         leaves, batched = (
             task.read(obs) if isinstance(task, LogTask) else read_batch(task.leaves, obs)
         )
-        values = np.array(self.policy.q_values(leaves))
+        values = np.array(self._policy_with_memory().q_values(leaves))
         return values if batched else values[0]
 
     def reset(self) -> None:
         """A new episode begins. An agent that remembers earlier observations forgets them."""
-        self.policy.reset()
+        self._policy_with_memory().reset()
         if self._own_loop:
             self._own_loop.end_episode()
+
+    def _policy_with_memory(self) -> PolicyT:
+        """In a loop of the user's own, learning replaces the policy in the middle of episodes."""
+        policy = self.policy
+        if self._own_loop and self._last_asked:
+            policy.take_memory(self._last_asked)
+        self._last_asked = policy if policy.has_memory else None
+        return policy
 
     # Learning
 

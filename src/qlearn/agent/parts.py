@@ -48,6 +48,9 @@ class Policy(Protocol):
     def reset(self) -> None:
         """Forget the episodes that `act` has been shown."""
 
+    def take_memory(self, earlier: Self) -> None:
+        """Go on with the episodes that an earlier policy's `act` has been shown."""
+
     def actor(self, envs: int) -> Actor: ...
 
     def copy(self) -> Self:

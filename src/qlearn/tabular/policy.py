@@ -57,6 +57,9 @@ class TablePolicy:
     def reset(self) -> None:
         """It has no memory."""
 
+    def take_memory(self, earlier: Self) -> None:
+        """There is none to take."""
+
     def actor(self, envs: int) -> "TableActor":
         return TableActor(self)
 

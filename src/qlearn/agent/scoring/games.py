@@ -2,18 +2,30 @@
 
 import inspect
 from collections.abc import Callable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from qlearn.agent.parts import Actor, Choice
+from qlearn.agent.parts import Actor, Choice, Policy
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Mask
 
-# Takes the observation, and the mask too if it asks for that. Returns an action.
-Opponent = Callable[..., object]
 SEATS = ("first", "second")
+
+
+@runtime_checkable
+class _Agent(Protocol):
+    has_memory: bool
+    policy: Policy
+
+
+class Opponent(NamedTuple):
+    # Takes the observation, and the mask too if it asks for that. Returns an action.
+    act: Callable[..., object]
+    # An agent with memory must be shown every position, and be told when a game begins.
+    with_memory: _Agent | None
 
 
 def as_opponent(given: object, task: Task) -> Opponent | None:
@@ -28,18 +40,20 @@ def as_opponent(given: object, task: Task) -> Opponent | None:
             f"An opponent is an agent, or a function from an observation to an action, not "
             f"{given!r:.60}."
         )
-    return opponent
+    return Opponent(opponent, given if isinstance(given, _Agent) and given.has_memory else None)
 
 
-def as_actor(opponent: Opponent, actions: Actions) -> Actor:
-    takes_mask = _takes_mask(opponent)
+def as_actor(opponent: Opponent, actions: Actions, envs: int) -> Actor:
+    if opponent.with_memory:
+        return opponent.with_memory.policy.actor(envs)
+    choose, takes_mask = opponent.act, _takes_mask(opponent.act)
 
     def act(
         envs: list[int], observations: list[object], masks: list[Mask], first: list[bool]
     ) -> Choice:
         chosen = []
         for observation, mask in zip(observations, masks, strict=True):
-            action = opponent(observation, mask) if takes_mask else opponent(observation)
+            action = choose(observation, mask) if takes_mask else choose(observation)
             index = actions.index(action)
             if mask is not None and not actions.factored and not mask[index]:
                 raise QlearnError(f"The opponent chose {action}, which is illegal there.")
@@ -49,12 +63,12 @@ def as_actor(opponent: Opponent, actions: Actions) -> Actor:
     return act
 
 
-def _takes_mask(opponent: Opponent) -> bool:
+def _takes_mask(choose: Callable[..., object]) -> bool:
     """A second parameter with a default, such as a search's depth, is no mask unless named so."""
     return any(
         second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
         and (second.default is second.empty or "mask" in second.name)
-        for second in list(inspect.signature(opponent).parameters.values())[1:2]
+        for second in list(inspect.signature(choose).parameters.values())[1:2]
     )
 
 

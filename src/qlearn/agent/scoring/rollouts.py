@@ -98,7 +98,7 @@ class EnvironmentRollouts:
         self._group = self._group or Group(task, 1 if task.fixed_envs else envs, self._parallel)
         steppers = self._group.steppers[: episodes if policy else 1]
         at_random = random_actor(actions, seed)
-        opponent = games.as_actor(self._opponent, actions) if self._opponent else at_random
+        opponent = games.as_actor(self._opponent, actions, envs) if self._opponent else at_random
         played = Episodes(
             actions,
             # Always as many rows, so that a network compiles for one size of batch.
@@ -107,6 +107,7 @@ class EnvironmentRollouts:
             gamma=self._gamma,
             cap=cap,
             opponent=opponent if task.game else None,
+            opponent_has_memory=bool(self._opponent and self._opponent.with_memory),
             stops_stalls=stops_stalls(task, cap),
             truncation=Ending.CUT_OFF if task.limit_is_a_cap else Ending.TRUNCATED,
             seconds=seconds,
@@ -139,6 +140,7 @@ class Episodes:
     gamma: float
     cap: int
     opponent: Actor | None = None
+    opponent_has_memory: bool = False
     stops_stalls: bool = False
     truncation: Ending = Ending.TRUNCATED
     seconds: float = math.inf
@@ -174,8 +176,9 @@ class Episodes:
                     lockstep.advance(dict(zip(playing, values, strict=True)))
                 elif submit:
                     submit(dict(zip(playing, choice.actions, strict=True)))
+                replies = self._replies(playing) if self.opponent else {}
                 for env, action, value in zip(list(playing), *choice, strict=True):
-                    if self._step(env, playing[env], action, value):
+                    if self._step(playing[env], replies.get(env, action), value):
                         continue
                     if time.perf_counter() >= self._deadline:
                         begun = (max(self._played) // envs + 1) * envs
@@ -220,12 +223,17 @@ class Episodes:
             progress.note(f"evaluating, episode {len(self._played):,} of {self.wanted:,}")
         return self._played[number]
 
-    def _step(self, env: int, episode: _Episode, action: Action, value: float) -> bool:
+    def _replies(self, playing: dict[int, _Episode]) -> dict[int, Action]:
+        """The opponent's action in each environment where it is to move."""
+        to_move = {env: episode for env, episode in playing.items() if episode.turn < 0}
+        shown = playing if self.opponent_has_memory else to_move
+        actions = _ask(self.opponent, shown).actions if self.opponent and shown else []
+        return {env: action for env, action in zip(shown, actions, strict=True) if env in to_move}
+
+    def _step(self, episode: _Episode, action: Action, value: float) -> bool:
         """Returns whether the episode goes on."""
         stepper = episode.stepper
-        if self.opponent and episode.turn < 0:
-            (action,) = _ask(self.opponent, {env: episode}).actions
-        else:
+        if episode.turn > 0:
             if math.isnan(value):
                 self._unvisited, value = self._unvisited + 1, 0.0
             if episode.predicted is None:

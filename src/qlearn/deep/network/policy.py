@@ -59,6 +59,9 @@ class NetworkPolicy:
     def reset(self) -> None:
         self._memory = None
 
+    def take_memory(self, earlier: Self) -> None:
+        self._memory = earlier._memory
+
     def q_values(self, leaves: list[np.ndarray]) -> np.ndarray:
         if len(leaves[0]) <= self._kernel_rows:
             return self._kernel(self.spec.inputs.vector(leaves))

@@ -56,7 +56,7 @@ def moments(agent: AnyAgent, env: gym.Env) -> Iterator[Moment]:
     task, policy, seed = agent.eval_task, _fresh_policy(agent), first_seed(agent)
     stepper, cap = Stepper(env, task.actions), task.time_limit or CAP
     opponent = rollouts.random_actor(task.actions, seed)
-    opponent = games.as_actor(agent.opponent, task.actions) if agent.opponent else opponent
+    opponent = games.as_actor(agent.opponent, task.actions, 1) if agent.opponent else opponent
     stall = rollouts.Stall() if rollouts.stops_stalls(task, cap) else None
     observation, total, turn, terminated, over = stepper.reset(seed), 0.0, 1, False, False
     while True:
@@ -66,8 +66,9 @@ def moments(agent: AnyAgent, env: gym.Env) -> Iterator[Moment]:
             yield Moment(stepper.age, observation, values, [], total, terminated, False)
             return
         action = _greedy(policy, leaves, mask)  # also on the opponent's turn, for its memory
-        if turn < 0:
-            (action,) = opponent([0], [observation], [mask], [False]).actions
+        if turn < 0 or (agent.opponent and agent.opponent.with_memory):
+            (reply,) = opponent([0], [observation], [mask], [stepper.age == 0]).actions
+            action = reply if turn < 0 else action
         chosen = columns(task.actions.dimensions, action)
         yield Moment(stepper.age, observation, values, chosen, total, False, turn < 0)
         observation, reward, terminated, truncated = stepper.step(action)
