@@ -91,6 +91,12 @@ def test_a_copy_learns_as_the_original_would(duplicate):
     assert agent.learn().q_table.tolist() == other.q_table.tolist() != before.tolist()
 
 
+def test_an_agent_whose_actions_are_arrays_can_be_pickled():
+    agent = qlearn.TabularQ((spaces.Discrete(2), spaces.MultiDiscrete([2, 3])))
+    agent.update(0, np.array([1, 2]), 1.0, 1, True)
+    assert pickle.loads(pickle.dumps(agent)).act(0).tolist() == [1, 2]
+
+
 def test_an_eval_task_that_is_named_again_gets_its_arguments(tmp_path):
     qlearn.train(Bandit, "q", steps=200, eval_task=functools.partial(Bandit, pay=7), out=tmp_path)
     assert qlearn.load(tmp_path, eval_task=Bandit).evaluate().mean == 7

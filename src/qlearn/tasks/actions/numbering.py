@@ -171,9 +171,15 @@ class Actions:
         if leaf.is_number:
             return cast(Callable[[Action], object], leaf.choices[0].tolist().__getitem__)
         if self.factored:
-            rows = np.arange(len(self.sizes))
-            return lambda index: leaf.choices[rows, index].reshape(leaf.shape)
-        return lambda index: np.array(self.values[index])
+            return functools.partial(self._factored_array, np.arange(len(self.sizes)))
+        return self._listed_array
+
+    def _factored_array(self, dims: np.ndarray, index: Action) -> np.ndarray:
+        leaf = self.leaves[0]
+        return leaf.choices[dims, index].reshape(leaf.shape)
+
+    def _listed_array(self, index: Action) -> np.ndarray:
+        return np.array(self.values[index])
 
     def _value(self, index: Action) -> object:
         indices = np.asarray(index) if self.factored else self._combinations[index]
