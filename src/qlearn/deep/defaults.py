@@ -34,6 +34,8 @@ MEMORY = {
     "sequence_length": 32,
     "burn_in": 4,
 }
+# Nearly greedy self-play repeats a few openings, and never meets another opponent's positions.
+GAME = {"epsilon_end": 0.25, "n_step": 3}
 TEXTBOOK = {
     "learning_rate": 2.5e-4,
     "epsilon_end": 0.1,
@@ -71,6 +73,8 @@ def fill(settings: SettingsT, task: Task, own_encoder: bool, restoring: bool) ->
         chosen |= IMAGE | (LARGE_IMAGE if inputs.large else {})
     elif settings.frames not in (None, 1):
         raise QlearnError("frames stacks images, and this task has none. For memory, use drqn.")
+    if task.game:
+        chosen |= GAME
     if isinstance(settings, DRQNSettings):
         chosen |= MEMORY
         if not settings.textbook and (restoring or settings.n_step is None):

@@ -28,7 +28,7 @@ class NetworkSettings(Settings):
     )
     epsilon_end: float = setting(
         "The share of steps that explore, in the end.",
-        "0.1 (images 0.02), or `epsilon_start` if that is less",
+        "0.1 (images 0.02, games 0.25), or `epsilon_start` if that is less",
         low=0,
         high=1,
     )
@@ -57,7 +57,7 @@ class NetworkSettings(Settings):
     )
     n_step: int = setting(
         "How many rewards a target sums before it turns to the network.",
-        "5; textbook 1; PQN 10",
+        "5 (games 3); textbook 1; PQN 10",
         low=1,
         high=100,
     )
