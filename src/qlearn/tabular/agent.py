@@ -58,7 +58,7 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
     @property
     def visits(self) -> np.ndarray | None:
         """How often each pair of `q_table` was tried; None for a run with no checkpoint."""
-        saved = self._loaded.checkpoint if self._loaded else {}
+        saved = self._trainer.loaded.checkpoint if self._trainer.loaded else {}
         if saved is None:
             return None if self.steps else self.table.visits
         name = "learner/cells/visits"
@@ -71,7 +71,7 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
 
     def notes(self) -> list[str]:
         notes = super().notes()
-        sampled = self.task.description.model is not None and not self._own_loop
+        sampled = self.task.description.model is not None and not self._trainer.own_loop
         if sampled and self._starts_anywhere:
             notes.append(
                 f"Training used episodes of up to {EXPLORING_START_STEPS} steps that begin in any "

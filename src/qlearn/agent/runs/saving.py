@@ -1,40 +1,16 @@
 """From a run's parts to what its folder holds, and back."""
 
-import dataclasses
-import sys
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from qlearn.agent.arrays import Arrays, prefixed, reading, within
 from qlearn.agent.episodes import EpisodeLog
 from qlearn.agent.runs.run import RunDescription
-from qlearn.agent.settings import Settings
 from qlearn.agent.training.loop import Training
 from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task
 
 LEARNER, SOURCE, EVALUATOR, EPISODES = "learner", "source", "evaluator", "episodes"
-_LIBRARIES = ("qlearn", "gymnasium", "numpy", "numba", "jax", "equinox", "optax", "ale_py")
-
-
-def describe(
-    algo: str,
-    task: Task,
-    eval_task: Task | None,
-    settings: Settings,
-    given: Iterable[str],
-    rules: Mapping[str, str],
-) -> RunDescription:
-    return RunDescription(
-        algo=algo,
-        task=task.description.to_json(),
-        eval_task=eval_task.description.to_json() if eval_task else None,
-        settings=dataclasses.asdict(settings),
-        given=list(given),
-        rules=dict(rules),
-        versions={n: sys.modules[n].__version__ for n in _LIBRARIES if n in sys.modules},
-    )
 
 
 def fingerprint(task: Task, eval_task: Task) -> str | None:
