@@ -92,7 +92,7 @@ def test_sweeps_of_the_books_4x4_grid_world():
     assert top_row(sweeps=0) == [0] * 4
 
 
-@pytest.mark.parametrize("policy", [[0] * 25, [1, 2], np.full((25, 4), 0.25), "best"])
+@pytest.mark.parametrize("policy", [[[1], [0, 1]], [1, 2], np.full((25, 4), 0.25), "best"])
 def test_a_policy_that_does_not_fit_is_refused(policy):
     with pytest.raises(qlearn.QlearnError, match="probabilities"):
         qlearn.solve("maze", policy=policy)
@@ -107,3 +107,23 @@ def test_a_richly_connected_model_is_never_factored(monkeypatch):
     rewards = np.append(-1e12, rng.random(size - 1))
     values = qlearn.solve(qlearn.MDP([moves], rewards[:, None]), 0.9999).values
     np.testing.assert_allclose(values, rewards + 0.9999 * (moves @ values), rtol=1e-11)
+
+
+def test_a_long_undiscounted_walk_is_exact():
+    """A random walk from a reflecting end takes n squared steps to go n tiles."""
+    corridor = qlearn.Maze("A" + "." * 1499 + "G", gold=0)
+    assert qlearn.solve(corridor, 1, policy="random").start_value == pytest.approx(
+        -(1500**2), abs=1
+    )
+
+
+def test_a_state_from_which_a_policy_never_ends_is_worth_minus_infinity():
+    left, right = 2, 3
+    found = qlearn.solve(qlearn.Maze("GA..", gold=0, bump=True), 1, policy=[0, left, right, right])
+    assert found.values.tolist() == [0, -1, -np.inf, -np.inf]
+    assert found.start_value == -1
+
+
+def test_an_illegal_action_in_a_policy_is_named():
+    with pytest.raises(qlearn.QlearnError, match="In state 0, the policy takes action 0"):
+        qlearn.solve("maze", policy=[0] * 25)

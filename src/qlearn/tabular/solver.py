@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from qlearn.agent.evaluation import greedy
 from qlearn.agent.settings import Settings
 from qlearn.errors import QlearnError
 from qlearn.tabular.kernel import sweeps as compiled
@@ -60,7 +61,7 @@ def solve(
     else:
         raise QlearnError(f"sweeps must be a whole number from 0 to 1,000,000, not {sweeps!r:.60}.")
     q = _action_values(model, values, gamma)
-    return Solution(q, values, q.argmax(axis=1), float(model.starts @ values), gamma)
+    return Solution(q, values, greedy(q, model.legal), _at_start(model, values), gamma)
 
 
 def finite(gamma: float) -> float:
@@ -86,15 +87,33 @@ def solve_model(model: Model, gamma: float) -> Solution:
             break
         policy, most = np.where(better, q.argmax(axis=1), policy), min(most * growth, 4096)
     if gamma == 1:
-        if abs(model.starts @ values) > 1e5 * stakes(model, policy, gamma):
-            raise QlearnError("With gamma 1, these values are infinite. Set gamma below 1.")
-        compiled.sweep(model.outcomes, values, 1.0, policy, 1000, close)
+        values = _undiscounted(model, policy, values)
         q = _action_values(model, values, 1.0)
         # An action that only marks time ties with the policy's, and `q.argmax` must not take it.
         chosen = policy[:, None] == np.arange(q.shape[1])
         tied = ~chosen & (q >= q[chosen][:, None]) & (q[chosen] != 0)[:, None]
         q = np.where(tied, np.nextafter(q[chosen], -np.inf)[:, None], q)
-    return Solution(q, values, policy, float(model.starts @ values), gamma)
+    return Solution(q, values, policy, _at_start(model, values), gamma)
+
+
+def _undiscounted(model: Model, policy: np.ndarray, nearly: np.ndarray) -> np.ndarray:
+    """A policy's values at gamma 1, from those at nearly 1. They are infinite in the states from
+    which it goes on gaining or losing for ever."""
+    endless = np.abs(nearly) > 1e5 * _stakes(model, policy, 1)
+    if endless[model.starts > 0].any():
+        raise QlearnError(
+            "With gamma 1, these values are infinite: some episodes never end. Set gamma below 1."
+        )
+    # What the discount took from each step is itself a reward, whose value is the shortfall.
+    taken = (1 - _NEARLY_ONE) * np.where(model.ends, 0, nearly[model.next_states])
+    values = nearly + policy_values(dataclasses.replace(model, rewards=taken), policy, 1)
+    values[endless] = np.copysign(np.inf, nearly[endless])
+    compiled.sweep(model.outcomes, values, 1.0, policy, 1000, 0.0 if model.deterministic else 1e-12)
+    return values
+
+
+def _at_start(model: Model, values: np.ndarray) -> float:
+    return float(model.starts @ np.where(model.starts > 0, values, 0))  # others may be infinite
 
 
 def policy_values(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
@@ -120,8 +139,12 @@ def start_value(model: Model, policy: np.ndarray, gamma: float) -> float:
 def stakes(model: Model, policy: np.ndarray, gamma: float) -> float:
     """The size of the rewards that a policy meets in its first ten thousand steps or so, summed.
     Rewards that it never meets play no part, however large."""
+    return float(model.starts @ _stakes(model, policy, gamma))
+
+
+def _stakes(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
     sizes = dataclasses.replace(model, rewards=np.abs(model.rewards))
-    return start_value(sizes, policy, min(gamma, 1 - 1e-4))
+    return policy_values(sizes, policy, min(gamma, 1 - 1e-4))
 
 
 def _fixed_point(
@@ -187,7 +210,10 @@ def _probabilities(model: Model, policy: object) -> np.ndarray:
     legal, (states, actions) = model.legal, model.legal.shape
     if isinstance(policy, str) and policy == "random":
         return legal / np.maximum(legal.sum(axis=1, keepdims=True), 1)
-    given = np.asarray(policy)
+    try:
+        given = np.asarray(policy)
+    except ValueError:  # rows of different lengths
+        given = np.asarray(None)
     if given.dtype.kind not in "biuf" or given.shape not in ((states,), legal.shape):
         raise QlearnError(
             f"policy must be {states:,} actions, one for each state; probabilities of shape "
@@ -196,6 +222,11 @@ def _probabilities(model: Model, policy: object) -> np.ndarray:
     found = given[:, None] == np.arange(actions) if given.ndim == 1 else given
     sums = np.where(legal, found, 0).sum(axis=1)
     wrong = legal.any(axis=1) & ~((abs(sums - 1) < 1e-5) & (found >= 0).all(axis=1))
+    if wrong.any() and given.ndim == 1:
+        raise QlearnError(
+            f"In state {wrong.argmax()}, the policy takes action {given[wrong.argmax()]}, which "
+            "is not legal there. Give one that is or, in a maze, set bump=True."
+        )
     if wrong.any():
         raise QlearnError(
             f"In state {wrong.argmax()}, the policy's probabilities of the legal actions "
