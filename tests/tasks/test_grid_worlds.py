@@ -144,3 +144,29 @@ def test_ignoring_masks_adds_the_illegal_moves():
     model = Task.open(Maze("A.G")).unmasked().model
     assert model.legal.tolist() == [[True] * 4, [True] * 4, [False] * 4]
     assert model.next_states[:4].tolist() == [0, 0, 0, 1]
+
+
+def test_settings_as_people_type_them():
+    typed = Maze(
+        "Cliff walking: a title\n\nMax steps: 7\n\nstep: -1/25  # living\nsideways: 20%\n"
+        "wind: 010\nA..\n..G"
+    )
+    meant = Maze("A..\n..G", max_steps=7, step=-0.04, sideways=0.2, wind=[0, 1, 0])
+    assert (typed.max_steps, typed.model.digest) == (7, meant.model.digest)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("sideways 0.2\n\nA.G", "put a colon"),
+        ("living reward: -0.04\n\nA.G", "no setting 'living_reward'"),
+        ("S . . G\n0 1 2 0", "line 2 could be wind or rewards"),
+    ],
+)
+def test_a_setting_is_not_taken_for_a_title_or_for_tiles(text, cause):
+    with pytest.raises(QlearnError, match=cause):
+        Maze(text)
+
+
+def test_a_price_for_bumping_allows_it():
+    assert qlearn.solve(Maze("AG", wall=-5, gold=1), 1).q[0].tolist() == [-6, -6, -6, 0]

@@ -54,7 +54,8 @@ class Maze(ModelEnv):
         step: what every step pays, -1 by default. The other rewards come on top: `food` (1),
             `hurdle` (-50), `lost` (-50), `cliff` (-99), and `wall` (0) for bumping into one.
         gold: 50 unless set, and more in a maze where 50 wouldn't be worth the walk.
-        bump: whether a move into a wall is legal. It leaves the agent where it is.
+        bump: whether a move into a wall is legal. It leaves the agent where it is. By default
+            it is legal only if `wall` is set.
         slip: the probability that a move is replaced by a legal one at random.
         sideways: the probability that a move veers, half to its left and half to its right.
         wind: for each column, how many rows it lifts an agent that moves from there.

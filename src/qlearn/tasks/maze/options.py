@@ -32,7 +32,9 @@ class Options:
 
     @classmethod
     def of(cls, given: Mapping[str, object]) -> Self:
-        return cls(**{name: _read(name, value) for name, value in given.items()})
+        read = {name: _read(name, value) for name, value in given.items()}
+        # What a bump pays would mean nothing if none could happen.
+        return cls(**{"bump": bool(read.get("wall")), **read})
 
 
 NAMES = [field.name for field in fields(Options)]
@@ -45,6 +47,8 @@ def _read(name: str, value: object) -> Any:
         return FLAGS[str(value).lower()]
     if name == "wind":
         parts = re.findall(r"[^\s,;\[\]()]+", value) if isinstance(value, str) else value
+        if isinstance(value, str) and value.isdigit():  # as tiles may be, with no spaces between
+            parts = list(value)
         strengths = [_number(name, x) for x in (parts if isinstance(parts, Iterable) else [parts])]
         if any(strength % 1 for strength in strengths):
             raise QlearnError("The maze's wind is a whole number of rows for each column.")
@@ -60,8 +64,9 @@ def _read(name: str, value: object) -> Any:
 def _number(name: str, value: object) -> float:
     # A comma before three digits could mark thousands or decimals.
     if isinstance(value, str) and not re.search(r"[1-9]\d*,\d{3}$", value):
-        with contextlib.suppress(ValueError):
-            value = float(value.replace(",", "."))
+        above, _, below = value.replace(",", ".").replace("%", "/100").partition("/")
+        with contextlib.suppress(ValueError, ZeroDivisionError):
+            value = float(above) / float(below or 1)
     if not (isinstance(value, Real | np.number) and math.isfinite(value)):
         raise QlearnError(f"The maze's {name} must be a number, not {value!r:.40}.")
     return float(value)

@@ -24,7 +24,11 @@ _KEY = (
     "H a hurdle, L lost and C a cliff. In rows with spaces between tiles, a number is a reward."
 )
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d+)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_SETTING = re.compile(r'[\s,;"]*([a-zA-Z_]{3,20})"?\s*([:=,;\t])(.*)')
+_SETTING = re.compile(
+    r'[\s,;"]*([a-z_]{3,20}(?:[ -][a-z]{3,20})?)"?\s*([:=,;\t])(.*)', re.IGNORECASE
+)
+_NO_COLON = re.compile(r"\s*([a-z_]+) +[-+.]*\d.*", re.IGNORECASE)
+_COMMENT = re.compile(r"\s#.*")
 
 
 class Drawing(NamedTuple):
@@ -76,6 +80,7 @@ def parse(text: str, setting_names: Collection[str]) -> Drawing:
         raise QlearnError("The maze is empty. Draw it with A, G and . for open floor.")
     if sum(len(row.cells) for row in rows) > MOST_TILES:
         raise QlearnError(f"The maze is too large: the limit is {MOST_TILES:,} tiles.")
+    _refuse_wind_as_tiles(rows)
     tiles = _meanings(rows)
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     for line, cells in rows:
@@ -108,20 +113,30 @@ def _without_settings(
         if line.startswith(("```", "sep=")):  # as Markdown and Excel mark a table
             continue
         found = _SETTING.fullmatch(line)
-        name = found[1].lower() if found else ""
-        value = " ".join(found[3].replace('"', " ").strip(" \t,;:=").split()) if found else ""
+        name = re.sub("[ -]", "_", found[1].lower()) if found else ""
+        rest = _COMMENT.sub("", found[3]) if found else ""
+        value = " ".join(rest.replace('"', " ").strip(" \t,;:=").split())
         if name in names and value:
             if name in settings:
                 raise QlearnError(f"The maze sets {name} again on line {number}. Keep one.")
             settings[name] = value
-        elif found and found[2] in ":=" and name not in names:
+        elif found and found[2] in ":=" and name not in names and not _is_title(found[1], value):
             raise QlearnError(
                 f"The maze has no setting {name!r} (line {number}).{nearest(name, names)} "
                 f"Its settings are {', '.join(names)}."
             )
+        elif (bare := _NO_COLON.fullmatch(line)) and bare[1].lower() in names:
+            raise QlearnError(
+                f"If line {number} sets the maze's {bare[1]}, put a colon after that."
+            )
         else:
             others[number] = line
     return others, settings
+
+
+def _is_title(name: str, value: str) -> bool:
+    """Such as "Cliff walking: example 6.6", where "living reward: -0.04" is meant as a setting."""
+    return not name.isidentifier() and not _NUMBER.fullmatch(value)
 
 
 def _without_title(lines: dict[int, str]) -> dict[int, str]:
@@ -167,6 +182,17 @@ def _meanings(rows: list[_Row]) -> dict[str, str]:
                     + (LOG_HINT if is_header else "")
                 )
     return tiles
+
+
+def _refuse_wind_as_tiles(rows: list[_Row]) -> None:
+    """Sutton and Barto print the wind as a row of digits under their grid."""
+    has_digits = [any(map(str.isdigit, cells)) for _, cells in rows]
+    for line, cells in (rows[0], rows[-1]):
+        if len(cells) > 2 and all(map(str.isdigit, cells)) and sum(has_digits) == 1:
+            raise QlearnError(
+                f"The numbers on line {line} could be wind or rewards. Begin that line with "
+                "'wind:', or write each reward with its sign, as +1."
+            )
 
 
 def _spreadsheet(lines: dict[int, str]) -> list[_Row] | None:
