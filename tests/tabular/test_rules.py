@@ -60,3 +60,14 @@ def test_an_illegal_action_is_refused():
 def test_a_rule_that_cannot_be_compiled_is_explained(rule, message):
     with pytest.raises(QlearnError, match=message):
         TabularQ("maze", target=rule).learn(1)
+
+
+def test_a_lambda_is_known_by_its_formula(tmp_path):
+    def scaled(share):
+        return lambda step: share * step.reward + step.discount
+
+    TabularQ("maze", target=scaled(0.5)).save(tmp_path)
+    qlearn.load(tmp_path, target=lambda s: 0.5 * s.reward + s.discount)
+    for other in (scaled(0.6), lambda s: 0.5 * s.reward - s.discount):
+        with pytest.raises(QlearnError, match="target that it learned with"):
+            qlearn.load(tmp_path, target=other)

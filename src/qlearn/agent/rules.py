@@ -1,7 +1,10 @@
 """The user's own code that a learner is given. A run records its names, and never the code."""
 
 import dataclasses
+import dis
 import inspect
+import types
+import zlib
 from collections.abc import Iterator, Mapping
 
 from qlearn.errors import QlearnError
@@ -31,17 +34,45 @@ def name_of(rule: object) -> str:
 
 
 def options_of(rules: Rules) -> Options:
-    """What tells apart two rules of one name: a function's numeric arguments, and the numbers and
-    functions in a module's fields. Text may be secret, and so is left out."""
+    """What tells apart two rules of one name: a function's numeric arguments, a lambda's formula,
+    and the numbers and functions in a module's fields. Text may be secret, and so is left out."""
     found: Options = {}
     for keyword, rule in rules.items():
-        if callable(rule) and inspect.isfunction(getattr(rule, "func", rule)):
+        if callable(rule) and inspect.isfunction(function := getattr(rule, "func", rule)):
+            if function.__name__ == "<lambda>":
+                found[f"{keyword}.formula"] = _formula(function)
             for name, parameter in inspect.signature(rule).parameters.items():
                 if isinstance(parameter.default, int | float):
                     found[f"{keyword}.{name}"] = f"{parameter.default:g}"
         elif dataclasses.is_dataclass(rule):  # as Equinox modules are
             found.update(_fields(keyword, rule))
     return found
+
+
+def _formula(function: types.FunctionType) -> str:
+    """A digest of the operators, names and numbers in a function's code, in their order. Unlike
+    the bytecode, those don't depend on the version of Python or on where the code stands."""
+    around = inspect.getclosurevars(function)
+    constants, arguments = {**around.globals, **around.nonlocals}, function.__code__.co_varnames
+    words: list[object] = []
+    # The compiler may copy a last instruction into each branch, so only its last copy counts.
+    backward = reversed(list(dis.get_instructions(function)))
+    for step in {(step.positions, step.opname, step.argrepr): step for step in backward}.values():
+        if "LOAD_FAST" in step.opname:  # one instruction may load two
+            names = step.argval if isinstance(step.argval, tuple) else [step.argval]
+            words += [
+                f"argument {arguments.index(name)}" for name in names[::-1] if name in arguments
+            ]
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            value = constants.get(step.argval)
+            words.append(value if isinstance(value, int | float) else step.argval)
+        elif step.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
+            words += [step.argval] * isinstance(step.argval, int | float)
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "COMPARE_OP", "UNARY_NEGATIVE"):
+            words.append(step.argval)
+        elif step.opname == "BINARY_OP" and step.argrepr != "[]":
+            words.append(step.argrepr)
+    return f"{zlib.crc32(repr(words).encode()):08x}"
 
 
 def _fields(path: str, part: object) -> Iterator[tuple[str, str]]:
@@ -55,6 +86,8 @@ def _fields(path: str, part: object) -> Iterator[tuple[str, str]]:
     elif isinstance(part, list | tuple):
         for index, item in enumerate(part):
             yield from _fields(f"{path}.{index}", item)
+    elif inspect.isfunction(part) and part.__name__ == "<lambda>":
+        yield path, f"<lambda> {_formula(part)}"
     elif callable(part):
         yield path, name_of(part)
 

@@ -125,6 +125,7 @@ def _labelled(agents: list[AnyAgent]) -> dict[str, list[AnyAgent]]:
     """Each by its learner, and by whatever sets it apart from the others but its seed."""
     described = [
         {"task": agent.task.name, **agent.given, **agent.recorded_rules, "seed": None}
+        | agent.rule_options
         | variants.flattened({"task_args": agent.task.description.arguments})
         for agent in agents
     ]
