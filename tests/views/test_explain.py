@@ -204,3 +204,10 @@ def test_mistakes_are_named(cli, arguments, message):
 
 def test_a_run_s_settings_can_t_be_changed(cli, maze_run):
     assert "Drop gamma" in cli("explain", maze_run, "--gamma", 0.5).err
+
+
+def test_planning_that_moves_the_same_value_is_shown():
+    """Only one pair has been tried, so both planning updates halve its gap to -1."""
+    (step,) = explain("maze", 1, learning_rate=0.5, planning_steps=2).steps
+    assert step["new_value"] == -0.5
+    assert step["also"][0] == "Planning then took this value on to -0.875."

@@ -108,3 +108,12 @@ def test_an_agent_displays_itself_without_playing(corridor, maze_run, tmp_path):
     assert "&lt;script&gt;" in agent._repr_html_()
     assert "Learning curve" in qlearn.load(tmp_path)._repr_html_()
     assert "0 steps" in qlearn.TabularQ("maze")._repr_html_()
+
+
+def test_a_solution_s_zeros_are_values_and_another_task_s_solution_is_refused():
+    maze = qlearn.Maze("A.G", step=0, gold=1)
+    figure = plots.values(maze, qlearn.solve(maze, sweeps=1))
+    assert figure.axes[0].images[1].get_array().tolist() == [[0, 1, None]]
+    for wrong in (qlearn.solve("maze"), np.zeros(3)):
+        with pytest.raises(qlearn.QlearnError, match="solution must be"):
+            plots.values(maze, wrong)

@@ -22,6 +22,7 @@ _OTHER_NAMES = {
     "discount_factor": "gamma",
     "lam": "trace_decay",
     "lambda_": "trace_decay",
+    "n_step": "trace_decay",  # a table's way to pass a reward back several steps
     "eps": "epsilon",
     "buffer_size": "replay_size",
     "total_timesteps": "steps",

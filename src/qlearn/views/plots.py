@@ -15,7 +15,7 @@ from qlearn.pages.numbers import number, short
 from qlearn.summary import on_every_state
 from qlearn.tasks.task import Task
 from qlearn.views.grids import heatmap
-from qlearn.views.grids.map import Map
+from qlearn.views.grids.map import Map, is_unlearned
 from qlearn.views.learning import curves as run_curves
 from qlearn.views.learning import scores, several
 
@@ -86,20 +86,23 @@ def values(source: object, solution: "Solution | None" = None, **choice: str) ->
     layers = world.grid.layers
     layer = next((each for each in layers if choice.items() <= each.choice.items()), None)
     if layer is None:
-        known = {name: {each.choice[name] for each in layers} for name in layers[0].choice}
-        hints = [f"{name} is one of {', '.join(sorted(known[name]))}" for name in known]
+        options = {name: {each.choice[name] for each in layers} for name in layers[0].choice}
+        hints = [f"{name} is one of {', '.join(sorted(options[name]))}" for name in options]
         raise QlearnError(f"There is no map for {choice}: {'; '.join(hints) or 'it has only one'}.")
     if isinstance(source, Agent) and solution is None:
         q, policy = on_every_state(source, world.model)
+        known = ~is_unlearned(q)
     else:
-        from qlearn.tabular.solver import solve
+        from qlearn.tabular.solver import Solution, solve
 
-        solution = solution or solve(task)
+        solution = solve(task) if solution is None else solution
+        if not isinstance(solution, Solution) or solution.q.shape != world.model.legal.shape:
+            raise QlearnError(f"The solution must be what qlearn.solve gives for {task.name}.")
         # For a given policy, a state's value is not that of its best action.
         q = np.where(world.model.legal, solution.values[:, None], -np.inf)
-        policy = solution.policy
+        policy, known = solution.policy, np.ones(len(q), bool)
     made = Figure(heatmap.size(world), layout="compressed")
-    heatmap.draw(made, world, layer, q, policy)
+    heatmap.draw(made, world, layer, q, policy, known)
     return made
 
 

@@ -116,7 +116,11 @@ def _update(learner: TableLearner, state: int, step: Transition) -> Fields:
         found |= {"table": "AB"[table], "target_values": None if ended else both[1 - table]}
     change = learner.table.cells["value"] - before
     change[rows, table, step.action] = 0
-    return found | {"also": _also(learner, before[rows, table, step.action], change)}
+    also = _also(learner, before[rows, table, step.action], change)
+    planned = learner.table.cells["value"][rows[0], table, step.action]
+    if (learner.dyna or learner.counting) and planned != found["new_value"]:
+        also.insert(0, f"Planning then took this value on to {planned:.6g}.")
+    return found | {"also": also}
 
 
 def _also(learner: TableLearner, weights: np.ndarray, change: np.ndarray) -> list[str]:

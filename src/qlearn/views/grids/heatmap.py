@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from qlearn.pages.numbers import short
 from qlearn.tasks.grid import Layer
-from qlearn.views.grids.map import GOLD, INK, RAMP, ROUTE, UNLEARNED, Map, is_unlearned
+from qlearn.views.grids.map import GOLD, INK, RAMP, ROUTE, UNLEARNED, Map
 
 _MOST_MARKED = 60  # tiles a side; beyond, arrows and letters would be specks
 _SMALLEST_NUMBERED = 40  # points a side
@@ -19,14 +19,23 @@ def size(world: Map) -> tuple[float, float]:
     return _inches(world) * columns + 1.1, max(_inches(world) * rows, 1.5) + 0.5
 
 
-def draw(figure: Figure, world: Map, layer: Layer, q: np.ndarray, policy: np.ndarray) -> None:
+def draw(
+    figure: Figure,
+    world: Map,
+    layer: Layer,
+    q: np.ndarray,
+    policy: np.ndarray,
+    known: np.ndarray,
+) -> None:
+    """States that aren't `known` are left grey."""
+    shown = world.live_tiles(layer) & known[layer.states]
     axes = figure.add_subplot(xticks=[], yticks=[], frame_on=False)
     axes.set_title(", ".join(" ".join(pair) for pair in layer.choice.items()), fontsize=10)
     points = 72 * _inches(world)
-    _paint(figure, axes, world, layer, q)
+    _paint(axes, world, layer, q, shown)
     if max(world.grid.shape) <= _MOST_MARKED:
         _mark_tiles(axes, world, layer, points)
-        _mark_policy(axes, world, layer, q, policy, points)
+        _mark_policy(axes, world, layer, q, policy, shown)
     if wind := world.grid.wind:
         axes.set_xticks(range(len(wind)), map(str, wind))
         axes.tick_params(length=0)
@@ -42,7 +51,7 @@ def _inches(world: Map) -> float:
     return min(0.8, 7 / columns, 6 / rows)
 
 
-def _paint(figure: Figure, axes: Axes, world: Map, layer: Layer, q: np.ndarray) -> None:
+def _paint(axes: Axes, world: Map, layer: Layer, q: np.ndarray, shown: np.ndarray) -> None:
     ramp = colors.LinearSegmentedColormap.from_list("values", RAMP)
     low, high = world.value_range(q)
     live = world.live_tiles(layer)
@@ -50,9 +59,9 @@ def _paint(figure: Figure, axes: Axes, world: Map, layer: Layer, q: np.ndarray) 
     for tile, colour in world.colours.items():
         ground[(world.grid.tiles == tile) & ~live] = colors.to_rgb(colour)
     axes.imshow(ground, interpolation="nearest")
-    heat = np.ma.array(q.max(axis=1)[layer.states], mask=~live | is_unlearned(q)[layer.states])
+    heat = np.ma.array(q.max(axis=1)[layer.states], mask=~shown)
     image = axes.imshow(heat, cmap=ramp, vmin=low, vmax=high, interpolation="nearest")
-    bar = figure.colorbar(image, label="Value of the best action", aspect=28, pad=0.02)
+    bar = axes.figure.colorbar(image, label="Value of the state", aspect=28, pad=0.02)
     bar.ax.spines[:].set_visible(False)
 
 
@@ -92,10 +101,10 @@ def _mark_tiles(axes: Axes, world: Map, layer: Layer, points: float) -> None:
 
 
 def _mark_policy(
-    axes: Axes, world: Map, layer: Layer, q: np.ndarray, policy: np.ndarray, points: float
+    axes: Axes, world: Map, layer: Layer, q: np.ndarray, policy: np.ndarray, shown: np.ndarray
 ) -> None:
-    arrows = []
-    for row, column in np.argwhere(world.live_tiles(layer) & ~is_unlearned(q)[layer.states]):
+    arrows, points = [], 72 * _inches(world)
+    for row, column in np.argwhere(shown):
         state = layer.states[row, column]
         mark = world.marks[policy[state]]
         if isinstance(mark, str):
