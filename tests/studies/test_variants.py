@@ -1,5 +1,6 @@
 """Studies over rules, task arguments and named variants, and telling one study from another."""
 
+import pickle
 import socket
 from concurrent.futures import Future
 from pathlib import Path
@@ -13,6 +14,7 @@ from qlearn.studies import variants
 from qlearn.studies.folder import StudyFolder
 from qlearn.studies.subject import Subject
 from qlearn.studies.workers import cluster
+from qlearn.studies.workers.payload import Payload
 from qlearn.views import plots
 
 CELL = """
@@ -215,3 +217,14 @@ def test_a_trial_that_ray_kills_for_memory_fails_after_four_attempts(on_fake_ray
 def test_another_version_of_ray_is_named(on_fake_ray):
     result = on_fake_ray(FakeRay(RuntimeError("Version mismatch: The cluster was started with")))
     assert result.code == 2 and "the same Python and Ray" in result.err
+
+
+def test_each_variant_of_a_file_s_task_has_all_the_file_s_globals(tmp_path):
+    (tmp_path / "my-mazes.py").write_text(
+        "import qlearn\nSHORT, LONG = 'AG', 'A.G'\n"
+        "def make(name):\n    return qlearn.Maze(globals()[name])\n"
+    )
+    subject = Subject(f"{tmp_path / 'my-mazes.py'}:make", {}, None)
+    tasks = [subject.tasks({"task.name": name}).learned for name in ("SHORT", "LONG")]
+    packed, _ = pickle.loads(Payload.of(tasks).pickled)
+    assert [packed[id(task)].origin.make().text for task in tasks] == ["AG\n", "A.G\n"]

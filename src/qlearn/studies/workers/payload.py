@@ -1,7 +1,11 @@
 """A study's tasks and rules, packed once for all its workers."""
 
 import dataclasses
+import io
 import pickle
+import pkgutil
+import sys
+import types
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,13 +18,27 @@ from gymnasium.envs.registration import EnvCreator, EnvSpec, load_env_creator
 from qlearn.errors import QlearnError
 from qlearn.studies.workers import modules
 from qlearn.tasks.description import TaskDescription
-from qlearn.tasks.naming import Origin
+from qlearn.tasks.naming import Origin, files
 from qlearn.tasks.task import Task
 
 
 class _PackedTask(NamedTuple):
     description: TaskDescription
     origin: Origin
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Sends a named file's definitions by name. The file is run again for each variant, so those
+    of the earlier runs would go by value, with only the globals that their code spells out."""
+
+    def reducer_override(self, thing: object) -> object:
+        if isinstance(thing, type | types.FunctionType):
+            home, name = thing.__module__ or "", thing.__qualname__
+            if home.startswith(files.PREFIX) and hasattr(sys.modules.get(home), name):
+                latest = getattr(sys.modules[home], name)
+                if _is_same_definition(latest, thing):
+                    return pkgutil.resolve_name, (f"{home}:{name}",)
+        return super().reducer_override(thing)
 
 
 @dataclass(frozen=True)
@@ -45,14 +63,14 @@ class Payload:
             else:
                 packed[id(part)], has_code = part, True
         try:
-            pickled = cloudpickle.dumps((packed, specs))
+            _Pickler(pickled := io.BytesIO()).dump((packed, specs))
         except (pickle.PicklingError, TypeError) as error:
             raise QlearnError(
                 f"The task or a rule can't be sent to a worker: {error}. Make that object inside "
                 "the environment's constructor."
             ) from None
         has_code |= not all(map(_is_stock, specs))
-        return cls(pickled, modules.own_modules() if has_code else {})
+        return cls(pickled.getvalue(), modules.own_modules() if has_code else {})
 
     def part(self, number: int) -> object:
         """In a worker. It is the same object each time, which keeps its compiled code."""
@@ -69,6 +87,13 @@ class Payload:
             if part.compiled or part.model:
                 _opened[self.key][number] = part
         return part
+
+
+def _is_same_definition(latest: object, thing: object) -> bool:
+    """A decorator's wrapper has the name of the function that it wraps, but not its code."""
+    if isinstance(thing, types.FunctionType):
+        return isinstance(latest, types.FunctionType) and latest.__code__ == thing.__code__
+    return isinstance(latest, type)
 
 
 def _require_many(task: Task) -> None:

@@ -1,10 +1,14 @@
 """Definitions in a Python file that the user named."""
 
+import re
 import sys
 import types
+import zlib
 from pathlib import Path
 
 from qlearn.errors import QlearnError, nearest
+
+PREFIX = "_qlearn_user_"  # of such a file's module
 
 
 def load_module(path: str | Path) -> types.ModuleType:
@@ -13,12 +17,15 @@ def load_module(path: str | Path) -> types.ModuleType:
     if not path.is_file():
         raise QlearnError(f"There is no file {path}. Check the path.")
     file = path.resolve()
-    name = "_qlearn_user_" + file.stem.replace(".", "_")
+    source = file.read_bytes()
+    # One name then always stands for the same code, which lets a pickle go by the name.
+    stem = re.sub(r"\W", "_", file.stem)
+    name = f"{PREFIX}{stem}_{zlib.crc32(bytes(file) + source):08x}"
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(file)
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))  # as when it is run: it may import its neighbours
-    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    exec(compile(source, file, "exec"), vars(module))
     return module
 
 
