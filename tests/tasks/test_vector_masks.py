@@ -1,11 +1,15 @@
-"""Masks from `action_masks()` in a vector environment."""
+"""What a reset in the same step may hide in a vector environment: masks, and last observations."""
+
+from contextlib import closing, nullcontext
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import qlearn
+from qlearn.tasks.adapters.vector import Vector
 from qlearn.tasks.environments import open_environments
 from qlearn.tasks.task import Task
 
@@ -42,3 +46,32 @@ def test_a_truncated_episode_keeps_its_last_mask(mode):
 def test_a_table_obeys_each_environments_own_mask(mode):
     agent = qlearn.train(SyncVectorEnv([Shifting] * 3, autoreset_mode=mode), "q", steps=200)
     assert {episode["return"] for episode in agent.episodes} == {2}
+
+
+class Counter(gym.Env):
+    """Counts in place, and is truncated after two steps."""
+
+    observation_space, action_space = spaces.MultiDiscrete([3]), spaces.Discrete(1)
+
+    def __init__(self, stride):
+        self.stride, self.count = stride, np.zeros(1, int)
+
+    def reset(self, *, seed=None, options=None):
+        self.age, self.count[:] = 0, 0
+        return self.count, {}
+
+    def step(self, action):
+        self.age += 1
+        self.count += self.stride
+        return self.count, 0.0, False, self.age == 2, {}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("stride", [0, 1])
+def test_a_last_observation_that_another_process_overwrites_is_refused(stride):
+    made = AsyncVectorEnv([lambda: Counter(stride)], autoreset_mode=AutoresetMode.SAME_STEP)
+    vector = Vector(made)
+    refusal = pytest.raises(qlearn.QlearnError, match="reuses") if stride else nullcontext()
+    with closing(made), refusal:
+        vector.reset([0])
+        assert [vector.step([0])[0].truncated for _ in range(2)] == [False, True]

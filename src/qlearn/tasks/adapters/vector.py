@@ -10,10 +10,12 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from qlearn.errors import QlearnError
+from qlearn.tasks.actions import Actions
 from qlearn.tasks.observations import MASK_KEY
-from qlearn.tasks.stepping import mask_method
+from qlearn.tasks.stepping import Stepper, mask_method
 
 Info = dict[str, object]
+_PROBE_STEPS = 10
 
 
 class Step(NamedTuple):
@@ -73,6 +75,7 @@ class Vector:
             and self._mode is AutoresetMode.SAME_STEP
         ):
             inner.envs = [env if type(env) is _CopyLast else _CopyLast(env) for env in inner.envs]
+        self._may_overwrite = isinstance(inner, AsyncVectorEnv)  # which no wrapper can reach
         self._resetting: set[int] = set()  # those whose next step only resets them
         self._starts: dict[int, tuple[object, Info]] = {}
 
@@ -123,7 +126,9 @@ class Vector:
                 steps.append(None)
                 continue
             if terminated[env] or truncated[env]:
-                observation, info = self._end(env, observation, info)
+                first, (observation, info) = observation, self._end(env, observation, info)
+                if self._may_overwrite and not terminated[env] and observation is not first:
+                    self._require_kept(observation, first)
             if self._asks_masks and truncated[env] and not terminated[env] and MASK_KEY not in info:
                 raise QlearnError(
                     "The vector environment resets in the same step, before action_masks() can be "
@@ -155,6 +160,24 @@ class Vector:
             self._starts[env] = observation, info
             return last, last_info if isinstance(last_info, dict) else {}
         return observation, info
+
+    def _require_kept(self, last: object, first: object) -> None:
+        """A truncated episode that seems to end where the next begins may really do so, or the
+        reset may have overwritten its last observation. One more environment shows which."""
+        from gymnasium.utils.env_checker import data_equivalence
+
+        space = self.observation_space
+        pair = concatenate(space, [last, first], create_empty_array(space, 2))  # type: ignore[arg-type]
+        if not data_equivalence(_row(space, pair, 0), _row(space, pair, 1), exact=True):
+            return
+        with self.envs.unwrapped.env_fns[0]() as env:  # type: ignore[attr-defined]
+            if _reset_overwrites(env):
+                raise QlearnError(
+                    "The environment reuses its observation's array, so AsyncVectorEnv's reset in "
+                    "the same step overwrites an episode's last observation. Return a copy from "
+                    "step, or use another autoreset mode."
+                )
+        self._may_overwrite = False
 
     def _rows(self, infos: Mapping[str, object]) -> list[int]:
         """Each environment's row in an answer: threads may finish in any order."""
@@ -278,6 +301,22 @@ class FirstOfVector(_Member):
 
     def close(self) -> None:
         self.vector.envs.close()
+
+
+def _reset_overwrites(env: gym.Env) -> bool:
+    """Whether a reset changes the observation that a step gave, in some random play."""
+    from gymnasium.utils.env_checker import data_equivalence
+
+    actions, rng = Actions(env.action_space), np.random.default_rng(0)
+    stepper = Stepper(env, actions)
+    observation = stepper.reset(0)
+    for _ in range(_PROBE_STEPS):
+        observation, _, terminated, truncated = stepper.step(actions.random(rng, stepper.mask))
+        if terminated or truncated:
+            break
+    kept = copy.deepcopy(observation)
+    stepper.reset()
+    return not data_equivalence(kept, observation, exact=True)
 
 
 def _is_envpool(made: object) -> bool:
