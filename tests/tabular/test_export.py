@@ -36,3 +36,16 @@ def test_an_export_acts_alike_in_visited_and_unvisited_states(space, settings, t
     assert actions.tolist() == agent.act(states).tolist()
     unvisited = (q == settings.get("initial_q", 0)).all(axis=1)
     assert (actions[0], set(actions[unvisited])) == (1, {2})
+
+
+def test_text_is_written_to_csv_as_text(tmp_path):
+    space = spaces.Tuple([spaces.Text(9), spaces.Discrete(2)])
+    agent = qlearn.TabularQ((space, spaces.Discrete(2)), learning_rate=1, steps=10)
+    agent.update(("go left", 0), 1, 2.0, ("=A1", 1), True)
+    agent.save(tmp_path / "run")
+    write(qlearn.load(tmp_path / "run"), tmp_path / "q.csv")
+    assert (tmp_path / "q.csv").read_text().splitlines() == [
+        "observation.0,observation.1,best action,Q(0),Q(1)",
+        "go left,0,1,0.0,2.0",
+        "'=A1,1,1,0.0,0.0",
+    ]

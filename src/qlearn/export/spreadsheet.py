@@ -15,7 +15,7 @@ from qlearn.agent.runs.cells import inert
 from qlearn.errors import QlearnError
 from qlearn.logs.task import Logged
 from qlearn.tabular.policy import TablePolicy
-from qlearn.tabular.states import States
+from qlearn.tabular.table import Table
 from qlearn.tasks.maze import Maze
 
 _BEST = "best action"
@@ -29,7 +29,7 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
             f"Only a table can be written as CSV, and this {kind}. End the name in .onnx."
         )
     indices, q = policy.table.indices, policy.table.values()
-    columns = _state_columns(policy.table.states, indices)
+    columns = _state_columns(policy.table, indices)
     best = np.array([inert(name) for name in names], object)[policy.actions()]
     if maze := _maze(agent):
         rows, places = np.divmod(indices[:, 0], maze.grid.shape[1])
@@ -65,11 +65,19 @@ def is_export(path: Path) -> bool:
     return states and all(name.startswith("Q(") for name in header[place + 1 :])
 
 
-def _state_columns(states: States, indices: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    columns: list[tuple[str, np.ndarray]] = []
+def _state_columns(table: Table, indices: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    states, columns, first = table.states, [], 0
+    with_text = [leaf for leaf in states.leaves if leaf.text]
     for leaf in states.leaves:
+        own, first = indices[:, first : first + leaf.size], first + leaf.size
+        if leaf.text:
+            texts = np.full(len(indices), "", object)
+            for row, parts in table.texts.items():
+                texts[row] = inert(parts[with_text.index(leaf)])
+            columns.append((leaf.name, texts))
+            continue
         for number, index in enumerate(np.ndindex(leaf.shape)):
-            cells = indices[:, len(columns)]
+            cells = own[:, number]
             if leaf in states.edges:
                 cells = _ranges(states.edges[leaf][number])[cells]
             columns.append((leaf.name + "".join(f"[{i}]" for i in index), cells))

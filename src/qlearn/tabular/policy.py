@@ -1,6 +1,7 @@
 """Acting with a table."""
 
 import copy
+import json
 import math
 from collections.abc import Hashable
 from typing import Self
@@ -77,6 +78,9 @@ class TablePolicy:
         table = self.table
         arrays = {"q": table.values(), "tried": table.tried()}
         arrays["needs_mask"] = np.array(table.needs_mask)
+        if table.texts:
+            listed = json.dumps(list(table.texts.items())).encode()
+            arrays["texts"] = np.frombuffer(listed, np.uint8)
         return arrays if table.dense else arrays | {"states": table.indices}
 
     def restore(self, arrays: Arrays) -> None:
@@ -89,6 +93,8 @@ class TablePolicy:
         table.set_values(fitted(arrays["q"], np.empty(shape), "q"), rows)
         table.inherited[rows] &= fitted(arrays["tried"], np.empty(shape, bool), "tried")
         table.needs_mask = bool(arrays["needs_mask"])
+        if "texts" in arrays:
+            table.texts = dict(json.loads(arrays["texts"].tobytes()))
 
     def look_up(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each state's values, and whether it was visited."""

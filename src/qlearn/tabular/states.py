@@ -13,6 +13,7 @@ from gymnasium import spaces
 from qlearn.errors import QlearnError
 from qlearn.tabular.settings import TabularSettings
 from qlearn.tasks.observations import Leaf
+from qlearn.tasks.spaces import pick
 
 Key = Callable[[Any], Hashable]  # of an observation, which may be anything
 
@@ -63,6 +64,11 @@ class States:
         """The state of one observation, as a batch of one."""
         return self.indices([leaf.read(observation)[None] for leaf in self.leaves])
 
+    def texts(self, observation: object) -> list[str]:
+        """Its strings, one for each leaf of text."""
+        parts = [pick(observation, leaf.path) for leaf in self.leaves if leaf.text]
+        return [part if isinstance(part, str) else "" for part in parts]
+
     def quick_key(self) -> Key:
         """A function that takes a fraction of a microsecond and checks nothing. Observations with
         one key are one state, and a bad observation never has a good one's key."""
@@ -73,7 +79,7 @@ class States:
             return keys[0]
         if has_text or len(paths) == 1 or any(len(path) > 1 for path in paths):
             pairs = [(key, leaf.pick) for key, leaf in zip(keys, self.leaves, strict=True)]
-            return lambda observation: tuple([key(pick(observation)) for key, pick in pairs])
+            return lambda observation: tuple([key(part(observation)) for key, part in pairs])
         pick_all = operator.itemgetter(*(path[0] for path in paths))
         if all(key is operator.index for key in keys):
             return lambda observation: tuple(map(operator.index, pick_all(observation)))

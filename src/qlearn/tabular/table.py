@@ -30,6 +30,7 @@ class Table:
         self.inherited = np.zeros((0, actions), bool)  # values that came without their visits
         self.needs_mask = False  # tiles can't remember which actions a state allows
         self.average: np.ndarray | None = None  # kept by the policy until values change
+        self.texts: dict[int, list[str]] = {}  # by row, since its indices hold only their hashes
         self._row_of: dict[bytes, int] = {}  # by indices, if not dense
         self._grow(len(self) if self.dense else 16)
 

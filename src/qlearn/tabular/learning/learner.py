@@ -172,6 +172,8 @@ class TableLearner:
             row = int(self.table.add(self.table.states.read(observation))[0])
             if (key := self._key_of(observation)) is not None:
                 self.rows[key] = row
+            if texts := self.table.states.texts(observation):
+                self.table.texts.setdefault(row, texts)
             if self.kernel_arrays.cells is not self.table.cells:
                 self.catch_up()
         if mask is not None and not ended:
