@@ -127,3 +127,12 @@ def test_a_state_from_which_a_policy_never_ends_is_worth_minus_infinity():
 def test_an_illegal_action_in_a_policy_is_named():
     with pytest.raises(qlearn.QlearnError, match="In state 0, the policy takes action 0"):
         qlearn.solve("maze", policy=[0] * 25)
+
+
+def test_a_dense_model_s_policy_against_linear_algebra():
+    rng, states = np.random.default_rng(0), np.arange(120)
+    moves, rewards = rng.dirichlet(np.ones(120), (3, 120)), rng.normal(size=(120, 3))
+    policy = rng.integers(3, size=120)
+    expected = np.linalg.solve(np.eye(120) - 0.9 * moves[policy, states], rewards[states, policy])
+    found = solver.policy_values(qlearn.MDP(moves, rewards).model, policy, 0.9)
+    assert found == pytest.approx(expected)

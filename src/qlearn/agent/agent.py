@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import math
 import os
+import weakref
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -105,11 +106,14 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self._log = task if isinstance(task, LogTask) else None  # it supplies its own parts
         self._interface: Interface = self._log or SpaceInterface(task)
         self._last_asked: PolicyT | None = None
+        agent = weakref.proxy(self)  # a cycle would keep a dropped agent's replay in memory
         makers = Makers(
-            lambda: self._make_learner(self._policy), self._source_and_evaluator, self._make_scoring
+            lambda: agent._make_learner(agent._policy),
+            lambda learner: agent._source_and_evaluator(learner),
+            lambda: agent._make_scoring(),
         )
-        self._trainer = Trainer(self, makers)
-        self._store = Store(self, self._trainer, read_from)
+        self._trainer = Trainer(agent, makers)
+        self._store = Store(agent, self._trainer, read_from)
 
     @classmethod
     def restore(

@@ -2,11 +2,14 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -14,14 +17,24 @@ Result = TypeVar("Result")
 _njit: Any = numba.njit  # whose annotations leave out the private options
 
 
+class _Cache(FunctionCache):
+    """Before it loads any code, Numba's own cache imports all that compiling could need, which is
+    a third of a short command's time. Running needs only Numba's runtime."""
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def compiled(function: Function, **options: Any) -> Function:
     """A function that Python calls, cached wherever there is a folder to keep a cache in."""
     # Numba notices changes only to the function's own file, so its cache is named for them all.
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
-    try:
-        return _njit(cache=True, error_model="numpy", **options)(function)
-    except RuntimeError:  # a read-only install with no writable home
-        return _njit(error_model="numpy", **options)(function)
+    dispatcher = _njit(error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # a read-only install with no writable home
+        dispatcher._cache = _Cache(function)
+    return dispatcher
 
 
 def lean(function: Function) -> Function:

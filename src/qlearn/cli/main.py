@@ -1,6 +1,7 @@
 """The `qlearn` command."""
 
 import contextlib
+import gc
 import sys
 
 import qlearn
@@ -22,6 +23,11 @@ def build_parser() -> Parser:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if arguments is None:  # the process is qlearn's own
+        # Imports make objects that last, and looking for garbage among them took a fifth of a
+        # short command's time. Nothing of the user's exists yet, so all of that is still finalised.
+        gc.freeze()
+        gc.set_threshold(20_000)
     parser = build_parser()
     try:
         given = parser.parse_args(arguments)

@@ -123,13 +123,17 @@ def policy_values(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
     if model.deterministic:
         compiled.follow(model.outcomes, policy, gamma, values)
         return values
-    if compiled.sweep(model.outcomes, values, gamma, policy, 60, 1e-14):
+    pairs = np.arange(model.states) * model.legal.shape[1] + policy
+    firsts, counts = model.offsets[pairs], model.offsets[pairs + 1] - model.offsets[pairs]
+    dense = _is_dense(model.states, counts.sum())  # then a few sweeps cost more than solving
+    if not dense and compiled.sweep(model.outcomes, values, gamma, policy, 60, 1e-14):
         return values
-    states, actions = np.divmod(_pairs(model), model.legal.shape[1])
-    probabilities = np.where(actions == policy[states], model.probabilities, 0)
-    onward = (probabilities > 0) & ~model.ends
-    moves = gamma * probabilities[onward], states[onward], model.next_states[onward]
-    return _fixed_point(*moves, np.bincount(states, probabilities * model.rewards, model.states))
+    states = np.repeat(np.arange(model.states), counts)
+    taken = np.arange(len(states)) + (firsts - counts.cumsum() + counts)[states]  # outcomes
+    probabilities, onward = model.probabilities[taken], ~model.ends[taken]
+    moves = gamma * probabilities[onward], states[onward], model.next_states[taken][onward]
+    rewards = np.bincount(states, probabilities * model.rewards[taken], model.states)
+    return _fixed_point(*moves, rewards)
 
 
 def start_value(model: Model, policy: np.ndarray, gamma: float) -> float:
@@ -147,15 +151,18 @@ def _stakes(model: Model, policy: np.ndarray, gamma: float) -> np.ndarray:
     return policy_values(sizes, policy, min(gamma, 1 - 1e-4))
 
 
+def _is_dense(states: int, outcomes: int) -> bool:
+    return 100 < states <= _ALWAYS_FACTORED and outcomes > states**2 / 8
+
+
 def _fixed_point(
     weights: np.ndarray, states: np.ndarray, next_states: np.ndarray, rewards: np.ndarray
 ) -> np.ndarray:
     """Solve the Bellman equation v = rewards + moves @ v, given the entries of `moves`."""
     size = len(rewards)
-    if size <= 100:  # sooner than SciPy could be imported
-        system = np.eye(size)
-        np.subtract.at(system, (states, next_states), weights)
-        return np.linalg.solve(system, rewards)
+    if size <= 100 or _is_dense(size, len(weights)):  # the first, sooner than SciPy is imported
+        entries = np.bincount(states * size + next_states, weights, size * size)
+        return np.linalg.solve(np.eye(size) - entries.reshape(size, size), rewards)
     from scipy import sparse
     from scipy.sparse.linalg import bicgstab, spsolve
 

@@ -73,8 +73,7 @@ class Leaf:
         if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
             raise QlearnError(f"The {self.name} holds NaN or infinity. Give finite numbers.")
         if self.starts is not None:
-            indices = values.reshape(*batch, self.size) - self.starts
-            if ((indices < 0) | (indices >= self.counts) | (indices % 1 != 0)).any():
+            if not self._holds(values, self.starts, batch):
                 raise QlearnError(
                     f"The {self.name} {np.array2string(values, threshold=8)} is outside its "
                     f"space, {self.space}. Make the two agree."
@@ -82,6 +81,13 @@ class Leaf:
         elif self._is_whole and values.dtype != self.space.dtype:
             self._require_whole(values)
         return values
+
+    def _holds(self, values: np.ndarray, starts: np.ndarray, batch: tuple[int, ...]) -> bool:
+        if not values.ndim:  # one number, for which NumPy would take ten times as long
+            index = values.item() - starts.item()
+            return 0 <= index < self.counts.item() and not index % 1
+        indices = values.reshape(*batch, self.size) - starts
+        return not ((indices < 0) | (indices >= self.counts) | (indices % 1 != 0)).any()
 
     def _require_whole(self, values: np.ndarray) -> None:
         """Learners may store these in the declared type, which must then lose nothing."""
