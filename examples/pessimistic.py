@@ -1,13 +1,16 @@
 """Gaskett's beta-pessimistic Q-learning, as a target of your own. It plans as if one step in twenty
 took the worst action, and so it keeps away from the cliff's edge."""
 
+import math
+
 import qlearn
 
 
 def pessimistic(step):
-    best = worst = step.next_values[step.next_action]
+    best, worst = -math.inf, math.inf
     for value in step.next_values:  # minus infinity where an action is illegal
-        best, worst = max(best, value), min(worst, value if value > -1e300 else worst)
+        best = max(best, value)
+        worst = min(worst, value if value > -math.inf else math.inf)
     return step.reward + step.discount * (0.95 * best + 0.05 * worst)
 
 
