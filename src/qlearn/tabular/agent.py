@@ -75,7 +75,7 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
         if sampled and self._starts_anywhere:
             notes.append(
                 f"Training used episodes of up to {EXPLORING_START_STEPS} steps that begin in any "
-                "state. With episodes or epsilon, all are the task's own."
+                "state. Set episodes or epsilon to train on the task's own episodes."
             )
         return notes
 

@@ -104,9 +104,10 @@ class Maze(ModelEnv):
         safe = np.where(self._legal & (self._tiles[self._landed] != "C"), self._landed, -1)
         walks = cheapest(safe, np.ones(self.grid.size), self.start)
         if self._goals.any() and np.isinf(walks[self._goals]).all():
+            hint = "In a spreadsheet, write floor at the edge as a dot"
             raise QlearnError(
                 "The maze has no safe route: the gold can't be reached alive. Open a way from A "
-                "to G. (In a spreadsheet, write floor at the edge as a dot.)"
+                f"to G. ({'The wind may carry the agent past it' if options.wind else hint}.)"
             )
         if not self._legal[self.start].any():
             raise QlearnError("The maze's start is walled in. Open a way from A.")
