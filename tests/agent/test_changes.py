@@ -4,6 +4,7 @@ import copy
 import functools
 import json
 import pickle
+import weakref
 
 import equinox as eqx
 import gymnasium as gym
@@ -182,3 +183,8 @@ def test_the_best_policy_outlasts_changes_until_it_is_scored_again():
         maze.max_steps = limit
         agent.evaluate(1)
         assert agent.q_values(0).tolist() == best.tolist()
+
+
+def test_a_dropped_agent_frees_its_memory_at_once():
+    gone = weakref.ref(qlearn.TabularQ("maze"))
+    assert gone() is None
