@@ -13,6 +13,7 @@ from qlearn.logs.encoding import Encoding, state_novelty
 from qlearn.logs.evaluator import Score
 from qlearn.logs.judging import features, folds
 from qlearn.logs.judging.evidence import Evidence, Value
+from qlearn.logs.judging.verdict import possible_returns
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.task import Logged
 
@@ -30,15 +31,16 @@ class Trial(NamedTuple):
     conservatism: float
     score: Score
 
-    def replaces(self, other: "Trial", deviation: float) -> bool:
+    def replaces(self, other: "Trial", deviation: float, least: float) -> bool:
         """It must be clearly better; or, where the other's error is large even beside the
-        standard `deviation` of returns, be more cautious and surer."""
+        standard `deviation` of returns, be more cautious and risk less. No error puts more at
+        risk than a fall to the `least` possible return."""
         ours, theirs = self.score, other.score
         if self.conservatism < other.conservatism:
             return ours.beats(theirs, errors=1.5)
         surer = theirs.error > max(2 * ours.error, deviation / 2)
-        floor = ours.cautious - ours.error > theirs.cautious - theirs.error
-        return ours.beats(theirs) or (surer and floor)
+        floor, their_floor = (max(each.cautious - each.error, least) for each in (ours, theirs))
+        return ours.beats(theirs) or (surer and floor > their_floor + deviation / 10)
 
 
 def prepare(
@@ -85,14 +87,14 @@ def best_trial(
     task: Logged, kind: type[AnyAgent], settings: Settings, rules: Mapping[str, object]
 ) -> Trial:
     data, given = task.require_data(), getattr(settings, "conservatism", None)
-    weights = _candidates(len(data), kind.tabular) if given is None else [given]
+    weights = _candidates(task) if given is None else [given]
     if len(data) < _FEWEST_ROWS:
         return Trial(weights[0], Score())
     dealt = folds.Folds(data)
     rows = dealt.outside(0, MOST_REFIT_ROWS)
     evidence = task.evidence or Evidence(data, dealt.inside(0), seed=0)
     steps = None if kind.tabular else min(settings.steps or task.plan.cap, task.plan.cap)
-    best = None
+    best, deviation, least = None, data.returns.std(), possible_returns(data)[0]
     with progress.bar(
         f"Trying {kind.__name__} on held-out episodes", len(weights), "trials"
     ) as show:
@@ -101,18 +103,19 @@ def best_trial(
             tried = settings.changed(conservatism=weight, steps=steps, seconds=None)
             agent = build(kind, task.on(data, rows), tried, rules)
             trial = Trial(weight, Score.of(learned_value(agent, evidence)))
-            best = trial if best is None or trial.replaces(best, data.returns.std()) else best
+            best = trial if best is None or trial.replaces(best, deviation, least) else best
     assert best
     return best
 
 
-def _candidates(rows: int, tabular: bool) -> list[float]:
+def _candidates(task: Logged) -> list[float]:
     """The usual conservatism first. The last all but imitates the log's commonest choices."""
-    if tabular:
+    if task.record.encoding.tabular:
         return [30.0, 10.0, 300.0, 1e6]
-    # This weight acts on each row, so the more rows, the less is needed.
-    usual = float(np.clip(150 / rows, 0.005, 0.3))
-    near = [each for each in (usual, usual / 10, usual * 10) if 0.002 <= each <= 0.5]
+    # This weight acts on each row, so the more rows try other actions, the less is needed.
+    exploring = len(task.require_data()) * task.support.exploration
+    usual = float(np.clip(150 / max(exploring, 1), 0.005, 1))
+    near = [each for each in (usual, usual / 10, usual * 10) if 0.002 <= each <= 1]
     return [*(float(f"{each:.1g}") for each in near), 2.0]
 
 

@@ -232,11 +232,15 @@ class Logged(LogTask):
         legal[(observations >= len(data)) | ~legal.any(axis=1)] = True  # no row gives their mask
         return legal
 
+    @property
+    def support(self) -> Support:
+        if self._support is None or self._support.data is not self.data:
+            self._support = Support(self.require_data())
+        return self._support
+
     def _layout(self) -> Layout:
         data = self.require_data()
-        if self._support is None or self._support.data is not data:
-            self._support = Support(data)
-        support = None if self.record.encoding.tabular else self._support
+        support = None if self.record.encoding.tabular else self.support
         return lay_out(data, self.split()[0], indices(data.actions, self.record.actions), support)
 
     def _transitions(self) -> Transitions:
@@ -271,4 +275,6 @@ def _updates(data: Decisions, encoding: Encoding) -> int:
         return SWEEPS * len(np.unique(features.hashes(pairs)))
     # About ten passes over the rows, and time for values to travel along an episode.
     goes_on = np.count_nonzero(data.episodes.next != NO_NEXT) / len(data)
-    return int(np.clip(len(data) / 12, 1000, 15_000) + 150 * goes_on / max(1 - goes_on, 0.01))
+    wanted = np.clip(len(data) / 12, 1000, 15_000) + 150 * goes_on / max(1 - goes_on, 0.01)
+    # But a network would learn a thin log's noise by heart, and held-out rows are too few to tell.
+    return int(min(wanted, max(0.75 * len(data), 1000 if goes_on else 300)))

@@ -90,7 +90,7 @@ def conclude(
         verdict = "better than the log"
     elif logged - mean > math.hypot(high - mean, noise) + 1e-9 * abs(logged):
         verdict = "worse than the log"
-    least, most = _possible_returns(data)
+    least, most = possible_returns(data)
     mean, low, high = np.clip([mean, low, high], least, most).tolist()
     return Estimate(
         mean=mean,
@@ -123,7 +123,7 @@ def _standard_error(data: Decisions) -> float:
     return float(np.std(pieces) * math.sqrt(20) / count)
 
 
-def _possible_returns(data: Decisions) -> tuple[float, float]:
+def possible_returns(data: Decisions) -> tuple[float, float]:
     """With the rewards that the log has shown, in its horizon."""
     ended, steps = data.episodes.terminated, data.episodes.horizon.sum()
     last, before = data.reward[ended], data.reward[~ended]
