@@ -29,10 +29,16 @@ cql = d3rlpy.algos.DiscreteCQLConfig().create()
 rates = {"defaults": rate(cql, data, updates)}
 layers = [each.detach().numpy() for each in cql.impl.q_function[0].parameters()]
 np.savez(f"{folder}/weights.npz", *layers)
-if sys.argv[3:] == ["speed"]:
+if horizon := int(sys.argv[3]):
     small = d3rlpy.models.VectorEncoderFactory([64, 64])
     config = d3rlpy.algos.DiscreteCQLConfig(batch_size=128, encoder_factory=small)
     rates["64x64"] = rate(config.create(), data, 500)
-    rates["fqe"] = rate(DiscreteFQE(algo=cql, config=FQEConfig()), data, 500)
+    # Each copy of the target network is one Bellman backup, so with no discount these many
+    # updates estimate the return over the horizon.
+    fqe = DiscreteFQE(algo=cql, config=FQEConfig(gamma=1.0))
+    rates["fqe updates"] = horizon * fqe.config.target_update_interval
+    rates["fqe"] = rate(fqe, data, rates["fqe updates"])
+    starts = np.stack([episode.observations[0] for episode in data.episodes])
+    rates["estimate"] = float(fqe.predict_value(starts, cql.predict(starts)).mean())
 with open(f"{folder}/rates.json", "w") as file:
     json.dump(rates, file)

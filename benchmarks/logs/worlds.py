@@ -10,6 +10,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
 Columns = dict[str, np.ndarray]
 Policy = Callable[[Columns], np.ndarray]
@@ -64,8 +65,13 @@ class World:
 
     def value_of(self, act: Callable[[Columns], np.ndarray], horizon: int | None = None) -> float:
         """The true mean return of a function from columns to actions."""
-        choices = np.eye(self.actions)
-        return self.truth(lambda states: choices[np.asarray(act(self.columns(states)))], horizon)
+
+        def policy(states: np.ndarray) -> np.ndarray:
+            # A network compiles for each new size of batch, so a shrinking one is padded.
+            padded = states[np.arange(max(len(states), 1000)) % len(states)]
+            return np.eye(self.actions)[np.asarray(act(self.columns(padded)))[: len(states)]]
+
+        return self.truth(policy, horizon)
 
     @cache  # noqa: B019
     def value_of_behaviour(self, kind: str, horizon: int | None = None) -> float:
@@ -301,9 +307,9 @@ class CartPole(World):
         return dict(zip(("position", "velocity", "angle", "spin"), states.T, strict=True))
 
     def step(self, states, actions, rng):
-        envs = gym.make_vec("CartPole-v1", len(states))
+        envs = CartPoleVectorEnv(len(states))
         envs.reset(seed=0)
-        envs.unwrapped.state = states.T.copy()
+        envs.state = states.T.copy()
         after, rewards, ended, _, _ = envs.step(actions)
         return after.astype(float), rewards.astype(float), ended
 

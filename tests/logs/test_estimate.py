@@ -7,6 +7,7 @@ from qlearn import QlearnError
 from qlearn.logs.dataset import Dataset
 from qlearn.logs.estimation import estimate
 from qlearn.logs.judging import folds
+from qlearn.logs.judging.sketch import Sketch
 from qlearn.logs.task import hashes
 
 PLAIN = {"action": "action", "reward": "reward"}
@@ -99,6 +100,18 @@ def test_the_log_cannot_tell_where_it_never_went(smooth):
     assert "goes where the data don't" in found.explanation
 
 
+def test_a_wrong_move_that_the_log_never_made_is_not_smoothed_over():
+    rng = np.random.default_rng(0)
+    code, step = rng.integers(2, size=(40, 8)), np.tile(np.arange(8), 400)
+    lock = np.repeat(rng.integers(40, size=400), 8)
+    log = {"who": np.arange(3200) // 8, "lock": lock, "pin": step, "action": code[lock, step]}
+    data = Dataset(log | {"reward": step == 7}, episode="who", **PLAIN)
+    assert estimate(lambda row: code[row["lock"], row["pin"]], data).mean == pytest.approx(1)
+    found = estimate(lambda row: code[row["lock"], row["pin"]] ^ (row["pin"] == 3), data)
+    assert found.unsupported == pytest.approx(1 / 8)
+    assert covers(found, 0)
+
+
 def test_logged_propensities_correct_for_what_the_columns_lack():
     log = confounded(6000, 0, False)
     taken = np.where(log["action"] == "drug", 0.1 + 0.8 * log["ill"], 0.9 - 0.8 * log["ill"])
@@ -141,7 +154,7 @@ def test_a_sketch_knows_rows_of_its_own_log_and_no_others():
         return hashes(data, data.columns, data.actions)
 
     log = confounded(3000, 0, True)
-    sketch = folds.Sketch.of(found(log, slice(2000)))
+    sketch = Sketch.of(found(log, slice(2000)))
     assert sketch.is_same(found(log, slice(1999, None, -1)))
     assert sketch.may_overlap(found(log, slice(1950, None)))
     assert not sketch.may_overlap(found(log, slice(2000, None)))

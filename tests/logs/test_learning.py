@@ -14,6 +14,7 @@ from qlearn import Dataset, QlearnError
 from qlearn.errors import DivergedError
 from qlearn.export import formats
 from qlearn.logs import selection
+from qlearn.logs.evaluator import Score
 
 PLAIN = {"action": "action", "reward": "reward"}
 LABELS = np.array(["=1+1", "<b>rest</b>", "drug"])
@@ -150,6 +151,63 @@ def test_luck_in_the_rows_that_it_learned_from_is_not_claimed():
     assert qlearn.estimate(agent.act, data) == found
     assert found.verdict == "not distinguishable"
     assert found.interval[0] < 0 < found.interval[1]
+
+
+def matching(seed, lift):
+    """Every log of this kind has the same few rows. Matching x adds `lift` to a reward of 0.5."""
+    rng = np.random.default_rng(seed)
+    x, action = rng.integers(3, size=(2, 3000))
+    return pd.DataFrame(
+        {"x": x, "action": action, "reward": 1 * (rng.random(3000) < 0.5 + lift * (x == action))}
+    )
+
+
+def test_a_fresh_log_of_the_same_few_rows_judges_the_agent_itself():
+    old, new = matching(0, 0.3), matching(1, -0.3)
+    agent = qlearn.train(Dataset(old, **PLAIN))
+    found = qlearn.estimate(agent, Dataset(new, **PLAIN))
+    assert found.mean == pytest.approx(0.2, abs=0.04)
+    assert found.verdict == "worse than the log"
+    for shared in (old[:1000], old.sample(frac=1, random_state=0), pd.concat([new, old])):
+        assert qlearn.estimate(agent, Dataset(shared, **PLAIN)).cross_fitted
+
+
+def test_its_own_decisions_are_known_with_other_rewards():
+    log = matching(0, 0.3)
+    agent = qlearn.train(Dataset(log, **PLAIN))
+    found = qlearn.estimate(agent, Dataset(log.assign(reward=100 * log.reward), **PLAIN))
+    assert (found.cross_fitted, found.mean) == (True, pytest.approx(80, abs=4))
+    other = Dataset(log.assign(cost=-log.reward), action="action", reward="cost", observation="x")
+    with pytest.raises(QlearnError, match="learned from these very decisions"):
+        qlearn.estimate(agent, other)
+
+
+def test_a_new_state_does_not_get_an_action_that_is_kept_for_a_few_others():
+    stage = np.tile([0, 1, 3, 4], 30)
+    log = {"stage": stage, "action": np.where(stage == 4, "sell", "wait"), "reward": stage == 4}
+    agent = qlearn.train(Dataset(log, **PLAIN))
+    agent.save("run")
+    for each in (agent, qlearn.load("run")):
+        assert each.act({"stage": [2, 4]}).tolist() == ["wait", "sell"]
+
+
+def test_a_trial_is_not_given_up_for_a_loss_that_cannot_happen():
+    unsure, imitation = (
+        selection.Trial(weight, Score(mean, error, mean, 0))
+        for weight, mean, error in ((30, 0.1, 0.2), (300, 0.01, 0.02))
+    )
+    assert imitation.replaces(unsure, deviation=0.1, least=-1)
+    assert not imitation.replaces(unsure, deviation=0.1, least=0)
+
+
+def test_a_network_follows_a_thin_log_of_a_good_rule():
+    rng = np.random.default_rng(0)
+    x, slips = rng.normal(size=(400, 4)), rng.random(400) < 0.04
+    action = (x[:, 0] > 0) ^ slips
+    log = {"x": x, "action": action, "reward": rng.normal(size=400) - 0.5 * slips}
+    fresh = rng.normal(size=(1000, 4))
+    agent = qlearn.train(Dataset(log, **PLAIN))
+    assert (agent.act({"x": fresh}) == (fresh[:, 0] > 0)).mean() > 0.92
 
 
 @pytest.mark.parametrize("algo", ["q", "dqn"])

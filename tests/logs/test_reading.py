@@ -160,6 +160,11 @@ def test_a_log_with_no_roles_lists_its_columns(tmp_path):
         ("2.5 10 0", [0.0, 2.5, 10.0]),
         ("007 010 007", ["007", "010"]),
         ("none 5 10", ["10", "5", "none"]),
+        ("5% 10% 5%", ["10%", "5%"]),
+        ("1 2 3+", ["1", "2", "3+"]),
+        ("5mg 10mg", ["10mg", "5mg"]),
+        ("9007199254740993 9007199254740992", ["9007199254740992", "9007199254740993"]),
+        ("1 2 refer " * 5, ["1", "2", "refer"]),
         ("no yes Yes", ["no", "yes"]),
         ("true false true", [False, True]),
     ],
@@ -168,6 +173,48 @@ def test_actions_keep_their_labels(tmp_path, cells, labels):
     text = "action,reward\n" + "".join(f"{cell},1\n" for cell in cells.split())
     found = read(tmp_path, text, **PLAIN).actions
     assert [(type(x), str(x).lower()) for x in found] == [(type(x), str(x).lower()) for x in labels]
+
+
+def test_what_is_no_set_of_actions_is_refused():
+    for action, message in (
+        (np.linspace(0, 1, 100), "so it is continuous"),
+        (["1", "2"] * 49 + ["2", "l"], "'l' in data row 100"),
+    ):
+        with pytest.raises(QlearnError, match=message):
+            Dataset({"action": action, "reward": np.ones(100)}, **PLAIN)
+    with pytest.raises(QlearnError, match="both the action and the reward"):
+        Dataset({"x": [1]}, action="x", reward="X")
+
+
+def column_of(cells):
+    rest = {"action": [0] * len(cells), "reward": [0] * len(cells)}
+    data = Dataset(pd.DataFrame(rest | {"x": cells}), observation="x", **PLAIN)
+    return data.columns[0].shown(data.values[:, 0])
+
+
+def test_numbers_never_pass_for_categories():
+    weights = [f"{70 + i},5 kg" for i in range(20)]
+    assert column_of([*weights, "60", ""]) == [*(70.5 + np.arange(20)), 60, None]
+    with pytest.raises(QlearnError, match="'150 lb' in data row 21"):
+        column_of([*weights, "150 lb"])
+    with pytest.raises(QlearnError, match="'#DIV/0!' in data row 1"):
+        column_of(["#DIV/0!", "#DIV/0!", "1.5"])
+    assert column_of(["1st", "2nd", "1st"]) == ["1st", "2nd", "1st"]
+
+
+def test_codes_are_categories_where_a_frame_says_so():
+    assert column_of(pd.Categorical([10115, None, 80331])) == ["10115", None, "80331"]
+
+
+def test_frames_are_read_as_their_libraries_hold_them(tmp_path):
+    log = {"who": [1, 1], "x": [None, [1, None]], "ok": [None, True], "action": [0, 1]}
+    frame = pl.DataFrame(log | {"reward": [1, 2]})
+    frame.write_parquet(tmp_path / "log.parquet")
+    indexed = pd.DataFrame(frame.to_dicts()).set_index("who")
+    for source in (frame, frame.lazy(), frame.to_dicts(), indexed, tmp_path / "log.parquet"):
+        data = Dataset(source, episode="who", observation=["x", "ok"], **PLAIN)
+        assert [column.kind for column in data.columns] == ["number", "number", "flag"]
+        np.testing.assert_equal(data.values, [[np.nan] * 3, [1, np.nan, 1]])
 
 
 def episodes(count, length, seed=0, **more):
@@ -250,6 +297,20 @@ def test_a_column_that_gives_away_the_reward_is_pointed_out():
     log["tax"] = (0.2 * log["reward"]).round(2)
     warnings = Dataset(log, observation=["x", "bought", "tax"], **PLAIN).warnings
     assert [text.split("'")[1] for text in warnings] == ["bought", "tax"]
+
+
+def test_other_columns_that_were_filled_in_afterwards_are_pointed_out():
+    log = episodes(200, 4)
+    log["revenue"] = log["reward"] + 5 * log["action"]
+    log["price"] = 5 * log["action"]
+    log["total"] = np.bincount(log["who"], log["reward"])[log["who"]]
+    log["weight"] = np.random.default_rng(1).normal(size=200)[log["who"]]
+    warnings = Dataset(log, episode="who", time="t", **PLAIN).warnings
+    assert [text.split(".")[0] for text in warnings] == [
+        "Column 'revenue' gives away the same row's reward",
+        "Column 'price' gives away the same row's action",
+        "Column 'total' gives away its episode's return",
+    ]
 
 
 def test_masks_and_propensities_are_checked():

@@ -12,6 +12,7 @@ from qlearn.logs import environments, selection
 from qlearn.logs.judging import folds
 from qlearn.logs.judging.evidence import Evidence
 from qlearn.logs.judging.verdict import Estimate, conclude
+from qlearn.logs.reading.cells import folded
 from qlearn.logs.reading.columns import Label
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.task import Logged, hashes, indices
@@ -43,6 +44,9 @@ def estimate(policy: AnyAgent | Function | Label, data: Decisions) -> Estimate:
             return Estimate.from_json(record.findings["estimate"])
         # A run that began from another's values may have learned from any earlier log too.
         learned = record.sketch.is_same(found) or record.sketch.may_overlap(found)
+        if not learned and policy.steps and record.sketch.decisions == found.decisions:
+            _require_same_reward(record.roles["reward"][0], data)  # in other units, or corrected
+            learned = True
         if policy.steps and (learned or policy.position.warm_start):
             return _cross_fit(policy, task, data)
     rows = folds.Folds(data).every()
@@ -52,6 +56,14 @@ def estimate(policy: AnyAgent | Function | Label, data: Decisions) -> Estimate:
     else:
         value = evidence.value(_probabilities(policy, data, evidence.observations))
     return conclude([value], data, rows, cross_fitted=False)
+
+
+def _require_same_reward(name: str, data: Decisions) -> None:
+    if folded(name) != folded(data.roles.reward[0]):
+        raise QlearnError(
+            f"This agent learned from these very decisions, with the reward {name!r}, so they "
+            f"can't judge it by {data.roles.reward[0]!r}. Give episodes that it didn't learn from."
+        )
 
 
 def _cross_fit(agent: AnyAgent, task: Logged, data: Decisions) -> Estimate:

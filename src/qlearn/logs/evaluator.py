@@ -22,15 +22,21 @@ class Score(NamedTuple):
 
     cautious: float = -math.inf
     error: float = 0
+    mean: float = -math.inf
+    unsupported: float = 1
 
     @classmethod
     def of(cls, value: Value) -> "Score":
-        return cls(value.mean - value.slack / 2, math.sqrt(value.variance))
+        cautious = value.mean - value.slack / 2
+        mean = value.mean if value.slack < math.inf else -math.inf
+        return cls(cautious, math.sqrt(value.variance), mean, value.unsupported)
 
     def beats(self, other: "Score", errors: float = 1) -> bool:
         """By more than luck would. Both come from the same episodes, so they share much of it."""
-        noise = errors * math.hypot(self.error, other.error)
-        return self.cautious - noise > other.cautious + 1e-9 * abs(self.cautious)
+        noise = errors * math.hypot(self.error, other.error) + 1e-9 * abs(self.cautious)
+        # What an unsupported decision costs is a rough guess, which must not decide alone.
+        has_cause = self.mean - noise > other.mean or self.unsupported < other.unsupported / 2
+        return has_cause and self.cautious - noise > other.cautious
 
 
 class HeldOutEvaluator:

@@ -113,9 +113,11 @@ def _candidates(task: Logged) -> list[float]:
     if task.record.encoding.tabular:
         return [30.0, 10.0, 300.0, 1e6]
     # This weight acts on each row, so the more rows try other actions, the less is needed.
-    exploring = len(task.require_data()) * task.support.exploration
+    # A log that seldom explores also stays in few states, and says little of what lies beyond.
+    epsilon = task.support.exploration
+    exploring = len(task.require_data()) * epsilon * min(1, 3 * epsilon) ** 2
     usual = float(np.clip(150 / max(exploring, 1), 0.005, 1))
-    near = [each for each in (usual, usual / 10, usual * 10) if 0.002 <= each <= 1]
+    near = [usual * factor for factor in (1, 0.1, 0.01, 10) if 0.002 <= usual * factor <= 1]
     return [*(float(f"{each:.1g}") for each in near), 2.0]
 
 
@@ -175,8 +177,8 @@ def choose(
         task, settings = task_for(data, kind, settings)
         trials.append(best_trial(task, kind, settings, rules))
     table, network = trials
-    # Among states of a few rows each, a network's guess is the better one until shown otherwise.
-    sparse = np.median(np.bincount(pairs)[pairs]) < 5
-    wins = not table.score.beats(network.score) if sparse else network.score.beats(table.score)
+    # In a state of few rows, a network's guess is the better one if like states are alike.
+    smooth = not Evidence(data, folds.Folds(data).every(), seed=0).needs_counting
+    wins = not table.score.beats(network.score) if smooth else network.score.beats(table.score)
     algo, best = ("dqn", network) if wins else ("q", table)
     return algo, "it did best on held-out episodes", {"conservatism": best.conservatism}

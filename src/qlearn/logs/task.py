@@ -19,6 +19,7 @@ from qlearn.logs.encoding import Coding, Encoding
 from qlearn.logs.evaluator import HeldOutEvaluator
 from qlearn.logs.judging import features, folds
 from qlearn.logs.judging.evidence import Evidence, Value
+from qlearn.logs.judging.sketch import Hashes, Sketch
 from qlearn.logs.reading import columns
 from qlearn.logs.reading.cells import folded
 from qlearn.logs.reading.columns import Column, Label
@@ -40,7 +41,7 @@ class Record:
     encoding: Encoding
     actions: Sequence[Label]
     roles: dict[str, Sequence[str]]
-    sketch: folds.Sketch
+    sketch: Sketch
     episodes: int
     mean_return: float
     updates: int  # of a network's schedules; of a table, those of one round
@@ -57,7 +58,7 @@ class Record:
         ]
         codings = [Coding(**each) for each in data["encoding"]["codings"]]
         encoding = Encoding(found, codings, data["encoding"]["tabular"])
-        return replace(cls(**data), encoding=encoding, sketch=folds.Sketch(**data["sketch"]))
+        return replace(cls(**data), encoding=encoding, sketch=Sketch(**data["sketch"]))
 
 
 class Logged(LogTask):
@@ -85,7 +86,7 @@ class Logged(LogTask):
             encoding=encoding,
             actions=actions,
             roles=roles,
-            sketch=folds.Sketch.of(hashes(data, encoding.columns, actions)),
+            sketch=Sketch.of(hashes(data, encoding.columns, actions)),
             episodes=data.episodes.count,
             mean_return=float(data.returns.mean()),
             updates=_updates(data, encoding),
@@ -260,9 +261,9 @@ def indices(labels: Sequence[object], among: Sequence[Label]) -> np.ndarray:
     return np.array([places.get(key(label), NOT_LOGGED) for label in labels], np.int32)
 
 
-def hashes(data: Decisions, read: Sequence[Column], actions: Sequence[Label]) -> np.ndarray:
+def hashes(data: Decisions, read: Sequence[Column], actions: Sequence[Label]) -> Hashes:
     values = columns.translate(data.values, data.columns, read)
-    return folds.row_hashes(data, values, indices(data.actions, actions)[data.action])
+    return Hashes.of(data, values, indices(data.actions, actions)[data.action])
 
 
 def _updates(data: Decisions, encoding: Encoding) -> int:

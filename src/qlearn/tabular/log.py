@@ -11,6 +11,7 @@ from qlearn.tabular.settings import TabularSettings
 
 SWEEPS = 20  # in a round; each updates every pair once
 _RARE = 0.25  # of the rows of a state's commonest action
+_COMMON = 0.5  # of the rows of the log's commonest action
 _ERRORS = 0.7  # for each tenfold conservatism, so that 30 gives about one
 
 
@@ -34,6 +35,9 @@ class CountedSource(LogSource):
         self._model = model = CountedModel()
         model.add(pairs, log.reward[steps], goes_on, rows[steps + goes_on])
         self._visits = model.visits((len(table), table.actions))
+        # An action that the log keeps for a few states may be best on average only thanks to them.
+        taken = self._visits.sum(axis=0)
+        self._common = taken >= _COMMON * taken.max()
         self._offered = _well_supported(model, self._visits, settings.conservatism or 0)
         model.outcomes = model.outcomes.where(self._offered.flat[model.outcomes.pairs])
         self._rewards = model.outcomes.rewards
@@ -67,6 +71,7 @@ class CountedSource(LogSource):
         model.plan(q, settings.gamma, SWEEPS * len(model), caution)
         table.set_values(np.where(offered, q, -np.inf))
         table.cells["visits"][: len(table), 0] = self._visits * offered
+        table.legal[: len(table)][~offered.any(axis=1)] = self._common
         changes = abs(q[offered] - before[offered])
         self.settled = bool(changes.max() <= 1e-7 * np.median(abs(q[offered])))
         return float(changes.mean())

@@ -1,5 +1,6 @@
 """Some episodes of a log, made ready to value any policy by."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -69,15 +70,30 @@ class Evidence:
     def value(self, policy: np.ndarray) -> Value:
         """`policy` has a row for each of `observations`, with the probability of each of the log's
         actions. What a row lacks of 1 goes to actions that the log never took."""
-        novelty = featuring.novelty(self._states[self.sample.here])
-        # One column of whole numbers may be codes, between which nothing can be interpolated.
-        codes = len(self.data.columns) == 1 and not (self._values[:, 0] % 1 > 0).any()
-        codes = codes and novelty < 0.5 and len(self.sample.horizon) > 1
-        counted = self._counted(policy) if novelty < 0.2 or codes else None
-        if counted and (codes or counted.unsupported < MOST_UNSUPPORTED / 3):
+        if self.needs_counting:
+            return self._counted(policy)
+        counted = self._counted(policy) if self._novelty < 0.2 else None
+        if counted and counted.unsupported < MOST_UNSUPPORTED / 3:
             return counted
         fitted = self._fitted(policy)
         return counted if counted and counted.unsupported <= fitted.unsupported else fitted
+
+    @cached_property
+    def needs_counting(self) -> bool:
+        """Whether states repeat, and nothing can be interpolated between them. A smooth fit would
+        miss the one wrong move that leaves a policy stuck, and credit it with the log's success."""
+        if len(self.sample.horizon) == 1 or self._novelty >= 0.8:
+            return False
+        if self._prior < 0.05:  # an action's outcome is all but certain, as in a puzzle
+            return True
+        # One column of whole numbers may be codes.
+        codes = len(self.data.columns) == 1 and not (self._values[:, 0] % 1 > 0).any()
+        # And where the log's choices change from state to state, what they earn will too.
+        return (codes and self._novelty < 0.5) or self._worth < 1
+
+    @cached_property
+    def _novelty(self) -> float:
+        return featuring.novelty(self._states[self.sample.here])
 
     @cached_property
     def _states(self) -> np.ndarray:
@@ -114,6 +130,8 @@ class Evidence:
         blank = np.bincount(state, sample.known, count) == 0
         merged = np.where(blank[states], rows_in_state.argmax(), states)
         ratios[blank[state]] = 0
+        if (known := ~blank[states[sample.starts]]).any():  # some may be other episodes' starts
+            sample = replace(sample, starts=sample.starts[known])
         features = sparse.csr_array(
             (np.ones(len(states)), merged, np.arange(len(states) + 1)), shape=(len(states), count)
         )
@@ -131,6 +149,16 @@ class Evidence:
     @cached_property
     def behaviour(self) -> np.ndarray:
         """For each row, the fitted probability with which the log takes each action."""
+        states = self._states[self.sample.here]
+        return featuring.with_counts(self._smooth_behaviour, self._worth, states, self._actions)
+
+    @cached_property
+    def _worth(self) -> float:
+        states = self._states[self.sample.here]
+        return featuring.worth_in_rows(self._smooth_behaviour, states, self._actions)
+
+    @cached_property
+    def _smooth_behaviour(self) -> np.ndarray:
         data, rows = self.data, self._rows
         count = min(
             _MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)), _MOST_CELLS // len(rows)

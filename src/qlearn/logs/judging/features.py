@@ -9,6 +9,7 @@ from qlearn.logs.reading.columns import Column
 _MOST_LEVELS = 40  # of one column that get an input of their own
 _MOST_INPUTS = 150
 _FIT_ROWS = 20_000
+_CLEAR_GAIN = 3  # in log likelihood
 
 
 def mixed(bits: np.ndarray) -> np.ndarray:
@@ -105,3 +106,27 @@ def fitted_propensities(
     best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40}).x
     weights = whitening @ best.reshape(-1, count).astype(np.float32)
     return np.exp(log_softmax(features @ weights + barred, axis=1))
+
+
+def worth_in_rows(propensities: np.ndarray, states: np.ndarray, actions: np.ndarray) -> float:
+    """How many of a state's own rows the fitted propensities are as good as, by how well the two
+    together foretell a row that is left out. Infinite where the counts add nothing."""
+    pairs = np.unique(states * propensities.shape[1] + actions, return_inverse=True)[1]
+    alike, others = np.bincount(pairs)[pairs] - 1, np.bincount(states)[states] - 1
+    fitted = np.maximum(propensities[np.arange(len(states)), actions], 1e-12)
+    priors = np.geomspace(0.03, 100, 15)
+    gains = [np.log((alike / fitted + prior) / (others + prior)).sum() for prior in priors]
+    return float(priors[np.argmax(gains)]) if max(gains) > _CLEAR_GAIN else np.inf
+
+
+def with_counts(
+    propensities: np.ndarray, worth: float, states: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    """Fitted propensities, corrected by each state's own counts. A smooth fit of choices that
+    change from state to state would find support for actions that were never taken."""
+    if worth == np.inf:
+        return propensities
+    counts = np.zeros((states.max() + 1, propensities.shape[1]), np.float32)
+    np.add.at(counts, (states, actions), 1)
+    pooled = counts[states] + worth * propensities
+    return pooled / pooled.sum(axis=1, keepdims=True)

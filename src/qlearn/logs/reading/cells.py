@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -28,6 +28,9 @@ _DIGITS = {
     for mark, group in ((".", ","), (",", "."))
 }
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
+_UNIT = re.compile(r"(.*\d)\s?((?:[^\W\d_]|°)[^\d]{0,11})")  # as in "72.5 kg"
+_SPREADSHEET_ERRORS = frozenset({"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"})
+_MOST_LEVELS = 12  # of a column such as "5 mg" or "2nd" that may be categories
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -58,6 +61,23 @@ def number(word: str, mark: DecimalMark) -> float | None:
     return scale * float(re.sub(rf"[^\de+\-{mark}]", "", word).replace(",", "."))
 
 
+def is_number(word: str) -> bool:
+    return number(word, ".") is not None or number(word, ",") is not None
+
+
+def _unit(words: Mapping[str, int]) -> re.Pattern[str] | None:
+    """The pattern of a number with the unit that most of these cells have, if they have one."""
+    units: Counter[str] = Counter()
+    for word, count in words.items():
+        match = _UNIT.fullmatch(word)
+        if word not in MISSING:
+            units[match[2] if match and is_number(match[1]) else ""] += count
+    unit = max(units, key=lambda each: (units[each], not each), default="")
+    # The k of 5k is a part of the number, and dropping it would be wrong beside a plain 500.
+    is_unit = unit and not (units[""] and unit in ("k", "m", "b", "bn"))
+    return re.compile(rf"(.*\d)\s?{re.escape(unit)}") if is_unit else None
+
+
 def decimal_mark(words: Sequence[str]) -> DecimalMark | None:
     """The mark that these cells are written with, if they show it. 1,234 shows nothing."""
     marked = [folded(word) for word in words if "," in word or "." in word]
@@ -76,14 +96,14 @@ class Cells:
     declared: bool = False  # the data frame says that these are categories
 
     @classmethod
-    def of(cls, name: str, array: np.ndarray) -> "Cells":
+    def of(cls, name: str, array: np.ndarray, declared: bool = False) -> "Cells":
         if array.dtype.kind == "m":
             array = array / np.timedelta64(1, "s")
         if array.dtype.kind in "biufM":
-            return cls(name, array)
+            return cls(name, array, declared=declared)
         index: dict[str, int] = {}
         codes = [index.setdefault(_word(cell), len(index)) for cell in array.tolist()]
-        return cls(name, np.array(codes, np.int32), list(index))
+        return cls(name, np.array(codes, np.int32), list(index), declared=declared)
 
     def refuse(self, rows: np.ndarray, problem: str) -> NoReturn:
         """Name the first of the rows that are true, and what it holds."""
@@ -99,22 +119,25 @@ class Cells:
     @cached_property
     def kind(self) -> Kind:
         """What most of the cells are. Reading them as that then names any that isn't."""
-        if self.words is None:
-            return {"b": "flag", "M": "date"}.get(self.values.dtype.kind, "number")  # type: ignore[return-value]
         if self.declared:
             return "category"
+        if self.words is None:
+            return {"b": "flag", "M": "date"}.get(self.values.dtype.kind, "number")  # type: ignore[return-value]
         sample = self.values[:: max(1, len(self.values) // 2000)].tolist()
         tried = Counter(folded(self.words[code]) for code in sample)
-        present = {word: count for word, count in tried.items() if word not in MISSING}
-        present = present or {word: 1 for word in self._folded[:2000] if word not in MISSING}
+        blank = MISSING | _SPREADSHEET_ERRORS
+        present = {word: count for word, count in tried.items() if word not in blank}
+        present = present or {word: 1 for word in self._folded[:2000] if word not in blank}
 
         def mostly(test: Callable[[str], object]) -> bool:
             return 2 * sum(n for word, n in present.items() if test(word)) > sum(present.values())
 
-        if not present or mostly(lambda word: any(number(word, m) is not None for m in (".", ","))):
+        if not present or mostly(is_number):
             return "number"
         if mostly(_DATE.match):
             return "date"
+        if len(present) > _MOST_LEVELS and (unit := _unit(present)) and mostly(unit.fullmatch):
+            return "number"
         return "flag" if set(self._folded) <= _TRUE | _FALSE | MISSING | {"0", "1"} else "category"
 
     def numbers(self) -> np.ndarray:
@@ -185,9 +208,14 @@ class Cells:
         return np.array(found, float)[self.values]
 
     def _parsed_numbers(self) -> np.ndarray:
-        mark = decimal_mark(self._folded[:2000]) or self.mark
+        unit = _unit(Counter(self._folded[:2000]))
+
+        def bare(word: str) -> str:
+            return match[1] if unit and (match := unit.fullmatch(word)) else word
+
+        mark = decimal_mark([bare(word) for word in self._folded[:2000]]) or self.mark
         problem = "which is not a number like the rest. Correct it, or leave the cell empty."
-        found = self._each(lambda word: number(word, mark or "."), problem)
+        found = self._each(lambda word: number(bare(word), mark or "."), problem)
         if mark is None:
             either = np.array([("," in word or "." in word) for word in self._folded])[self.values]
             if (either := either & ~np.isnan(found)).any():

@@ -1,21 +1,24 @@
 """The columns that a policy reads: what a run keeps of each, and their values as numbers."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from qlearn.errors import QlearnError
 from qlearn.logs.reading import tables
-from qlearn.logs.reading.cells import Cells, Kind, folded
+from qlearn.logs.reading.cells import MISSING, Cells, Kind, folded, is_number
 from qlearn.logs.reading.tables import Table
 
 Label = str | int | float | bool
 MOST_ACTIONS = 1000
 MOST_CATEGORIES = 10_000
 UNKNOWN = -1  # the code of a category that the log never had
+# Actions such as 007, 10%, 3+ and 5 mg, and whole numbers that a float would round.
+_SPELLED = re.compile(r"^none$|^0\d|^\d{16}|%|\d\+$|\d ?[^\W\d_e]")
 
 
 @dataclass(frozen=True)
@@ -72,11 +75,13 @@ def describe(cells: Cells, array: str | None = None) -> tuple[Column, np.ndarray
 def actions_of(cells: Cells) -> tuple[list[Label], np.ndarray]:
     """The sorted labels of the actions, and each row's index among them."""
     labels: list[Label]
-    words = {folded(word) for word in cells.words or ()}
-    spelled = any(word == "none" or (word[:1] == "0" and word[1:2].isdigit()) for word in words)
-    if words and (spelled or cells.kind != "number") and not words <= {"true", "false"}:
+    cells = replace(cells, declared=False)
+    if _are_words(cells):
         codes, labels = cells.categories()  # type: ignore[assignment]
         cells.complete(np.where(np.array(labels) == "", np.nan, 0)[codes], "an action")
+    elif cells.words is None and cells.values.dtype.kind in "iu":  # a float would round large ones
+        distinct, codes = np.unique(cells.values, return_inverse=True)
+        labels = distinct.tolist()
     else:
         values = cells.flags() if cells.kind == "flag" else cells.numbers()
         distinct, codes = np.unique(cells.complete(values, "an action"), return_inverse=True)
@@ -89,7 +94,24 @@ def actions_of(cells: Cells) -> tuple[list[Label], np.ndarray]:
             f"Column {cells.name!r} has {len(labels):,} different actions, and the limit is "
             f"{MOST_ACTIONS:,}. Round or group them into a few levels."
         )
+    if isinstance(labels[0], float) and len(labels) > max(20, len(codes) / 2):
+        raise QlearnError(
+            f"Column {cells.name!r} has {len(labels):,} different actions in {len(codes):,} rows, "
+            "so it is continuous. Round or group them into a few levels."
+        )
     return labels, codes.astype(np.int32)
+
+
+def _are_words(cells: Cells) -> bool:
+    """Whether actions keep their spelling, since as numbers they would be other labels."""
+    words = [folded(word) for word in cells.words or ()]
+    if set(words) <= {"true", "false"}:
+        return False
+    if cells.kind != "number" or any(map(_SPELLED.search, words)):
+        return True
+    # A word among numbers is an action if it is common, and otherwise a slip to point out.
+    named = [word[:1].isalpha() and word not in MISSING and not is_number(word) for word in words]
+    return bool(np.array(named)[cells.values].sum() >= max(5, len(cells.values) / 200))
 
 
 def read_table(columns: Sequence[Column], table: Table) -> np.ndarray:
@@ -108,6 +130,8 @@ def read_observations(columns: Sequence[Column], given: object) -> tuple[np.ndar
         return np.empty((len(given) if batched else 1, 0), np.float32), batched  # type: ignore[arg-type]
     if isinstance(given, list) and given and isinstance(given[0], Mapping):
         given = {key: [row.get(key) for row in given] for key in given[0]}
+    elif hasattr(given, "_asdict"):
+        given = given._asdict()
     elif hasattr(given, "to_dict") and not hasattr(given, "columns"):
         given = given.to_dict()  # one row of a data frame
     if hasattr(given, "columns"):

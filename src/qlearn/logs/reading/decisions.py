@@ -52,6 +52,23 @@ class Decisions:
         self.episodes = ordering.link(table, roles, order, group, self.values, after, self.reward)
         if after is not None:  # those that no row holds go after the rows
             self.values = np.concatenate([self.values, after[self.episodes.next >= len(self)]])
+        self._point_out_leaks()
+
+    def _point_out_leaks(self) -> None:
+        first = np.flatnonzero(self.episodes.step == 0)
+        for column, cells in zip(self.columns, self.values[: len(self)].T, strict=True):
+            if screening.gives_away(cells, self.reward, self.action):
+                secret = "the same row's reward"
+            elif screening.spells(cells, self.action):
+                secret = "the same row's action"
+            elif screening.gives_away(cells[first], self.returns, self.action[first]):
+                secret = "its episode's return"
+            else:
+                continue
+            self.warnings.append(
+                f"Column {column.name!r} gives away {secret}. If it was not known when the action "
+                "was chosen, leave it out by naming the others with --observation."
+            )
 
     def __len__(self) -> int:
         return len(self.action)
@@ -97,11 +114,6 @@ class Decisions:
             column, found = reading.describe(cells, arrays.get(name))
             values[:, len(columns)] = found = found[order]
             columns.append(column)
-            if screening.gives_away(found, self.reward, self.action):
-                self.warnings.append(
-                    f"Column {name!r} gives away the same row's reward. If it was not known when "
-                    "the action was chosen, leave it out by naming the others with --observation."
-                )
         return columns, values[:, : len(columns)]
 
     def _next_observations(self, table: Table, order: np.ndarray) -> np.ndarray:

@@ -161,6 +161,9 @@ class _Reader:
 
     def _typed(self, name: str, column: str) -> Cells:
         values = self._fetch(column)
+        if np.ma.is_masked(values) and values.dtype == bool:
+            codes = np.where(np.ma.getmask(values), 2, values)
+            return Cells(name, codes, ["false", "true", ""])
         if np.ma.is_masked(values):
             missing = np.datetime64("NaT", "s") if values.dtype.kind == "M" else np.nan
             values = np.where(np.ma.getmask(values), missing, values)

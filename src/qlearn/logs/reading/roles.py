@@ -60,6 +60,8 @@ class Roles:
                     f"{role.name} must be one column, and not {', '.join(names):.200}."
                 )
             found[role.name] = tuple(names)
+        if found["action"] == found["reward"]:
+            raise QlearnError(f"{self.action[0]!r} can't be both the action and the reward.")
         for name in set(found["observation"]) & {*found["action"], *found["reward"]}:
             raise QlearnError(
                 f"{name!r} is not known before the decision, so it is no observation."

@@ -59,6 +59,8 @@ def gives_away(values: np.ndarray, rewards: np.ndarray, actions: np.ndarray) -> 
     some = slice(None, None, max(1, len(values) // _SAMPLE))
     values, rewards, actions = values[some], rewards[some], actions[some]
     distinct, groups = np.unique(values, return_inverse=True)
+    if len(distinct) >= 20 and _is_linear(values, rewards, actions):
+        return True
     if len(distinct) > max(2, len(values) / 5):
         quantiles = np.linspace(0, 1, min(200, max(2, len(values) // 5)) + 1)
         edges = np.unique(np.nanquantile(values, quantiles))
@@ -69,6 +71,25 @@ def gives_away(values: np.ndarray, rewards: np.ndarray, actions: np.ndarray) -> 
     return len(values) >= 20 and any(
         _explained(target, groups) > 0.95 > _explained(target, actions) for target in targets
     )
+
+
+def spells(values: np.ndarray, actions: np.ndarray) -> bool:
+    """Whether a column has one value for each action, as its code or its price would."""
+    some = slice(None, None, max(1, len(values) // _SAMPLE))
+    distinct, codes = np.unique(values[some], return_inverse=True)
+    pairs = len(np.unique(actions[some].astype(np.int64) * len(distinct) + codes))
+    return 1 < len(distinct) == pairs == len(np.unique(actions[some])) <= len(codes) / 10
+
+
+def _is_linear(values: np.ndarray, rewards: np.ndarray, actions: np.ndarray) -> bool:
+    """Whether the reward is a multiple of the column, less a cost for each action."""
+    counts = np.maximum(np.bincount(actions), 1)
+    x, y = (
+        each - (np.bincount(actions, each) / counts)[actions]
+        for each in (np.nan_to_num(values), rewards)
+    )
+    varies = y.var() > 1e-9 * rewards.var() and len(counts) < len(y) / 10
+    return bool(varies and (x @ y) ** 2 > 0.99 * (x @ x) * (y @ y))
 
 
 def _explained(values: np.ndarray, groups: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from qlearn.logs.reading.cells import Cells, clean, folded
 
 MOST_COLUMNS = 2000
 MOST_CELLS = 1_000_000_000
-_MINARI_ROLES = ("episode", "action", "reward", "terminated", "truncated")
+_MINARI_ROLES = ("episode", "step", "action", "reward", "terminated", "truncated")
 
 
 @dataclass
@@ -54,15 +54,15 @@ class Table:
 
     def add(self, name: str, array: np.ndarray, declared: bool = False) -> None:
         """An array with more than one axis gives a column for each entry: name_0, name_1, ..."""
-        if array.dtype == object and array.size and isinstance(array.flat[0], list | np.ndarray):
-            array = _array(name, array.tolist())
+        if array.dtype == object and array.ndim == 1:
+            array = _stacked(name, array)
         if array.ndim == 0 or len(array) != self.rows:
             raise QlearnError(
                 f"Column {name!r} has {len(array) if array.ndim else 1:,} rows, and the first "
                 f"column has {self.rows:,}. Give columns of one length."
             )
         if array.ndim == 1:
-            return self.define(name, lambda: replace(Cells.of(name, array), declared=declared))
+            return self.define(name, partial(Cells.of, name, array, declared))
         flat = array.reshape(self.rows, np.prod(array.shape[1:]))
         require_size(self.rows, len(self.fetchers) + flat.shape[1])
         self.arrays[name] = [f"{name}_{i}" for i in range(flat.shape[1])]
@@ -76,6 +76,11 @@ class Table:
 
 
 def from_memory(source: Any) -> Table:  # a frame of any library, known by what it can do
+    if hasattr(type(source), "collect"):  # a lazy frame
+        source = source.collect()
+    if isinstance(source, list) and source and isinstance(source[0], Mapping):
+        names = dict.fromkeys(name for row in source for name in row)
+        source = {name: [row.get(name) for row in source] for name in names}
     if isinstance(source, Mapping):
         columns = {name: _array(name, values) for name, values in source.items()}
         declared = set()
@@ -85,6 +90,9 @@ def from_memory(source: Any) -> Table:  # a frame of any library, known by what 
         columns = {name: np.asarray(source[name].to_numpy()) for name in source.columns}
         kinds = {name: str(source[name].dtype).lower() for name in columns}
         declared = {name for name, kind in kinds.items() if kind.startswith(("categ", "enum"))}
+        for name in getattr(getattr(source, "index", None), "names", ()):
+            if name is not None and name not in columns:  # pandas keeps these apart
+                columns[name] = source.index.get_level_values(name).to_numpy()
     elif isinstance(source, np.ndarray) and source.dtype.names:
         columns, declared = {name: source[name] for name in source.dtype.names}, set()
     else:
@@ -111,6 +119,7 @@ def from_minari(dataset: Any) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         names = list(observations)
         columns = {
             "episode": np.full(len(episode.rewards), number),
+            "step": np.arange(len(episode.rewards)),
             "action": episode.actions,
             "reward": episode.rewards,
             "terminated": episode.terminations,
@@ -120,7 +129,7 @@ def from_minari(dataset: Any) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
             columns |= {name: array[:-1], f"next_{name}": array[1:]}
         for name, array in columns.items():
             pieces.setdefault(name, []).append(np.asarray(array))
-    roles = {role: role for role in _MINARI_ROLES}
+    roles = {"time" if name == "step" else name: name for name in _MINARI_ROLES}
     inputs = {"observation": names, "next_observation": [f"next_{name}" for name in names]}
     return {name: np.concatenate(each) for name, each in pieces.items()}, roles | inputs
 
@@ -142,9 +151,25 @@ def _array(name: str, values: object) -> np.ndarray:
         is_text = array.dtype.kind == "U" and not isinstance(values, np.ndarray)
         return np.array(values, object) if is_text else array
     except ValueError:
+        if isinstance(values, list) and any(cell is None for cell in values):
+            return np.fromiter(values, object)  # `_stacked` fills these in
         raise QlearnError(
             f"The rows of column {name!r} differ in shape. Make them alike."
         ) from None
+
+
+def _stacked(name: str, cells: np.ndarray) -> np.ndarray:
+    """A column of lists as an array, in which a missing list is a row of missing values."""
+    first = next((cell for cell in cells if cell is not None and cell is not np.ma.masked), None)
+    if not isinstance(first, list | np.ndarray):
+        return cells
+    missing = np.full(np.shape(first), np.nan)
+    rows = (cell if np.ndim(cell) else missing for cell in cells.tolist())
+    return _array(name, [_unmasked(row) if np.ma.is_masked(row) else row for row in rows])
+
+
+def _unmasked(row: np.ndarray) -> np.ndarray:
+    return np.where(np.ma.getmask(row), np.nan, row)
 
 
 def require_size(rows: float, columns: int) -> None:
