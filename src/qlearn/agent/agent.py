@@ -103,8 +103,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self.position = Position()
         self.metrics: list[Row] = []
         self.snapshots: dict[int, np.ndarray] = {}  # of a table, by step
-        self._log = task if isinstance(task, LogTask) else None  # it supplies its own parts
-        self._interface: Interface = self._log or SpaceInterface(task)
+        self._log_task = task if isinstance(task, LogTask) else None  # it supplies its own parts
+        self._interface: Interface = self._log_task or SpaceInterface(task)
         self._last_asked: PolicyT | None = None
         agent = weakref.proxy(self)  # a cycle would keep a dropped agent's replay in memory
         makers = Makers(
@@ -202,11 +202,11 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     @cached_property
     def plan(self) -> Plan:
-        return self._log.plan if self._log else self._plan()
+        return self._log_task.plan if self._log_task else self._plan()
 
     def notes(self) -> list[str]:
         """Sentences for the summary, on how the task was read and stepped."""
-        return self._log.notes if self._log else self._trainer.notes()
+        return self._log_task.notes if self._log_task else self._trainer.notes()
 
     def __repr__(self) -> str:
         return f"<{self.title} on {self.task.name}, {self.steps:,} steps>"
@@ -356,7 +356,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         return self._trainer.scoring
 
     def _require_no_log(self) -> None:
-        if self._log:
+        if self._log_task:
             raise QlearnError(
                 f"{self.task.name} is a log, with no environment to play in. Score the agent with "
                 "qlearn.estimate(agent, data), or take it into an environment with start_from."
@@ -367,8 +367,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run folder: a new or empty one, or one that holds this same run."""
         self._trainer.require_sound()
-        if self._log:
-            self._log.before_saving(self)
+        if self._log_task:
+            self._log_task.before_saving(self)
         self._store.save(path)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -413,8 +413,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """A learner that begins from a policy of `_make_policy`."""
 
     def _source_and_evaluator(self, learner: Learner) -> tuple[Source, Evaluator]:
-        if self._log:
-            return self._log.make_parts(self, learner)
+        if self._log_task:
+            return self._log_task.make_parts(self, learner)
         source, evaluator = self._make_source(learner), self._make_evaluator(learner)
         if (target := self.settings.target_score) is not None:
             arena = self._trainer.scoring.arena(self.eval_task)

@@ -122,10 +122,10 @@ class CountedModel:
         self.outcomes = Outcomes(*both.where(order[firsts])[:3], *sums)
 
     def _targets(self, values: np.ndarray, gamma: float) -> Targets:
-        seen, firsts = self.outcomes, _firsts(self.outcomes.pairs)
-        targets = seen.rewards + gamma * seen.discounts * values[seen.next_states]
-        visits, means, squares = _pooled(seen.counts, targets, seen.squares, firsts)
-        return Targets(seen.pairs[firsts], visits, means, squares / np.maximum(visits - 1, 1))
+        outcomes, firsts = self.outcomes, _firsts(self.outcomes.pairs)
+        targets = outcomes.rewards + gamma * outcomes.discounts * values[outcomes.next_states]
+        visits, means, squares = _pooled(outcomes.counts, targets, outcomes.squares, firsts)
+        return Targets(outcomes.pairs[firsts], visits, means, squares / np.maximum(visits - 1, 1))
 
     def _improve(
         self,
@@ -137,7 +137,7 @@ class CountedModel:
         caution: float | None,
         noise: float,
     ) -> None:
-        seen, firsts = self.outcomes, _firsts(self.outcomes.pairs)
+        outcomes, firsts = self.outcomes, _firsts(self.outcomes.pairs)
         tried, visits = targets.pairs, targets.visits
         pairs = np.zeros(len(tried) + 1, counted.TRIED)
         pairs["first"], pairs["visits"][:-1] = np.append(firsts, len(self)), visits
@@ -147,21 +147,21 @@ class CountedModel:
         states = np.zeros(len(left) + 1, counted.VISITED)
         states["first"] = np.append(state_firsts, len(tried))
         states["state"][:-1], states["floor"][:-1] = left, floors[left]
-        probabilities = seen.counts / np.repeat(visits, np.diff(pairs["first"]))
-        weights = probabilities * seen.rewards, probabilities * gamma * seen.discounts
+        probabilities = outcomes.counts / np.repeat(visits, np.diff(pairs["first"]))
+        weights = probabilities * outcomes.rewards, probabilities * gamma * outcomes.discounts
 
         most = CAUTION if caution is None else float(caution)
         sweeps = int(np.clip(backups / len(self), 2, 1e5))
 
         def settles(values: np.ndarray) -> bool:
             how = delay_cost(gamma), most, caution is None, noise, sweeps
-            return counted.improve(states, pairs, (seen.next_states, *weights), values, *how)
+            return counted.improve(states, pairs, (outcomes.next_states, *weights), values, *how)
 
         # A loop that costs nothing keeps any value that it was ever given, however wrong. Values
         # that come up from below don't have that fault.
         values, from_below = state_values(q), state_values(q)
         from_below[left] = np.minimum(values[left], values[left] / 2)
-        free_loops = gamma > 0.999 and ((seen.rewards == 0) & (seen.discounts > 0)).any()
+        free_loops = gamma > 0.999 and ((outcomes.rewards == 0) & (outcomes.discounts > 0)).any()
         if not (free_loops and settles(from_below)):
             settles(values)
         q.flat[tried] = pairs["value"][:-1]

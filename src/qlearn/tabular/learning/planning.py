@@ -60,9 +60,9 @@ class CountingPlanner:
         self._run.recent = len(arrays["recent/pair"])
         self.recent = np.zeros(max(_BATCH, size, self._run.recent), TRANSITION)
         fill(self.arrays(), arrays)
-        seen, recent, rows = self._counted.outcomes, self.recent, len(self._table.cells)
-        require_below(rows, "counts", seen.next_states, recent["next_state"])
-        require_below(rows * self._table.actions, "counts", seen.pairs, recent["pair"])
+        counted, recent, rows = self._counted.outcomes, self.recent, len(self._table.cells)
+        require_below(rows, "counts", counted.next_states, recent["next_state"])
+        require_below(rows * self._table.actions, "counts", counted.pairs, recent["pair"])
 
     def _next_plan(self) -> int:
         last, end = int(self._last_plan), int(self._run.schedule_length)
@@ -73,10 +73,10 @@ class CountingPlanner:
     def _count(self) -> None:
         later, recent, model = CountedModel(), self.recent[: self._run.recent], self._model
         later.add(recent["pair"], recent["reward"], recent["discount"], recent["next_state"])
-        if model and len(seen := np.flatnonzero(self.outcome_counts)):
-            pairs = model.offsets.searchsorted(seen, side="right") - 1
-            results = model.rewards[seen], ~model.ends[seen], model.next_states[seen]
-            later.add(pairs, *results, self.outcome_counts[seen])
+        if model and len(occurred := np.flatnonzero(self.outcome_counts)):
+            pairs = model.offsets.searchsorted(occurred, side="right") - 1
+            results = model.rewards[occurred], ~model.ends[occurred], model.next_states[occurred]
+            later.add(pairs, *results, self.outcome_counts[occurred])
         self._counted.update(later, self._table.values(), self._run.gamma)
         self._run.recent, self.outcome_counts[:] = 0, 0
         if (size := max(_BATCH, len(self._counted))) != len(self.recent):
