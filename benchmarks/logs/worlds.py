@@ -189,6 +189,73 @@ def subscribers() -> Finite:
     return Finite(moves, rewards, np.arange(25) == 24, starts, 36, columns)
 
 
+def queue() -> Finite:
+    """Open one to four counters for a queue of up to 19, in quiet, usual or busy hours."""
+    from scipy.stats import binom, poisson
+
+    moves, rewards = np.zeros((2, 60, 4, 60))
+    for rush, waiting, action in np.ndindex(3, 20, 4):
+        state, serving = 20 * rush + waiting, min(waiting, action + 1)
+        for served, arrived, later in np.ndindex(serving + 1, 12, 3):
+            probability = binom.pmf(served, serving, 0.7) * poisson.pmf(arrived, 0.6 + 0.9 * rush)
+            after = 20 * later + min(waiting - served + arrived, 19)
+            moves[state, action, after] += probability * (0.8 if later == rush else 0.1)
+        rewards[state, action] = -0.4 * waiting - 1.5 * (action + 1)
+    moves /= moves.sum(axis=2, keepdims=True)
+    hours = np.array(["quiet", "usual", "busy"])
+
+    def columns(states):
+        return {"hour": hours[states // 20], "waiting": states % 20}
+
+    return Finite(moves, rewards, np.zeros(60, bool), np.eye(60)[20], 40, columns)
+
+
+def fishery() -> Finite:
+    """Catch 0 to 40% of a stock that grows logistically, at one of three prices."""
+    moves, rewards = np.zeros((2, 150, 5, 150))
+    for price, stock, action in np.ndindex(3, 50, 5):
+        left = stock * (1 - action / 10)
+        grown = np.exp(
+            -0.5 * ((np.arange(50) - left * (1.5 - left / 100)) / (0.3 + left / 12)) ** 2
+        )
+        moves[50 * price + stock, action] = np.tile(grown / grown.sum(), 3) / 3
+        rewards[50 * price + stock, action] = (1 + price / 2) * (stock - left) - action / 2
+    starts = np.tile(np.arange(50) >= 20, 3) / 90
+
+    def columns(states):
+        return {"price": 1 + states // 50 / 2, "stock": states % 50}
+
+    return Finite(moves, rewards, np.zeros(150, bool), starts, 25, columns)
+
+
+class Pricing(World):
+    """One of six prices for each visitor, who buys or leaves."""
+
+    actions, horizon = 6, 1
+    PRICES = 4.0 + 3 * np.arange(6)
+
+    def start(self, count, rng):
+        return np.column_stack([rng.normal(size=(count, 3)), rng.integers(2, size=count)])
+
+    def columns(self, states):
+        numbers = {"basket": np.exp(states[:, 0]), "minutes": states[:, 1], "hour": states[:, 2]}
+        return numbers | {"member": states[:, 3] == 1}
+
+    def _purchase(self, states):
+        worth = 10 + 4 * states[:, 0] + 2 * np.tanh(states[:, 1]) + 3 * states[:, 3]
+        return 1 / (1 + np.exp((self.PRICES - worth[:, None]) / 1.5))
+
+    def step(self, states, actions, rng):
+        bought = rng.random(len(states)) < self._purchase(states)[np.arange(len(states)), actions]
+        return states, self.PRICES[actions] * bought, np.ones(len(states), bool)
+
+    def best(self, states):
+        return (self._purchase(states) * self.PRICES).argmax(axis=1)
+
+    def flawed(self, states):
+        return np.where(states[:, 3] == 1, 1, 2)
+
+
 class Offers(World):
     """One decision for each customer, with a purchase or none."""
 
@@ -335,13 +402,16 @@ DEVELOPMENT = {
     "offers": Offers,
     "machines": Machines,
     "cartpole": CartPole,
-}
-KEPT_ASIDE = {
     "taxi": lambda: Finite.of_gymnasium("Taxi-v4", 200, _taxi_columns),
-    "cliff": lambda: Finite.of_gymnasium("CliffWalking-v1", 100, is_slippery=True),
     "subscribers": subscribers,
     "dosing": Dosing,
     "lake8x8": lambda: Finite.of_gymnasium("FrozenLake8x8-v1", 200),
+}
+KEPT_ASIDE = {  # no default was chosen by these
+    "cliff": lambda: Finite.of_gymnasium("CliffWalking-v1", 100, is_slippery=True),
+    "queue": queue,
+    "fishery": fishery,
+    "pricing": Pricing,
 }
 WORLDS = DEVELOPMENT | KEPT_ASIDE | {"sepsis": Sepsis}
 ROLES = {name: name for name in ("action", "reward", "episode")} | {

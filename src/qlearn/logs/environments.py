@@ -24,7 +24,9 @@ _BATCH = 16_384
 def record(agent: AnyAgent, episodes: int, epsilon: float, seed: int) -> dict[str, np.ndarray]:
     """The columns of a log of the agent's play, in which a share `epsilon` of actions is random."""
     task, policy = agent.eval_task, agent.policy
-    if not task.has_environment or task.game:
+    if not task.has_environment:
+        raise QlearnError(f"{task.name} is no environment. Record a run that learned in one.")
+    if task.game:
         raise QlearnError(
             f"Only one player in an environment can be recorded, and {task.name} isn't."
         )

@@ -83,9 +83,9 @@ def _work_out(agent: AnyAgent, task: Logged, data: Decisions) -> Findings:
     groups = [
         each for i in telling for each in _groups(read[i], values[:, i], logged, chosen, names)
     ]
-    # A large group with many departures says more than a tiny one with a few more.
-    groups.sort(key=lambda group: -group.departs * group.share**0.25)
     departs = float((logged != chosen).mean())
+    # The groups that most clearly depart more often than the rest come first.
+    groups.sort(key=lambda group: (departs - group.departs) * group.share**0.5)
     return Findings(
         agent.steps,
         data.fingerprint,

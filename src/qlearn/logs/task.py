@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -139,6 +139,13 @@ class Logged(LogTask):
                 "again with --task (or give qlearn.load the Dataset as task=)."
             )
         return self.data
+
+    @property
+    def env(self) -> NoReturn:
+        raise QlearnError(
+            f"This needs an environment, and the run learned from a log, {self.name}. To see what "
+            "it does and earns, use qlearn report, qlearn act or qlearn estimate."
+        )
 
     def with_actions(self, bins: int | None = None, factored: bool | None = None) -> Self:
         return self  # a log's actions are its labels
