@@ -92,7 +92,7 @@ def best_trial(
         return Trial(weights[0], Score())
     dealt = folds.Folds(data)
     rows = dealt.outside(0, MOST_REFIT_ROWS)
-    evidence = task.evidence or Evidence(data, dealt.inside(0), seed=0)
+    evidence = task.evidence or Evidence(data, dealt.inside(0), 0, choosing=True)
     steps = None if kind.tabular else min(settings.steps or task.plan.cap, task.plan.cap)
     best, deviation, least = None, data.returns.std(), possible_returns(data)[0]
     with progress.bar(
@@ -114,7 +114,7 @@ def _candidates(task: Logged) -> list[float]:
         return [30.0, 10.0, 300.0, 1e6]
     # This weight acts on each row, so the more rows try other actions, the less is needed.
     # A log that seldom explores also stays in few states, and says little of what lies beyond.
-    epsilon = task.support.exploration
+    epsilon = task.support.sample.exploration
     exploring = len(task.require_data()) * epsilon * min(1, 3 * epsilon) ** 2
     usual = float(np.clip(150 / max(exploring, 1), 0.005, 1))
     near = [usual * factor for factor in (1, 0.1, 0.01, 10) if 0.002 <= usual * factor <= 1]
@@ -178,7 +178,7 @@ def choose(
         trials.append(best_trial(task, kind, settings, rules))
     table, network = trials
     # In a state of few rows, a network's guess is the better one if like states are alike.
-    smooth = not Evidence(data, folds.Folds(data).every(), seed=0).needs_counting
+    smooth = not Evidence(data, folds.Folds(data).every(), 0, choosing=True).needs_counting
     wins = not table.score.beats(network.score) if smooth else network.score.beats(table.score)
     algo, best = ("dqn", network) if wins else ("q", table)
     return algo, "it did best on held-out episodes", {"conservatism": best.conservatism}

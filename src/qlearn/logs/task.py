@@ -186,8 +186,8 @@ class Logged(LogTask):
 
     @cached_property
     def evidence(self) -> Evidence | None:
-        held_out = self.split()[1]
-        return None if held_out is None else Evidence(self.require_data(), held_out, seed=0)
+        data, held_out = self.require_data(), self.split()[1]
+        return None if held_out is None else Evidence(data, held_out, seed=0, choosing=True)
 
     def make_parts(self, agent: AnyAgent, learner: Learner) -> tuple[Source, Evaluator]:
         transitions, evidence = self._transitions(), self.evidence

@@ -37,24 +37,16 @@ class Support:
     data: Decisions
 
     @cached_property
-    def _behaviour(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of a sample, and the fitted probability of each action on each."""
+    def sample(self) -> Evidence:
         count = len(self.data)
         rows = np.sort(np.random.default_rng(0).choice(count, min(count, _SAMPLE), False))
-        return rows, Evidence(self.data, rows, seed=0).behaviour
-
-    @property
-    def exploration(self) -> float:
-        """The epsilon of an epsilon-greedy policy that varies its actions as much as the log."""
-        behaviour = self._behaviour[1]
-        others = 1 - behaviour.max(axis=1).mean(dtype=float)
-        return float(others / max(1 - 1 / behaviour.shape[1], 0.5))
+        return Evidence(self.data, rows, seed=0)
 
     @cached_property
     def lacking(self) -> tuple[np.ndarray, np.ndarray, int]:
         """Rows of a sample, an action that is hardly ever taken on each, and the sample's size."""
-        data, (rows, behaviour) = self.data, self._behaviour
-        rare = behaviour < min(0.1 / len(data.actions), 20 / len(rows))
+        data, rows = self.data, self.sample.rows
+        rare = self.sample.behaviour < min(0.1 / len(data.actions), 20 / len(rows))
         rare[np.arange(len(rows)), data.action[rows]] = False
         places, actions = np.nonzero(rare if data.legal is None else rare & data.legal[rows])
         return rows[places], actions, len(rows)

@@ -34,9 +34,12 @@ class Value(NamedTuple):
 
 
 class Evidence:
-    def __init__(self, data: Decisions, rows: np.ndarray, seed: int) -> None:
+    def __init__(
+        self, data: Decisions, rows: np.ndarray, seed: int, choosing: bool = False
+    ) -> None:
+        """`choosing` among policies would seek out the fit's errors, and so allows fewer."""
         episodes = data.episodes
-        self.data, self._rows, self._seed = data, rows, seed
+        self.data, self.rows, self._seed, self._choosing = data, rows, seed, choosing
         following, step = episodes.next[rows], episodes.step[rows]
         goes_on = following != NO_NEXT
         starts = rows[step == 0]
@@ -84,7 +87,8 @@ class Evidence:
         miss the one wrong move that leaves a policy stuck, and credit it with the log's success."""
         if len(self.sample.horizon) == 1 or self._novelty >= 0.8:
             return False
-        if self._prior < 0.05:  # an action's outcome is all but certain, as in a puzzle
+        is_puzzle = self._prior < 0.05  # an action's outcome is all but certain
+        if is_puzzle and (self._choosing or self.exploration < 0.25):
             return True
         # One column of whole numbers may be codes.
         codes = len(self.data.columns) == 1 and not (self._values[:, 0] % 1 > 0).any()
@@ -112,7 +116,7 @@ class Evidence:
         sample, states, actions = self.sample, self._states, self._actions
         count, state = states.max() + 1, states[sample.here]
         logged = self.data.propensity
-        weights = np.ones(len(state)) if logged is None else 1 / logged[self._rows]
+        weights = np.ones(len(state)) if logged is None else 1 / logged[self.rows]
         pair = np.unique(state * policy.shape[1] + actions, return_inverse=True)[1]
         rows_in_state = np.bincount(state, minlength=count)
         wanted = np.bincount(pair, policy[sample.here, actions]) / np.bincount(pair)
@@ -152,6 +156,12 @@ class Evidence:
         states = self._states[self.sample.here]
         return featuring.with_counts(self._smooth_behaviour, self._worth, states, self._actions)
 
+    @property
+    def exploration(self) -> float:
+        """The epsilon of an epsilon-greedy policy that varies its actions as much as the log."""
+        others = 1 - self.behaviour.max(axis=1).mean(dtype=float)
+        return float(others / max(1 - 1 / len(self.data.actions), 0.5))
+
     @cached_property
     def _worth(self) -> float:
         states = self._states[self.sample.here]
@@ -159,7 +169,7 @@ class Evidence:
 
     @cached_property
     def _smooth_behaviour(self) -> np.ndarray:
-        data, rows = self.data, self._rows
+        data, rows = self.data, self.rows
         count = min(
             _MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)), _MOST_CELLS // len(rows)
         )
@@ -169,11 +179,11 @@ class Evidence:
         return featuring.fitted_propensities(features, self._actions, len(data.actions), legal)
 
     def _fitted(self, policy: np.ndarray) -> Value:
-        sample, logged, every = self.sample, self.data.propensity, np.arange(len(self._rows))
+        sample, logged, every = self.sample, self.data.propensity, np.arange(len(self.rows))
         wanted = policy[sample.here]
         if logged is None:
             wanted = wanted * (self.behaviour >= min(0.01, 0.1 / policy.shape[1]))
-        propensity = self.behaviour[every, self._actions] if logged is None else logged[self._rows]
+        propensity = self.behaviour[every, self._actions] if logged is None else logged[self.rows]
         lacking = 1 - wanted.sum(axis=1, dtype=float)
         lacking[lacking < 1e-5] = 0
         ratios = wanted[every, self._actions] / np.maximum(propensity, 1e-12) + lacking
