@@ -98,7 +98,7 @@ class Decisions:
     ) -> tuple[list[Column], np.ndarray]:
         roles = self.roles
         names = roles.observation or [name for name in table.fetchers if name not in roles.columns]
-        arrays = {name: array for array, parts in table.arrays.items() for name in parts}
+        arrays = {name: array for array, each in table.arrays.items() for name in each}
         others = set(map(folded, table.fetchers))
         episode = np.empty_like(group)
         episode[order] = group if roles.episode else np.arange(len(group))
