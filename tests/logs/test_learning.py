@@ -182,12 +182,12 @@ def test_its_own_decisions_are_known_with_other_rewards():
         qlearn.estimate(agent, other)
 
 
-def test_a_new_state_does_not_get_an_action_that_is_kept_for_a_few_others():
+def test_a_new_state_does_not_get_an_action_that_is_kept_for_a_few_others(tmp_path):
     stage = np.tile([0, 1, 3, 4], 30)
     log = {"stage": stage, "action": np.where(stage == 4, "sell", "wait"), "reward": stage == 4}
     agent = qlearn.train(Dataset(log, **PLAIN))
-    agent.save("run")
-    for each in (agent, qlearn.load("run")):
+    agent.save(tmp_path)
+    for each in (agent, qlearn.load(tmp_path)):
         assert each.act({"stage": [2, 4]}).tolist() == ["wait", "sell"]
 
 
