@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from qlearn.agent import rules as own_rules
 from qlearn.agent.agent import AnyAgent
+from qlearn.agent.probes import markov
 from qlearn.agent.settings import Settings
-from qlearn.agent.training import markov
 from qlearn.agent.training.log import Log
 from qlearn.deep.settings import DQNSettings, DRQNSettings, PQNSettings
 from qlearn.errors import QlearnError, nearest
@@ -71,10 +71,16 @@ def pick(task: Task | Log, keywords: Mapping[str, object]) -> Pick:
         return Pick(algo, reason)
     common = Settings.of("", {name: keywords.get(name) for name in ("seed", "steps")})
     if found := markov.needs_memory(task, common.seed, common.steps):
-        if found.frames:
-            return Pick("dqn", found.reason, {"frames": found.frames})
-        return Pick("drqn", found.reason, {"sequence_length": min(128, max(32, 2 * found.lag))})
+        return _with_memory(found)
     return Pick(algo, reason)
+
+
+def _with_memory(found: markov.Evidence) -> Pick:
+    if not found.recurrent:
+        return Pick("dqn", found.reason, {"frames": found.frames})
+    if found.frames > 1:
+        return Pick("drqn", found.reason, {"frames": found.frames})
+    return Pick("drqn", found.reason, {"sequence_length": min(128, max(32, 2 * found.lag))})
 
 
 def _asked_for(keywords: Mapping[str, object]) -> tuple[str, str] | None:
@@ -83,8 +89,8 @@ def _asked_for(keywords: Mapping[str, object]) -> tuple[str, str] | None:
     def takes(algo: str, name: str) -> bool:
         return name in (*ALGORITHMS[algo].settings.names(), *ALGORITHMS[algo].rule_names)
 
-    if isinstance(keywords.get("exploration"), str):
-        return "q", "exploration is set"
+    if isinstance(kind := keywords.get("exploration"), str):
+        return "dqn" if kind == "novelty" else "q", "exploration is set"
     for algo, other in (("drqn", "dqn"), ("pqn", "dqn"), ("q", "dqn"), ("dqn", "q")):
         for name in keywords:
             if takes(algo, name) and not takes(other, name):

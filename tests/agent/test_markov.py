@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from qlearn.agent.training.markov import needs_memory
+from qlearn.agent.probes.markov import needs_memory
 from qlearn.tasks.task import Task
 
 

@@ -57,6 +57,8 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         super().start_from(policy)
         if "epsilon_start" not in self.given:
             self._settings = self.settings.changed(epsilon_start=self.settings.epsilon_end)
+        if "exploration" not in self.given:
+            self._settings = self.settings.changed(exploration="epsilon-greedy")
 
     def explain_steps(self, stepper: Stepper, count: int, seed: int) -> Iterator[dict[str, object]]:
         if self.steps:
@@ -82,7 +84,7 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
                 raise QlearnError(f"A {name} of your own takes one value, not quantiles. Drop one.")
         if rules.optimizer and settings.learning_rate and not restoring:
             raise QlearnError("An optimizer has its own learning rate. Give learning_rate to it.")
-        return defaults.fill(settings, self.task, "encoder" in self.rules, restoring)
+        return defaults.fill(settings, self.task, self.rules, restoring)
 
     def _plan(self) -> Plan:
         return defaults.plan(self.settings)

@@ -1,19 +1,22 @@
 """The deep defaults. They depend on the kind of task (vector, image, memory), never its name."""
 
+from collections.abc import Collection
 from typing import TypeVar
 
 from qlearn.agent.position import Plan
+from qlearn.agent.probes import coverage
 from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.errors import QlearnError
 from qlearn.tasks.task import Task
 
+LONGEST_HOLD = 64
 VECTOR: dict[str, object] = {
     "learning_rate": 1e-3,
     "epsilon_start": 1.0,
     "epsilon_end": 0.1,
     "exploration": "epsilon-greedy",
-    "longest_hold": 64,
+    "longest_hold": LONGEST_HOLD,
     "double": True,
     "dueling": True,
     "prioritized": False,
@@ -66,13 +69,14 @@ _RECURRENT_STEPS_PER_UPDATE = 8, 32
 SettingsT = TypeVar("SettingsT", bound=NetworkSettings)
 
 
-def fill(settings: SettingsT, task: Task, own_encoder: bool, restoring: bool) -> SettingsT:
-    inputs = Inputs.of(task.leaves, settings, own_encoder)
+def fill(settings: SettingsT, task: Task, rules: Collection[str], restoring: bool) -> SettingsT:
+    """`rules` names the user's own."""
+    if not (restoring or settings.textbook):
+        settings = _with_coverage(settings, task, rules)
+    inputs = Inputs.of(task.leaves, settings, "encoder" in rules)
     chosen = VECTOR | {"frames": inputs.default_frames}
     if inputs.images:
         chosen |= IMAGE | (LARGE_IMAGE if inputs.large else {})
-    elif settings.frames not in (None, 1):
-        raise QlearnError("frames stacks images, and this task has none. For memory, use drqn.")
     if task.game:
         chosen |= GAME
     if isinstance(settings, DRQNSettings):
@@ -103,6 +107,19 @@ def fill(settings: SettingsT, task: Task, own_encoder: bool, restoring: bool) ->
     if settings.epsilon_end is None:
         filled = filled.changed(epsilon_end=min(filled.epsilon_end, filled.epsilon_start))
     return filled
+
+
+def _with_coverage(settings: SettingsT, task: Task, rules: Collection[str]) -> SettingsT:
+    found = coverage.measure(task, settings.seed, settings.steps, LONGEST_HOLD)
+    if found is None:
+        return settings
+    if not found.repeats_help:
+        settings = settings.filled(longest_hold=1)
+    if found.counts_help and not {"target", "exploration"} & {*rules}:
+        settings = settings.filled(exploration="novelty")
+    if found.one_hot and "encoder" not in rules and Inputs.of(task.leaves, settings).images:
+        settings = settings.filled(read_as="numbers")  # it is a state's number, not a picture
+    return settings
 
 
 def plan(settings: NetworkSettings) -> Plan:

@@ -34,12 +34,12 @@ class NetworkSettings(Settings):
     )
     exploration: Literal["epsilon-greedy", "novelty"] = setting(
         "`novelty` adds a fading bonus for what has seldom been tried, if rewards are sparse.",
-        "`epsilon-greedy`",
+        "`novelty` if observations recur in random play and rewards are rare, else `epsilon-greedy`",
         before="epsilon-greedy",
     )
     longest_hold: int = setting(
         "An exploring action is repeated for a random number of steps, up to this.",
-        "64; textbook, PQN and games 1",
+        "64, or 1 if random play gets as far so; textbook, PQN and games 1",
         low=1,
         high=10_000,
     )
@@ -92,10 +92,10 @@ class NetworkSettings(Settings):
         high=65_536,
     )
     frames: int = setting(
-        "How many of an image's latest frames the network sees.",
-        "4 for one channel, 2 for three, else 1; DRQN 1",
+        "How many of the latest observations the network sees; of their images alone, if any.",
+        "4 for an image of one channel, 2 for three, else 1; DRQN 1",
         low=1,
-        high=64,
+        high=128,
         structural=True,
     )
     channels: Literal["first", "last"] | None = setting(

@@ -248,6 +248,7 @@ RULES: dict[str, Rule] = {name: _same(kind) for name, kind in _ELEMENTWISE.items
     "log1p": lambda g, e, x: g.op("Log", g.op("Add", x, _number(e, 1))),
     "ne": lambda g, e, x, y: g.op("Not", g.op("Equal", x, y)),
     "not": _logical("Not"),
+    "optimization_barrier": lambda g, e, *values: [g.op("Identity", x) for x in values],
     "or": _logical("Or"),
     "pad": _pad,
     "reduce_max": _reduce("ReduceMax"),

@@ -132,11 +132,13 @@ def window(replay: Replay, places: Array, behind: int, ahead: int) -> Window:
 
 
 def observe(replay: Replay, frames: list[Array]) -> Observation:
-    """The observations at the last of these places, with the images of all stacked as in acting:
+    """The observations at the last of these places, with the frames of all stacked as in acting:
     oldest first, and zeros from before the episode began."""
     stored = replay.rows.observation
     if len(frames) == 1:
         return take(stored, frames[0])
+    if not stored.images:
+        return Observation(_stacked_vector(replay.rows, jnp.stack(frames, axis=-1)), ())
     first = take(replay.rows.first, jnp.stack(frames))
     kept = [~jnp.any(first[i + 1 :], axis=0)[..., None, None, None] for i in range(len(frames))]
 
@@ -146,6 +148,14 @@ def observe(replay: Replay, frames: list[Array]) -> Observation:
         return jnp.concat([jnp.where(keep, take(image, at), blank) for keep, at in both], axis=-1)
 
     return Observation(take(stored.vector, frames[-1]), tuple(map(stack, stored.images)))
+
+
+def _stacked_vector(rows: Rows, places: Array) -> Array:
+    ages = np.arange(places.shape[-1], dtype=np.int32)
+    start = jnp.where(take(rows.first, places), ages, 0).max(axis=-1, keepdims=True)
+    vectors, kept = take(rows.observation.vector, places), (ages >= start)[..., None]
+    frames = jnp.concat([jnp.where(kept, vectors, 0), kept.astype(np.float32)], axis=-1)
+    return frames.reshape(*places.shape[:-1], -1)
 
 
 def take(tree: Tree, places: Array) -> Tree:

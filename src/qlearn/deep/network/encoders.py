@@ -69,12 +69,13 @@ class OwnEncoder:
     def features(self, inputs: Inputs, frames: int) -> int:
         stacks = [(i.height, i.width, i.planes * frames) for i in inputs.images]
         images = tuple(np.zeros((1, *stack), np.float32) for stack in stacks)
-        example = Observation(np.zeros((1, inputs.features), np.float32), images)
+        width = inputs.features * inputs.vector_frames(frames)
+        example = Observation(np.zeros((1, width), np.float32), images)
         try:
             with runtime.scope():
                 return jax.eval_shape(self, self.weights, example).shape[1]
         except (TypeError, ValueError, RuntimeError) as error:
-            shapes: list[tuple[int, ...]] = [(inputs.features,)] if inputs.features else []
+            shapes: list[tuple[int, ...]] = [(width,)] if width else []
             shapes += [(planes, height, width) for height, width, planes in stacks]
             raise QlearnError(
                 f"The encoder must take one observation, as arrays of shapes {shapes}, and return "

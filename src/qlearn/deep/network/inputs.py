@@ -18,7 +18,8 @@ MOST_CATEGORIES = 1_000_000
 
 
 class Observation(NamedTuple):
-    """Observations as replay stores them, with any leading axes."""
+    """Observations as replay stores them, with any leading axes. Frames are stacked along the last
+    axis. A stacked vector has a 1 after each frame, or all zeros from before its episode began."""
 
     vector: Array  # float32: the Boxes' numbers, then each discrete value counted from 0
     images: tuple[Array, ...]  # each of its `Image.shape` and `Image.dtype`
@@ -83,6 +84,10 @@ class Inputs:
     def default_frames(self) -> int:
         return max((image.default_frames for image in self.images), default=1)
 
+    def vector_frames(self, frames: int) -> int:
+        """The vector is stacked only where there is no image."""
+        return 1 if self.images else frames
+
     @property
     def step_bytes(self) -> int:
         return 4 * self.width + sum(math.prod(i.shape) * i.dtype.itemsize for i in self.images)
@@ -118,8 +123,8 @@ class Inputs:
                 notes.append(f"The {shape} {leaf.name} was read as {leaf.size:,} separate numbers.")
         if frames > 1:
             notes.append(
-                f"The network sees the last {frames} frames, so `act` remembers earlier calls: "
-                "call `reset()` when an episode begins."
+                f"The network sees the last {frames} observations, so `act` remembers earlier "
+                "calls: call `reset()` when an episode begins."
             )
         return notes
 

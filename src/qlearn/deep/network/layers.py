@@ -120,6 +120,8 @@ class GRU(NamedTuple):
             memory = jnp.where(first[:, None], 0, memory)
             new, old = (jnp.split(y, 3, axis=1) for y in (projected, self.from_memory(memory)))
             keep, recall = jax.nn.sigmoid(new[0] + old[0]), jax.nn.sigmoid(new[1] + old[1])
+            # Fused with what follows, the gates aren't vectorised, and take ten times as long.
+            keep, recall = jax.lax.optimization_barrier((keep, recall))
             memory = keep * memory + (1 - keep) * jnp.tanh(new[2] + recall * old[2])
             return memory, memory
 

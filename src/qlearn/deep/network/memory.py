@@ -18,7 +18,7 @@ class Memory(NamedTuple):
 
     core: Array | None  # None without a recurrent core
     previous: Array | None  # the previous action's index plus 1; None likewise
-    frames: tuple[Array, ...]  # each image's earlier frames; empty unless they are stacked
+    frames: tuple[Array, ...]  # each image's earlier frames, or the vector's; empty unless they are stacked
 
 
 def blank(spec: NetworkSpec, batch: int) -> Memory:
@@ -27,6 +27,8 @@ def blank(spec: NetworkSpec, batch: int) -> Memory:
         for image in spec.inputs.images
         if spec.frames > 1
     )
+    if spec.vector_frames > 1:
+        frames = (np.zeros((batch, (spec.inputs.width + 1) * (spec.frames - 1)), np.float32),)
     if not spec.memory_size:
         return Memory(None, None, frames)
     core = np.zeros((batch, spec.memory_size), np.float32)
@@ -53,7 +55,12 @@ def step(
     spec: NetworkSpec, params: Params, memory: Memory, observation: Observation
 ) -> tuple[jax.Array, Memory]:
     """The head's outputs for one step of a batch of episodes, and their memory after it."""
-    if memory.frames:
+    if spec.vector_frames > 1:
+        ones = np.ones((len(observation.vector), 1), np.float32)
+        stack = jnp.concat([*memory.frames, observation.vector, ones], axis=1)
+        observation = observation._replace(vector=stack)
+        memory = memory._replace(frames=(stack[:, spec.inputs.width + 1 :],))
+    elif memory.frames:
         pairs = list(zip(memory.frames, observation.images, strict=True))
         stacks = tuple(jnp.concat([earlier, now], axis=-1) for earlier, now in pairs)
         kept = (stack[..., now.shape[-1] :] for stack, (_, now) in zip(stacks, pairs, strict=True))

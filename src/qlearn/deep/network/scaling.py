@@ -37,20 +37,27 @@ def new_input_scale(spec: NetworkSpec) -> InputScale:
 
 def scale_inputs(spec: NetworkSpec, scale: InputScale, observation: Observation) -> Observation:
     """A batch as the first layer takes it: numbers standardised, and discrete values one-hot."""
-    inputs = spec.inputs
-    vector, indices = jnp.split(observation.vector, [inputs.numbers], axis=1)
+    if spec.vector_frames > 1:
+        frames = observation.vector.reshape(-1, spec.inputs.width + 1)
+        scaled = _scaled_vector(spec, scale, frames[:, :-1]) * frames[:, -1:]
+        return Observation(scaled.reshape(len(observation.vector), -1), ())
+    images = (
+        _planes(image, x, None if spec.plain else scale.images[i], spec.frames)
+        for i, (image, x) in enumerate(zip(spec.inputs.images, observation.images, strict=True))
+    )
+    return Observation(_scaled_vector(spec, scale, observation.vector), tuple(images))
+
+
+def _scaled_vector(spec: NetworkSpec, scale: InputScale, stored: Array) -> jax.Array:
+    vector, indices = jnp.split(stored, [spec.inputs.numbers], axis=1)
     if not spec.plain:
         vector = _standardised(vector, scale.numbers)
-    if counts := inputs.counts:
+    if counts := spec.inputs.counts:
         if len(counts) > 1:
             indices = indices[:, np.repeat(np.arange(len(counts)), counts)]
         one_hot = indices == np.concatenate([np.arange(n, dtype=np.float32) for n in counts])
         vector = jnp.concat([vector, one_hot.astype(jnp.float32)], axis=1)
-    images = (
-        _planes(image, x, None if spec.plain else scale.images[i], spec.frames)
-        for i, (image, x) in enumerate(zip(inputs.images, observation.images, strict=True))
-    )
-    return Observation(vector, tuple(images))
+    return vector
 
 
 def inverse_std(moments: Moments) -> Array:

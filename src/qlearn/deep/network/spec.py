@@ -55,13 +55,18 @@ class NetworkSpec:
     def has_memory(self) -> bool:
         return self.memory_size > 0 or self.frames > 1
 
+    @property
+    def vector_frames(self) -> int:
+        return self.inputs.vector_frames(self.frames)
+
     @cached_property
     def dense_shapes(self) -> list[tuple[int, int]]:
         """The inputs and outputs of each hidden layer, and then of the head."""
         if self.encoder:
             features = self.encoder.features(self.inputs, self.frames)
         else:
-            features = self.inputs.features + sum(convolutions(i)[1] for i in self.inputs.images)
+            features = self.inputs.features * self.vector_frames
+            features += sum(convolutions(image)[1] for image in self.inputs.images)
         widths = [features, *self.hidden]
         if self.memory_size:
             widths[0] += self.head.width  # the previous action

@@ -8,25 +8,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from qlearn.agent.seeds import Stream, derive
-from qlearn.errors import QlearnError
+from qlearn.agent.probes import random_play
+from qlearn.agent.probes.random_play import FEWEST_STEPS, RandomStep
 from qlearn.tasks.compiled import CompiledTask
-from qlearn.tasks.observations import Leaf, read_many
-from qlearn.tasks.stepping import Stepper
+from qlearn.tasks.observations import Leaf
 from qlearn.tasks.task import Task
 
-MOST_STEPS, FEWEST_STEPS = 1500, 400
 MOST_NUMBERS = 255  # in an observation; so few steps can't tell more apart
 MOST_FEATURES = 32
 LONGEST_LAG = 64
 PATCH = 5  # cells a side
 SURE = 4.0  # standard errors
+_REWARDS = "its rewards depend on earlier steps too"
 
 
 class Evidence(NamedTuple):
     reason: str
     lag: int  # how many steps back the past mattered
-    frames: int | None = None  # where stacking so many is memory enough
+    frames: int = 1  # so many of the latest observations hold what was found to matter
+    recurrent: bool = True  # false where those frames are memory enough
 
 
 class Experience(NamedTuple):
@@ -52,21 +52,14 @@ class Experience(NamedTuple):
 
 def needs_memory(task: Task, seed: int, steps: int | None) -> Evidence | None:
     """Plays up to a tenth of `steps`, which the run doesn't count."""
-    count = min(MOST_STEPS, steps // 10) if steps else MOST_STEPS
-    if count < FEWEST_STEPS or not _is_worth_probing(task):
+    count = random_play.allowance(task, steps)
+    if not count or not _is_worth_probing(task):
         return None
-    env = task.make()
-    try:
-        played = _play(task, Stepper(env, task.actions), count, derive(seed, Stream.PROBE))
-    finally:
-        task.release(env)
+    played = _experience(task, list(random_play.play(task, seed, count)))
     return _moving_picture(played) or _hidden_motion(played) or _reward_from_the_past(played)
 
 
 def _is_worth_probing(task: Task) -> bool:
-    # An only environment may be a device, which must take just the steps that were asked for.
-    if not task.has_environment or task.single or task.game or task.model:
-        return False
     if sum(leaf.size for leaf in task.leaves if not leaf.text) > MOST_NUMBERS:
         return False
     if task.compiled:  # a state that is shown whole, or a JAX port's, hides nothing
@@ -74,28 +67,12 @@ def _is_worth_probing(task: Task) -> bool:
     return True
 
 
-def _play(task: Task, stepper: Stepper, count: int, seed: int) -> Experience:
-    rng = np.random.default_rng(seed)
-    pairs, actions, rewards = [], [], []
-    ages: list[int] = []
-    try:
-        now = read_many(task.leaves, [stepper.reset(seed)])
-        while len(ages) < count:
-            ages.append(stepper.age)
-            actions.append(task.actions.random(rng, stepper.mask))
-            observation, reward, terminated, truncated = stepper.step(actions[-1])
-            pairs.append((now, now := read_many(task.leaves, [observation])))
-            rewards.append(reward)
-            if terminated or truncated:
-                now = read_many(task.leaves, [stepper.reset()])
-    except QlearnError as error:
-        stepper.blame(error, len(ages))
-        raise
+def _experience(task: Task, steps: list[RandomStep]) -> Experience:
+    count = len(steps)
     columns, changes, planes = [], [], []
     for i, leaf in enumerate(task.leaves):
-        before, after = (
-            np.array([pair[side][i].ravel() for pair in pairs], float) for side in (0, 1)
-        )
+        before = np.array([step.observation[i].ravel() for step in steps], float)
+        after = np.array([step.next_observation[i].ravel() for step in steps], float)
         columns.append(_features(leaf, before))
         sides = [side for side in leaf.shape if side > 1]
         if leaf.starts is None and len(sides) == 2 and min(sides) >= PATCH:
@@ -104,10 +81,10 @@ def _play(task: Task, stepper: Stepper, count: int, seed: int) -> Experience:
         change = (after - before)[:, is_smooth]
         # A jump, as when a ball is served again, would otherwise decide every fit.
         changes.append(_standardised(np.clip(change, *np.percentile(change, [5, 95], axis=0))))
-    indices = np.reshape(actions, (count, -1))
+    indices = np.reshape([step.action for step in steps], (count, -1))
     numbered = np.unique(indices, axis=0, return_inverse=True)[1].ravel()
     choices = np.hstack([_one_hot(column) for column in indices.T])
-    rewards_column = _standardised(np.array(rewards)[:, None])
+    rewards_column = _standardised(np.array([[step.reward] for step in steps]))
     return Experience(
         np.hstack(columns),
         np.hstack(changes),
@@ -115,7 +92,7 @@ def _play(task: Task, stepper: Stepper, count: int, seed: int) -> Experience:
         numbered,
         choices,
         rewards_column,
-        np.array(ages),
+        np.array([step.age for step in steps]),
     )
 
 
@@ -140,7 +117,7 @@ def _moving_picture(played: Experience) -> Evidence | None:
         known = ~np.isnan(with_past)
         unsettled = alone[known].sum()
         if unsettled > 0.3 * len(steps) and with_past[known].sum() < 0.4 * unsettled:
-            return Evidence("one picture doesn't show how things are moving", 1, frames=4)
+            return Evidence("one picture doesn't show how things are moving", 1, 4, recurrent=False)
     return None
 
 
@@ -200,26 +177,26 @@ def _reward_from_the_past(played: Experience) -> Evidence | None:
         clue = clue[train] - clue[train].mean(axis=0)
         return np.square(by_action @ clue).sum() / (np.square(clue).sum() + 1e-9)
 
-    for lag, clue in heapq.nlargest(3, _clues(played), key=lambda each: strength(each[1])):
+    for found, clue in heapq.nlargest(3, _clues(played), key=lambda each: strength(each[1])):
         crossed = (few_choices[:, :, None] * clue[:, None]).reshape(len(clue), -1)
         gains = (residuals**2 - (residuals - _linear(crossed, residuals, train)) ** 2)[test]
         standard_error = gains.std() / np.sqrt(len(gains))
         if gains.mean() > max(SURE * standard_error, least_gain * residuals[test].var()):
-            return Evidence("its rewards depend on earlier steps too", lag)
+            return found
     return None
 
 
-def _clues(played: Experience) -> Iterator[tuple[int, np.ndarray]]:
-    """What an agent with memory would know at each step, each with how far back it reaches."""
+def _clues(played: Experience) -> Iterator[tuple[Evidence, np.ndarray]]:
+    """What an agent with memory would know at each step, each with what it would be evidence of."""
     observations, choices = _compressed(played.observations), _compressed(played.choices)
     longest = min(int(played.ages.max()), LONGEST_LAG)
     for lag in range(1, longest + 1):
-        yield lag, played.earlier(observations, lag)
-        yield lag, played.earlier(choices, lag)
-    yield longest, played.earlier(observations, played.ages)  # the episode's first
+        yield Evidence(_REWARDS, lag, frames=lag + 1), played.earlier(observations, lag)
+        yield Evidence(_REWARDS, lag), played.earlier(choices, lag)
+    yield Evidence(_REWARDS, longest), played.earlier(observations, played.ages)  # the episode's first
     actions = played.actions
     is_repeat = [actions[t] in actions[t - age : t] for t, age in enumerate(played.ages)]
-    yield longest, np.array(is_repeat, float)[:, None]
+    yield Evidence(_REWARDS, longest), np.array(is_repeat, float)[:, None]
 
 
 def _residuals(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:

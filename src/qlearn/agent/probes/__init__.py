@@ -1,0 +1,1 @@
+"""A little random play before training, to find out what kind of task this is."""
