@@ -81,6 +81,8 @@ def _convolved(spec: NetworkSpec, weights: Weights, scaled: Observation, index: 
         if gate is not None and depth == 0:
             # The rest of the observation, such as a mission, can say which cells matter.
             x *= 1 + gate(scaled.vector)[:, None, None]
+        # Fused with the next reshaping, a layer's last steps aren't vectorised.
+        x = jax.lax.optimization_barrier(x)
     return x.reshape(len(x), -1)
 
 
