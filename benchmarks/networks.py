@@ -1,6 +1,8 @@
-"""Networks on hard tasks: python benchmarks/networks.py [TASK ...] [--seeds 5]
+"""Networks in games, and with rules of one's own:
 
-Each run prints one line. The games need PettingZoo, and RepeatPrevious needs POPGym.
+    python benchmarks/networks.py [TASK ...] [--seeds 5]
+
+Each run prints one line. The games need PettingZoo.
 """
 
 import functools
@@ -11,16 +13,11 @@ from pathlib import Path
 import numpy as np
 from harness.seeded import run_tasks
 from harness.timing import steps_per_second
-from tables import DeepSea, tic_tac_toe
+from tables import tic_tac_toe
 
 import qlearn
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-
-
-def score(task: object, algo: str | None, seed: int, **settings: object) -> str:
-    agent = qlearn.train(task, algo, seed=seed, **settings)
-    return f"{agent.title} scores {agent.evaluate().mean:.3f} in {agent.steps:,} steps"
 
 
 def connect_four(seed: int) -> str:
@@ -72,18 +69,8 @@ def own_rules(seed: int) -> str:
     return f"{' and '.join(shares)} of the built-in speed"
 
 
-def deep_sea(size: int, steps: int) -> Callable[[int], str]:
-    settings = {"task_args": {"size": size}, "steps": steps, "exploration": "novelty"}
-    return functools.partial(score, DeepSea, "dqn", **settings)
-
-
 TASKS: dict[str, Callable[[int], str]] = {
     "own-rules": own_rules,
-    "repeat-previous": functools.partial(
-        score, "popgym:popgym-RepeatPreviousEasy-v0", None, steps=60_000
-    ),
-    "deep-sea-14": deep_sea(14, 50_000),
-    "deep-sea-30": deep_sea(30, 1_000_000),
     "tic-tac-toe": functools.partial(tic_tac_toe, algo="dqn"),
     "connect-four": connect_four,
 }

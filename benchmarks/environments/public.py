@@ -1,6 +1,7 @@
 """Hard tasks from MiniGrid, POPGym, bsuite and MinAtar, as their packages publish them.
 
-The defaults were developed on one half. The other half was first run once they were fixed.
+The defaults were developed on one half. The other half was first learned once they were fixed,
+though the test for memory was built on random play in all of POPGym's easy tasks.
 """
 
 import importlib
@@ -11,10 +12,13 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 
+MOST_STEPS = 10_000  # in an episode
+
 
 class Case(NamedTuple):
     make: Callable[[], gym.Env]
     steps: int
+    enough: float | None = None  # a long run ends early once it has surely reached this score
 
 
 class BSuite(gym.Env[np.ndarray, int]):
@@ -38,6 +42,13 @@ class BSuite(gym.Env[np.ndarray, int]):
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         step = self.inner.step(int(action))
         return np.float32(step.observation), float(step.reward), step.last(), False, {}
+
+
+def flat(env: gym.Env) -> gym.Env:
+    """For a library that takes no text."""
+    if isinstance(env.observation_space, gym.spaces.Dict):
+        env = gym.wrappers.FilterObservation(env, ["direction", "image"])
+    return gym.wrappers.FlattenObservation(env)
 
 
 def _minatar(game: str) -> gym.Env:
@@ -68,9 +79,9 @@ DEVELOPMENT = {
     "GoToDoor-5x5": minigrid("GoToDoor-5x5", 200_000),
     "RepeatPreviousEasy": popgym("RepeatPreviousEasy", 60_000),
     "PositionOnlyCartPoleEasy": popgym("PositionOnlyCartPoleEasy", 200_000),
-    "RepeatPreviousMedium": popgym("RepeatPreviousMedium", 1_000_000),
+    "RepeatPreviousMedium": popgym("RepeatPreviousMedium", 1_000_000)._replace(enough=0.9),
     "DeepSea-14": bsuite("deep_sea.DeepSea", 50_000, size=14, mapping_seed=42),
-    "DeepSea-30": bsuite("deep_sea.DeepSea", 1_000_000, size=30, mapping_seed=42),
+    "DeepSea-30": bsuite("deep_sea.DeepSea", 1_000_000, size=30, mapping_seed=42)._replace(enough=0.98),
     "Breakout": minatar("breakout", 1_000_000),
     "Seaquest": minatar("seaquest", 1_000_000),
     "Freeway": minatar("freeway", 1_000_000),
@@ -89,3 +100,8 @@ KEPT_ASIDE = {
     "SpaceInvaders": minatar("space_invaders", 300_000),
 }
 CASES = DEVELOPMENT | KEPT_ASIDE
+
+
+def episodes(task: str) -> int:
+    """For a score. Freeway's are long, and much alike."""
+    return 16 if task == "Freeway" else 100

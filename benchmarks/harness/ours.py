@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 import qlearn
+from harness.marks import Watch
 from harness.timing import Work, seconds_per_call, serve, steps_per_second
 
 # These only set the length of the schedules. The timing decides how many steps are taken.
@@ -84,5 +85,13 @@ def study_scores(folder: str) -> list[float]:
     return [float(qlearn.load(run).evaluate(episodes=100).mean) for run in runs]
 
 
+def to_mark(task: str, seed: int) -> dict[str, float]:
+    """A function hides the task's name, so that no JAX port stands in for it."""
+    watch = Watch(task)
+    agent = qlearn.DQN(lambda: gym.make(task), seed=seed)
+    agent.learn(callback=lambda _: watch.has_reached(agent.act))
+    return watch.result(agent.steps)
+
+
 if __name__ == "__main__":
-    serve(table_rate, step_microseconds, maze_text, rate, act_seconds, study_scores)
+    serve(to_mark, table_rate, step_microseconds, maze_text, rate, act_seconds, study_scores)

@@ -7,6 +7,8 @@ from typing import Any
 
 import gymnasium as gym
 import torch
+from environments import public
+from harness.marks import Watch
 from harness.timing import Work, seconds_per_call, serve, steps_per_second
 from stable_baselines3 import DQN, SAC
 from stable_baselines3.common.env_util import make_atari_env
@@ -15,25 +17,55 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
-# RL Zoo's tuned settings for CartPole-v1, from its hyperparams/dqn.yml.
-ZOO_STEPS = 50_000
-ZOO: dict[str, Any] = {
-    "learning_rate": 2.3e-3,
-    "batch_size": 64,
-    "buffer_size": 100_000,
-    "learning_starts": 1_000,
-    "gamma": 0.99,
-    "target_update_interval": 10,
-    "train_freq": 256,
-    "gradient_steps": 128,
-    "exploration_fraction": 0.16,
-    "exploration_final_eps": 0.04,
-    "policy_kwargs": {"net_arch": [256, 256]},
+# RL Zoo's tuned settings and lengths, from its hyperparams/dqn.yml. All have two layers of 256.
+ZOO_STEPS = {
+    "CartPole-v1": 50_000,
+    "Acrobot-v1": 100_000,
+    "MountainCar-v0": 120_000,
+    "LunarLander-v3": 100_000,
 }
+ZOO: dict[str, dict[str, Any]] = {
+    "CartPole-v1": {
+        "learning_rate": 2.3e-3,
+        "batch_size": 64,
+        "buffer_size": 100_000,
+        "learning_starts": 1_000,
+        "target_update_interval": 10,
+        "train_freq": 256,
+        "gradient_steps": 128,
+        "exploration_fraction": 0.16,
+        "exploration_final_eps": 0.04,
+    },
+    "MountainCar-v0": {
+        "learning_rate": 4e-3,
+        "batch_size": 128,
+        "buffer_size": 10_000,
+        "learning_starts": 1_000,
+        "gamma": 0.98,
+        "target_update_interval": 600,
+        "train_freq": 16,
+        "gradient_steps": 8,
+        "exploration_fraction": 0.2,
+        "exploration_final_eps": 0.07,
+    },
+    "LunarLander-v3": {
+        "learning_rate": 6.3e-4,
+        "batch_size": 128,
+        "buffer_size": 50_000,
+        "learning_starts": 0,
+        "target_update_interval": 250,
+        "train_freq": 4,
+        "gradient_steps": -1,
+        "exploration_fraction": 0.12,
+        "exploration_final_eps": 0.1,
+    },
+}
+ZOO["Acrobot-v1"] = ZOO["LunarLander-v3"]
+CHECK_PERIOD = 2_500  # steps
 
 
-def build(algorithm: Any, policy: str, env: Any, **settings: Any) -> Any:
-    model = algorithm(policy, env, seed=0, device="cpu", **settings)
+def build(algorithm: Any, policy: str, env: Any, seed: int = 0, **settings: Any) -> Any:
+    model = algorithm(policy, env, seed=seed, device="cpu", **settings)
     model.set_logger(Logger(None, []))  # Otherwise each call of `learn` makes a log folder.
     return model
 
@@ -102,8 +134,9 @@ def act_seconds(task: str, work: Work) -> float:
     return min(by_threads(partial(seconds_per_call, predict)).values())
 
 
-def zoo_model(algorithm: Any) -> Any:
-    return build(algorithm, "MlpPolicy", "CartPole-v1", **ZOO)
+def zoo_model(algorithm: Any, task: str = "CartPole-v1", seed: int = 0) -> Any:
+    network = {"net_arch": [256, 256]}
+    return build(algorithm, "MlpPolicy", task, seed, policy_kwargs=network, **ZOO[task])
 
 
 def zoo_threads() -> int:
@@ -114,7 +147,30 @@ def zoo_threads() -> int:
 
 def zoo_run(threads: int) -> None:
     torch.set_num_threads(threads)
-    zoo_model(DQN).learn(ZOO_STEPS)
+    zoo_model(DQN).learn(ZOO_STEPS["CartPole-v1"])
+
+
+def to_mark(task: str, seed: int) -> dict[str, float]:
+    torch.set_num_threads(1)
+    watch, model = Watch(task), zoo_model(DQN, task, seed)
+
+    def act(observation: object) -> int:
+        return int(model.predict(observation, deterministic=True)[0])
+
+    def goes_on(*_: object) -> bool:
+        return bool(model.num_timesteps % CHECK_PERIOD) or not watch.has_reached(act)
+
+    model.learn(ZOO_STEPS[task], callback=goes_on)
+    return watch.result(model.num_timesteps)
+
+
+def public_score(task: str, seed: int) -> float:
+    """With DQN's defaults, on the observation as one flat array, without any text."""
+    torch.set_num_threads(1)
+    case = public.CASES[task]
+    model = build(DQN, "MlpPolicy", public.flat(case.make()), seed).learn(case.steps)
+    env = Monitor(gym.wrappers.TimeLimit(public.flat(case.make()), public.MOST_STEPS))
+    return float(evaluate_policy(model, env, n_eval_episodes=public.episodes(task))[0])
 
 
 def sac_score(task: str, seconds: float, seed: int) -> dict[str, float]:
@@ -127,4 +183,4 @@ def sac_score(task: str, seconds: float, seed: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    serve(rate, act_seconds, zoo_threads, zoo_run, sac_score)
+    serve(rate, act_seconds, zoo_threads, zoo_run, to_mark, public_score, sac_score)

@@ -35,7 +35,7 @@ def rate(task: str, work: Work) -> float:
 
 
 def zoo_run() -> None:
-    zoo_model(DQN).learn(ZOO_STEPS)
+    zoo_model(DQN).learn(ZOO_STEPS["CartPole-v1"])
 
 
 if __name__ == "__main__":

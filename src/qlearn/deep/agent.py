@@ -107,7 +107,7 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
     def _hyperparameters(self) -> Hyperparameters:
         """How often to update follows from the first plan, which later ones don't change."""
         planned = self.settings.first_schedule_length(self.plan.schedule_length)
-        return Hyperparameters.of(self.settings, self.spec, planned)
+        return Hyperparameters.of(self.settings, self.spec, planned, self._is_compiled(self.task))
 
     def _make_source(self, learner: NetworkLearner) -> Source:
         if not self._is_compiled(self.task):

@@ -128,14 +128,19 @@ class Hyperparameters(NamedTuple):
     schedule_length: Array
     warmup: Array
     steps_per_update: Array
+    first_steps_per_update: Array  # it rises from this, by 1 in every `rounds.RISE_STEPS`
 
     @classmethod
-    def of(cls, settings: NetworkSettings, spec: NetworkSpec, length: int) -> "Hyperparameters":
+    def of(
+        cls, settings: NetworkSettings, spec: NetworkSpec, length: int, compiled: bool = True
+    ) -> "Hyperparameters":
         values = {name: getattr(settings, name, 0) or 0 for name in cls._fields}
         values["schedule_length"] = length
         if isinstance(settings, DQNSettings):
             values["warmup"] = defaults.warmup(settings, length)
             values["steps_per_update"] = defaults.steps_per_update(settings, spec.inputs, length)
+            first = defaults.first_steps_per_update(settings, spec.inputs, compiled)
+            values["first_steps_per_update"] = first or values["steps_per_update"]
         if isinstance(settings, DRQNSettings):
             values["trace_decay"] = defaults.trace_decay(settings, spec.inputs, length)
         return jax.device_put(cls(**{name: np.array(x, np.float32) for name, x in values.items()}))

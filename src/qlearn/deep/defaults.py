@@ -3,14 +3,17 @@
 from collections.abc import Collection
 from typing import TypeVar
 
+import numpy as np
+
 from qlearn.agent.position import Plan
-from qlearn.agent.probes import coverage
+from qlearn.agent.probes import coverage, marks, random_play
 from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.errors import QlearnError
 from qlearn.tasks.task import Task
 
 LONGEST_HOLD = 64
+CAREFUL_EPSILON = 0.3
 VECTOR: dict[str, object] = {
     "learning_rate": 1e-3,
     "epsilon_start": 1.0,
@@ -24,12 +27,15 @@ VECTOR: dict[str, object] = {
     "trace_decay": 1.0,
     "cut_returns": True,
     "quantiles": 1,
+    "centre_on": (),
+    "advantage_learning": 0.0,
     "hidden": (64, 64),
     "batch_size": 128,
     "target_rate": 0.02,
 }
 IMAGE = {"learning_rate": 5e-4, "hidden": (128,), "batch_size": 32, "epsilon_end": 0.02}
 LARGE_IMAGE = {"learning_rate": 2.5e-4, "hidden": (256,)}
+GRID = {"learning_rate": 1e-3, "batch_size": 64, "prioritized": True}
 MEMORY = {
     "batch_size": 16,
     "frames": 1,
@@ -73,10 +79,15 @@ def fill(settings: SettingsT, task: Task, rules: Collection[str], restoring: boo
     """`rules` names the user's own."""
     if not (restoring or settings.textbook):
         settings = _with_coverage(settings, task, rules)
+        settings = settings if "encoder" in rules else _with_centre(settings, task)
     inputs = Inputs.of(task.leaves, settings, "encoder" in rules)
     chosen = VECTOR | {"frames": inputs.default_frames}
     if inputs.images:
         chosen |= IMAGE | (LARGE_IMAGE if inputs.large else {})
+    if inputs.only_grids and not (settings.textbook or isinstance(settings, DRQNSettings)):
+        chosen |= GRID
+        if not task.description.masked:  # an illegal action's value would pass for the best
+            chosen["advantage_learning"] = 0.8
     if task.game:
         chosen |= GAME
     if isinstance(settings, DRQNSettings):
@@ -93,7 +104,7 @@ def fill(settings: SettingsT, task: Task, rules: Collection[str], restoring: boo
     if not restoring:
         stepped = task.has_environment
         if not (settings.textbook or isinstance(settings, PQNSettings)):
-            chosen["envs"] = 16 if stepped and task.compiled else 8
+            chosen["envs"] = 16 if stepped and (task.compiled or inputs.only_grids) else 8
         chosen["envs"] = (task.fixed_envs or chosen["envs"]) if stepped else 1
         if task.game:  # a move is seldom legal twice
             chosen["longest_hold"] = 1
@@ -115,11 +126,25 @@ def _with_coverage(settings: SettingsT, task: Task, rules: Collection[str]) -> S
         return settings
     if not found.repeats_help:
         settings = settings.filled(longest_hold=1)
+    if found.is_hazardous and settings.epsilon is None:
+        settings = settings.filled(epsilon_start=max(CAREFUL_EPSILON, settings.epsilon_end or 0))
     if found.counts_help and not {"target", "exploration"} & {*rules}:
         settings = settings.filled(exploration="novelty")
-    if found.one_hot and "encoder" not in rules and Inputs.of(task.leaves, settings).images:
+    may_choose = "encoder" not in rules and settings.frames is None and not settings.centre_on
+    if found.one_hot and may_choose and Inputs.of(task.leaves, settings).images:
         settings = settings.filled(read_as="numbers")  # it is a state's number, not a picture
     return settings
+
+
+def _with_centre(settings: SettingsT, task: Task) -> SettingsT:
+    grid = next((i for i in Inputs.of(task.leaves, settings).images if i.is_grid), None)
+    if not (grid and settings.centre_on is None and random_play.allowance(task, settings.steps)):
+        return settings
+    steps = list(random_play.play(task, settings.seed, random_play.FEWEST_STEPS))
+    before = grid.upright(np.concat([step.observation[grid.leaf] for step in steps]))
+    after = grid.upright(np.concat([step.next_observation[grid.leaf] for step in steps]))
+    mark = marks.find_mark(before, after, [step.action for step in steps])
+    return settings.filled(centre_on=tuple(mark)) if mark else settings
 
 
 def plan(settings: NetworkSettings) -> Plan:
@@ -129,10 +154,20 @@ def plan(settings: NetworkSettings) -> Plan:
 def steps_per_update(settings: DQNSettings, inputs: Inputs, length: int) -> int:
     """A short run updates more often, to make the most of its few steps."""
     recurrent = isinstance(settings, DRQNSettings)
+    if inputs.only_grids and not recurrent:
+        # So that each step is replayed from 8 times, in a short run, to once.
+        share = min(max(length / 1_600_000, 1 / 8), 1)
+        return settings.steps_per_update or max(int(share * settings.batch_size), 1)
     fewest, most = (
         _RECURRENT_STEPS_PER_UPDATE if recurrent else (4, 8) if inputs.images else (2, 16)
     )
     return settings.steps_per_update or max(fewest, min(most, most * length // 400_000))
+
+
+def first_steps_per_update(settings: DQNSettings, inputs: Inputs, compiled: bool) -> int | None:
+    """In Python a step is costly, and a run may be solved early. So it begins as a short one."""
+    is_plain = not (inputs.images or isinstance(settings, DRQNSettings) or settings.steps_per_update)
+    return 2 if is_plain and not compiled else None
 
 
 def trace_decay(settings: DRQNSettings, inputs: Inputs, length: int) -> float:

@@ -55,6 +55,14 @@ class NetworkSettings(Settings):
         high=256,
         structural=True,
     )
+    advantage_learning: float = setting(
+        "Inside the network, an action's gap from the best is learned 1 / (1 - this) times as wide.",
+        "0; 0.8 for a grid with no mask",
+        before=0.0,
+        low=0,
+        high=0.99,
+        structural=True,
+    )
     n_step: int = setting(
         "How many rewards a target sums before it turns to the network.",
         "5 (games 3); textbook 1; PQN 10",
@@ -105,6 +113,12 @@ class NetworkSettings(Settings):
         "How an array with two sides of 5 or more is read.",
         "by its shape, type and bounds",
         before="image",
+        structural=True,
+    )
+    centre_on: tuple[int, ...] = setting(
+        "The channel and value that mark the agent's cell. A grid is rolled to put it in the middle.",
+        "a mark that random actions are seen to move, or else `()`, for none",
+        before=(),
         structural=True,
     )
     parallel: Literal["auto", "none", "threads", "processes"] = setting(

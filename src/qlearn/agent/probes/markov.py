@@ -17,6 +17,7 @@ from qlearn.tasks.task import Task
 MOST_NUMBERS = 255  # in an observation; so few steps can't tell more apart
 MOST_FEATURES = 32
 LONGEST_LAG = 64
+FRAMES = 4
 PATCH = 5  # cells a side
 SURE = 4.0  # standard errors
 _REWARDS = "its rewards depend on earlier steps too"
@@ -78,9 +79,7 @@ def _experience(task: Task, steps: list[RandomStep]) -> Experience:
         if leaf.starts is None and len(sides) == 2 and min(sides) >= PATCH:
             planes.append(np.stack([before, after], axis=1).reshape(count, 2, *sides))
         is_smooth = [len(np.unique(column)) > 100 for column in before.T]
-        change = (after - before)[:, is_smooth]
-        # A jump, as when a ball is served again, would otherwise decide every fit.
-        changes.append(_standardised(np.clip(change, *np.percentile(change, [5, 95], axis=0))))
+        changes.append(_standardised((after - before)[:, is_smooth]))
     indices = np.reshape([step.action for step in steps], (count, -1))
     numbered = np.unique(indices, axis=0, return_inverse=True)[1].ravel()
     choices = np.hstack([_one_hot(column) for column in indices.T])
@@ -117,7 +116,7 @@ def _moving_picture(played: Experience) -> Evidence | None:
         known = ~np.isnan(with_past)
         unsettled = alone[known].sum()
         if unsettled > 0.3 * len(steps) and with_past[known].sum() < 0.4 * unsettled:
-            return Evidence("one picture doesn't show how things are moving", 1, 4, recurrent=False)
+            return Evidence("one picture doesn't show how things are moving", 1, FRAMES, False)
     return None
 
 
@@ -142,14 +141,27 @@ def _hidden_motion(played: Experience) -> Evidence | None:
     if min(train.sum(), test.sum()) < FEWEST_STEPS // 4:
         return None
     present = np.hstack([played.observations, played.choices])
-    past = np.hstack([present, played.earlier(np.hstack([played.changes, played.choices]), 1)])
-    changes = played.changes
+    # A jump, as when a ball is served again, would otherwise decide every fit.
+    changes = _standardised(played.changes.clip(*np.percentile(played.changes, [5, 95], axis=0)))
+    past = np.hstack([present, played.earlier(np.hstack([changes, played.choices]), 1)])
     # Medians, since a bounce breaks any motion now and then.
     with_past = np.median(abs(changes - _linear(past, changes, train))[test], axis=0)
     alone = np.median(abs(_residuals(present, changes, train))[test], axis=0)
-    if np.mean((alone > 0.1) & (alone > 2.5 * with_past)) < 0.5:
+    if np.mean((alone > 0.1) & (alone > 2.5 * with_past)) >= 0.5:
+        return Evidence("one observation doesn't show how things are moving", 1, FRAMES, False)
+    return _noisy_readings(played, present)
+
+
+def _noisy_readings(played: Experience, present: np.ndarray) -> Evidence | None:
+    """A sensor's noise shows as a change that the next step takes back. Where a Markov task's
+    motion is only hard to model, a change goes on instead."""
+    rows = played.ages > 0
+    both = np.hstack([played.changes, played.earlier(played.changes, 1)])
+    crossed = np.hstack([present, _crossed(played, _compressed(played.observations))])
+    change, last_change = np.hsplit((both - _linear(crossed, both, rows))[rows], 2)
+    if np.mean(_z_scores(change, last_change) < -SURE) <= 0.5:
         return None
-    return Evidence("one observation doesn't show how things are moving", 1)
+    return Evidence("earlier observations help to predict the next one", 1, FRAMES)
 
 
 def _reward_from_the_past(played: Experience) -> Evidence | None:
@@ -157,8 +169,8 @@ def _reward_from_the_past(played: Experience) -> Evidence | None:
     train, test, rewards = ~played.held_out, played.held_out, played.rewards
     present = np.hstack([played.observations, played.choices])
     _, groups, sizes = np.unique(present, axis=0, return_inverse=True, return_counts=True)
-    repeated = sizes[groups] > 1
-    if repeated.mean() > 0.8:
+    is_exact = np.mean(sizes[groups] > 1) > 0.8
+    if is_exact:
         # Steps with one observation and action can be compared exactly, so any sure gain counts.
         means = np.bincount(groups, rewards[:, 0]) / sizes
         residuals, least_gain = rewards - means[groups, None], 0.03
@@ -168,22 +180,48 @@ def _reward_from_the_past(played: Experience) -> Evidence | None:
         residuals, least_gain = np.where(test[:, None], on_test, on_train), 0.7
     if residuals[test].var() < 0.1:
         return None
-    few_choices = (
-        played.choices if played.choices.shape[1] <= MOST_FEATURES else np.ones_like(rewards)
-    )
-    by_action = (few_choices * residuals)[train].T
+    by_action = _crossed(played, residuals)[train].T
 
     def strength(clue: np.ndarray) -> float:
         clue = clue[train] - clue[train].mean(axis=0)
         return np.square(by_action @ clue).sum() / (np.square(clue).sum() + 1e-9)
 
     for found, clue in heapq.nlargest(3, _clues(played), key=lambda each: strength(each[1])):
-        crossed = (few_choices[:, :, None] * clue[:, None]).reshape(len(clue), -1)
-        gains = (residuals**2 - (residuals - _linear(crossed, residuals, train)) ** 2)[test]
+        explained = _linear(_crossed(played, clue), residuals, train)
+        gains = (residuals**2 - (residuals - explained) ** 2)[test]
         standard_error = gains.std() / np.sqrt(len(gains))
         if gains.mean() > max(SURE * standard_error, least_gain * residuals[test].var()):
             return found
+    if is_exact and _depends_on_counts(played, residuals):
+        return Evidence(_REWARDS, min(int(played.ages.max()), LONGEST_LAG))
     return None
+
+
+def _depends_on_counts(played: Experience, residuals: np.ndarray) -> bool:
+    """Whether the reward's surprise follows from something that adds up over the episode: what
+    the same action has brought so far, or the time that has passed."""
+    actions, ages = played.actions, played.ages
+    so_far = [
+        residuals[t - age : t][actions[t - age : t] == actions[t]].sum()
+        for t, age in enumerate(ages)
+    ]
+    time, order = _standardised(np.stack([ages, actions], axis=1)).T
+    by_luck, by_time = _z_scores(residuals, np.stack([so_far, time * order], axis=1))
+    # An action's residuals sum to zero, so they seem to take each other back in any task.
+    return bool(max(by_luck, abs(by_time)) > SURE)
+
+
+def _crossed(played: Experience, x: np.ndarray) -> np.ndarray:
+    """A copy of the features for each action, where there are few enough."""
+    if played.choices.shape[1] > MOST_FEATURES:
+        return x
+    return (played.choices[:, :, None] * x[:, None]).reshape(len(x), -1)
+
+
+def _z_scores(residuals: np.ndarray, clues: np.ndarray) -> np.ndarray:
+    """How many standard errors each column's mean product is from zero."""
+    products = residuals * clues
+    return products.sum(axis=0) / np.sqrt(np.square(products).sum(axis=0) + 1e-9)
 
 
 def _clues(played: Experience) -> Iterator[tuple[Evidence, np.ndarray]]:

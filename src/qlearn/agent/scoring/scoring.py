@@ -15,7 +15,7 @@ from qlearn.tasks.task import Task
 
 MOST_EPISODES = 100_000_000
 _TRAINING_CAP = 2000  # steps in an episode of an evaluation during training, with no time limit
-_LARGE_OBSERVATION = 4096  # numbers
+_LARGE_OBSERVATION, _LARGE_IN_PYTHON = 4096, 400  # numbers
 
 
 @dataclasses.dataclass
@@ -57,8 +57,9 @@ class Scoring:
 
     def arena(self, task: Task) -> Arena:
         """Scoring during training takes about a fifth of the time."""
-        large = max(leaf.size for leaf in task.leaves) >= _LARGE_OBSERVATION
-        share = 0.1 if large or not self.is_compiled(task) else 1
+        size, compiled = max(leaf.size for leaf in task.leaves), self.is_compiled(task)
+        large = size >= (_LARGE_OBSERVATION if compiled else _LARGE_IN_PYTHON)
+        share = 0.1 if large or not compiled else 1
         cap = task.time_limit or _TRAINING_CAP
         return Arena(self._rollouts(task, training=True), cap, task.threshold, share, large)
 

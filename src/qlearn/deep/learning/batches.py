@@ -67,7 +67,7 @@ def gather(
     window = replays.window(replay, places, start, length + config.n_step - 1)
     rows = take(replay.rows, window.places)  # XLA drops what isn't read
     if novelty:
-        rows = rows._replace(reward=rows.reward + bonus(novelty, window.places, progress))
+        rows = rows._replace(reward=rows.reward + bonus(novelty, window.places, rows, progress))
     if config.cut_returns and not spec.plain:
         rows = rows._replace(explored=rows.explored | _wants_one_step(spec, online, progress))
     onward, exists = jax.tree.map(lambda array: array[start:], (rows, window.exists))

@@ -18,6 +18,8 @@ from qlearn.deep.network.layers import Array
 
 SLOTS = 2**16
 COSTS = 1000.0  # how many steps' mean cost a first visit is worth
+REWARD_SHARE = 0.02
+FADED = 0.75
 LEAST = 1e-9  # its worth where nothing has had a cost
 FEWEST_STEPS = 256  # that show the rewards to be sparse
 _ZERO_SHARE = 0.25
@@ -32,16 +34,17 @@ class Novelty(NamedTuple):
     steps: Array
     zeros: Array
     costs: Array
+    largest_reward: Array
 
 
 def begin(capacity: int) -> Novelty:
     zero = np.zeros((), np.float32)
     tables = np.zeros(SLOTS, np.float32), np.zeros(capacity, np.uint16)
-    return Novelty(*tables, zero, np.ones((), bool), zero, zero, zero)
+    return Novelty(*tables, zero, np.ones((), bool), zero, zero, zero, zero)
 
 
 def count(novelty: Novelty, rows: Rows, is_step: Array, places: Array) -> Novelty:
-    slots = rng.digest([*jax.tree.leaves(rows.observation), rows.action]).astype(jnp.uint16)
+    slots = rng.digest(jax.tree.leaves(rows.observation)).astype(jnp.uint16)
     rewards = jnp.where(is_step, rows.reward, 0)
     searching = novelty.searching & (rewards.max() <= 0)
     fresh = jnp.stack([is_step, is_step & (rewards == 0), -rewards]).sum(axis=1) * searching
@@ -55,9 +58,15 @@ def count(novelty: Novelty, rows: Rows, is_step: Array, places: Array) -> Novelt
         steps=steps,
         zeros=zeros,
         costs=costs,
+        largest_reward=jnp.maximum(novelty.largest_reward, rewards.max()),
     )
 
 
-def bonus(novelty: Novelty, places: Array, progress: Array) -> Array:
-    visits = take(novelty.visits, take(novelty.slots, places).astype(jnp.int32))
-    return novelty.size * (1 - progress) * jax.lax.rsqrt(jnp.maximum(visits, 1))
+def bonus(novelty: Novelty, places: Array, rows: Rows, progress: Array) -> Array:
+    """For each row of a window. A step that changes nothing, or that terminates, gets none."""
+    slots = take(novelty.slots, places).astype(jnp.int32)
+    reached = jnp.roll(slots, -1, axis=0)
+    size = jnp.maximum(novelty.size, REWARD_SHARE * novelty.largest_reward)
+    size *= jnp.maximum(1 - progress / FADED, 0)
+    found = size * jax.lax.rsqrt(jnp.maximum(take(novelty.visits, reached), 1))
+    return jnp.where((reached != slots) & (rows.discount != 0), found, 0)

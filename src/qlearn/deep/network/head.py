@@ -20,6 +20,7 @@ class Head:
     dimensions: tuple[int, ...]  # how many choices each has
     dueling: bool = False
     quantiles: int = 1
+    advantage_learning: float = 0
 
     @cached_property
     def width(self) -> int:
@@ -58,6 +59,17 @@ class Head:
     def values(self, outputs: Array) -> Array:
         """Q-values: (..., width)."""
         return outputs[..., 0, :] if self.quantiles == 1 else outputs.mean(axis=-2)
+
+    def with_true_gaps(self, outputs: jax.Array) -> jax.Array:
+        """Advantage learning (Baird, 1999; Bellemare et al., 2016) has the last layer exaggerate
+        how much worse an action is than the best, so that its errors seldom reorder them. This
+        takes that back. The usual TD error of the result is then advantage learning's own."""
+        if not self.advantage_learning:
+            return outputs
+        values = self.values(outputs)
+        best = self.by_dimension(values, -np.inf).max(axis=-1)
+        gaps = (best[..., self._owners] if self.factored else best) - values
+        return outputs + jax.lax.stop_gradient(self.advantage_learning * gaps)[..., None, :]
 
     def by_dimension(self, x: Array, fill: float) -> Array:
         """From (..., width) to (..., dimensions, choices), with `fill` after a short one's end."""

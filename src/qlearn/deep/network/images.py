@@ -1,7 +1,8 @@
 """Which arrays are pictures, which are grids, and which are only tables of numbers."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import NamedTuple
 
@@ -35,12 +36,15 @@ class Image:
     codes: range  # a grid's values that are read one-hot
     has_amounts: bool  # whether its values are also read as numbers
     scales_channels: bool  # each by its own standard deviation, since their units may differ
+    is_binary: bool = False  # a grid of zeros and ones, which are read as they are
+    centre_on: tuple[int, ...] | None = None  # the channel and value that mark the agent's cell
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """As it is stored."""
         block = self.block
-        return -(-self.height // block), -(-self.width // block), self.channels * block**2
+        channels = self.channels + bool(self.centre_on)
+        return -(-self.height // block), -(-self.width // block), channels * block**2
 
     @property
     def planes(self) -> int:
@@ -68,14 +72,56 @@ class Image:
                 f"The task gives an image of {array.dtype}, and its space says {self.dtype}. "
                 "Make the two agree."
             )
-        array = array.transpose(0, *(axis + 1 for axis in self.axes))
-        array = array.reshape(len(array), self.height, self.width, self.channels)
+        array = self.upright(array)
+        if self.centre_on:
+            array = _centred(array, *self.centre_on, xp=xp)
         return fold(array.astype(self.dtype), self.block, xp)
+
+    def upright(self, array: Array) -> Array:
+        """A batch as (batch, height, width, channels)."""
+        array = array.transpose(0, *(axis + 1 for axis in self.axes))
+        return array.reshape(len(array), self.height, self.width, self.channels)
 
     def describe(self) -> str:
         kind = "a picture" if not self.is_grid else "a grid of codes" if self.codes else "a grid"
         channels = "1 channel" if self.channels == 1 else f"{self.channels} channels"
-        return f"{kind}, {self.height} high and {self.width} wide, with {channels}"
+        text = f"{kind}, {self.height} high and {self.width} wide, with {channels}"
+        if self.centre_on:
+            channel, value = self.centre_on
+            text += f", and centred on the cell where channel {channel} is {value}"
+        return text
+
+
+def _centred(grids: Array, channel: int, value: int, *, xp: ModuleType) -> Array:
+    """Each grid rolled to put its marked cell in the middle, so that what is learned in one place
+    holds in all. One more channel shows where its edges have gone, so nothing is lost."""
+    grids = grids.astype(np.float32)
+    batch, height, width, _ = grids.shape
+    marked = (grids[..., channel] == value).astype(np.float32)
+    edges = np.zeros((height, width, 1), np.float32)
+    edges[0] = edges[:, 0] = value or 1
+    grids = xp.concat([grids, xp.broadcast_to(edges, (batch, *edges.shape))], axis=-1)
+    for _ in range(2):  # the rows, and then the columns
+        side = grids.shape[1]
+        places = np.arange(side, dtype=np.float32)
+        place = (marked.max(axis=2) * places).max(axis=1)
+        # A product with a permutation matrix, which NumPy, JAX and ONNX all do quickly.
+        rolls = (places - places[:, None] + side // 2) % side == place[:, None, None]
+        rolled = rolls.astype(np.float32) @ grids.reshape(batch, side, math.prod(grids.shape[2:]))
+        grids, marked = rolled.reshape(grids.shape).swapaxes(1, 2), marked.swapaxes(1, 2)
+    return grids
+
+
+def centre_first_grid(images: tuple[Image, ...], mark: tuple[int, ...]) -> tuple[Image, ...]:
+    grid = next((image for image in images if image.is_grid), None)
+    if grid is None:
+        raise QlearnError("centre_on is for an observation that is read as a grid. Drop it.")
+    if len(mark) != 2 or not 0 <= mark[0] < grid.channels:
+        raise QlearnError(
+            f"centre_on takes a channel from 0 to {grid.channels - 1}, and the value that marks "
+            f"the agent's cell there, such as centre_on=(0, 1). It was given {mark}."
+        )
+    return tuple(replace(image, centre_on=mark) if image is grid else image for image in images)
 
 
 class _Values(NamedTuple):
@@ -142,6 +188,7 @@ def _image(
         codes=codes,
         has_amounts=len(codes) <= values.extent,
         scales_channels=not values.whole and read_as != "image",
+        is_binary=is_grid and values.whole and (values.low, values.high) == (0, 1),
     )
 
 

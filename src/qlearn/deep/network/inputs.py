@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from qlearn.deep.network.images import Image, find_images
+from qlearn.deep.network.images import Image, centre_first_grid, find_images
 from qlearn.deep.network.layers import Array
 from qlearn.errors import QlearnError
 from qlearn.tasks.observations import Leaf
@@ -32,6 +32,8 @@ class InputSettings(Protocol):
     def channels(self) -> str | None: ...
     @property
     def frames(self) -> int | None: ...
+    @property
+    def centre_on(self) -> tuple[int, ...] | None: ...
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Inputs:
     def of(cls, leaves: Sequence[Leaf], settings: InputSettings, own_encoder: bool = False) -> Self:
         stacked = (settings.frames or 1) > 1
         images = find_images(leaves, settings.read_as, settings.channels, stacked, own_encoder)
+        if settings.centre_on:
+            images = centre_first_grid(images, settings.centre_on)
         taken = {image.leaf for image in images}
         flat = {i: leaf for i, leaf in enumerate(leaves) if i not in taken}
         boxes = {i: leaf for i, leaf in flat.items() if leaf.starts is None}
@@ -79,6 +83,10 @@ class Inputs:
     @property
     def large(self) -> bool:
         return any(image.large for image in self.images)
+
+    @property
+    def only_grids(self) -> bool:
+        return bool(self.images) and all(image.is_grid for image in self.images)
 
     @property
     def default_frames(self) -> int:

@@ -99,6 +99,7 @@ def _outputs(
     spec: NetworkSpec, params: Params, x: jax.Array, leading: tuple[int, ...]
 ) -> jax.Array:
     outputs = jnp.asarray(spec.head.outputs(params.weights.head(x).reshape(*leading, -1)))
+    outputs = spec.head.with_true_gaps(outputs)
     if spec.plain:
         return outputs
     outputs = outputs * params.values.std + params.values.mean

@@ -39,6 +39,7 @@ class NetworkPolicy:
         self._memory: Memory | None = None
         self._compiled: dict[int, Callable[..., tuple[jax.Array, Memory]]] = {}  # by batch size
         is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images)
+        is_dense &= not spec.head.advantage_learning
         is_small = is_dense and spec.dense_weights <= KERNEL_WEIGHTS and not self.params.values.knee
         self._kernel_rows = KERNEL_PRODUCTS // spec.dense_weights if is_small else -1
 

@@ -71,16 +71,16 @@ def _standardised(x: Array, moments: Moments) -> jax.Array:
 
 def _planes(image: Image, stack: Array, moments: Moments | None, frames: int) -> jax.Array:
     x = amounts = jnp.asarray(stack, jnp.float32)
-    if moments is not None:
+    if moments is not None and not image.is_binary:
         # Taking each pixel's mean away leaves what moves. Left in, a bright, still background
         # drowns a small ball, and the network learns a constant.
-        groups = image.channels if image.scales_channels else 1
+        groups = image.shape[2] // image.block**2 if image.scales_channels else 1
         variance = moments.variance.reshape(-1, groups).mean(axis=0)
         repeats = x.shape[-1] // groups if groups > 1 else 1
         amounts = _standardised(
             x, Moments(jnp.tile(moments.mean, frames), jnp.tile(variance, repeats))
         )
-    elif image.dtype == np.uint8:
+    elif image.dtype == np.uint8 and not image.is_binary:
         amounts = x * (1 / 255)
     if not image.codes:
         return amounts
@@ -110,7 +110,9 @@ def track_inputs(
         return Moments(*(y.reshape(moments.mean.shape) for y in (mean + rate * gap, variance)))
 
     numbers = tracked(scale.numbers, observation.vector[:, : spec.inputs.numbers])
-    return InputScale(total, numbers, tuple(map(tracked, scale.images, observation.images)))
+    each = zip(spec.inputs.images, scale.images, observation.images, strict=True)
+    images = (moments if image.is_binary else tracked(moments, x) for image, moments, x in each)
+    return InputScale(total, numbers, tuple(images))
 
 
 def _winsorised(x: jax.Array, valid: Array, moments: Moments) -> jax.Array:
