@@ -81,7 +81,9 @@ DEVELOPMENT = {
     "PositionOnlyCartPoleEasy": popgym("PositionOnlyCartPoleEasy", 200_000),
     "RepeatPreviousMedium": popgym("RepeatPreviousMedium", 1_000_000)._replace(enough=0.9),
     "DeepSea-14": bsuite("deep_sea.DeepSea", 50_000, size=14, mapping_seed=42),
-    "DeepSea-30": bsuite("deep_sea.DeepSea", 1_000_000, size=30, mapping_seed=42)._replace(enough=0.98),
+    "DeepSea-30": bsuite("deep_sea.DeepSea", 1_000_000, size=30, mapping_seed=42)._replace(
+        enough=0.98
+    ),
     "Breakout": minatar("breakout", 1_000_000),
     "Seaquest": minatar("seaquest", 1_000_000),
     "Freeway": minatar("freeway", 1_000_000),
@@ -94,7 +96,9 @@ KEPT_ASIDE = {
     "NoisyPositionOnlyCartPoleEasy": popgym("NoisyPositionOnlyCartPoleEasy", 200_000),
     "CountRecallEasy": popgym("CountRecallEasy", 200_000),
     "Catch": bsuite("catch.Catch", 20_000),
-    "UmbrellaChain-10": bsuite("umbrella_chain.UmbrellaChain", 50_000, chain_length=10, n_distractor=20),
+    "UmbrellaChain-10": bsuite(
+        "umbrella_chain.UmbrellaChain", 50_000, chain_length=10, n_distractor=20
+    ),
     "MemoryChain-8": bsuite("memory_chain.MemoryChain", 50_000, memory_length=8),
     "Asterix": minatar("asterix", 300_000),
     "SpaceInvaders": minatar("space_invaders", 300_000),

@@ -49,6 +49,8 @@ ALGORITHMS = {
 def algorithm(name: object) -> Algorithm:
     if not isinstance(name, str) or name not in ALGORITHMS:
         hint = nearest(str(name), ALGORITHMS)
+        if "dyna" in str(name).lower():
+            hint = " For Dyna-Q, use q with planning_steps."
         raise QlearnError(f"algo must be one of {', '.join(ALGORITHMS)}, not {name!r}.{hint}")
     return ALGORITHMS[name]
 

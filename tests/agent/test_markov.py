@@ -78,6 +78,47 @@ class Dots(gym.Env):
         return picture
 
 
+class Arms(gym.Env):
+    """Each arm pays with a probability of its own, which may be drawn again for each episode."""
+
+    observation_space = spaces.Discrete(1)
+
+    def __init__(self, arms, changes, length):
+        self.action_space, self.changes, self.length = spaces.Discrete(arms), changes, length
+        self.odds = np.linspace(0.1, 0.9, arms)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.odds, self.age = (
+            self.np_random.permutation(self.odds) if self.changes else self.odds,
+            0,
+        )
+        return 0, {}
+
+    def step(self, action):
+        self.age += 1
+        return 0, self.np_random.random() < self.odds[action], False, self.age == self.length, {}
+
+
+class Level(gym.Env):
+    """A level that the actions raise and lower. The noise is in the level, or in its reading."""
+
+    observation_space, action_space = spaces.Box(-np.inf, np.inf, (1,)), spaces.Discrete(2)
+
+    def __init__(self, misread):
+        self.misread = misread
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.level = self.np_random.normal(size=1)
+        return self.level, {}
+
+    def step(self, action):
+        noise = self.np_random.normal()
+        self.level = 0.98 * self.level + 0.4 * action - 0.2 + (not self.misread) * noise
+        return self.level + self.misread * noise, 0.0, False, False, {}
+
+
 def showing(make, entries):
     def wrapped():
         space = spaces.Box(-np.inf, np.inf, (len(entries),))
@@ -92,7 +133,21 @@ def evidence(task, seed=0, steps=None, **arguments):
 
 @pytest.mark.parametrize(("lag", "noise"), [(1, 0), (3, 0.5), (20, 0)])
 def test_a_reward_for_recalling_is_noticed_with_its_lag(lag, noise):
-    assert evidence(Recall, lag=lag, noise=noise).lag == lag
+    found = evidence(Recall, lag=lag, noise=noise)
+    assert (found.lag, found.frames) == (lag, lag + 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_odds_that_differ_by_episode_are_noticed_and_fixed_ones_are_not(seed):
+    assert "rewards" in evidence(Arms, seed, arms=8, changes=True, length=150).reason
+    for arms, length in ((8, 150), (8, 10**6), (200, 10**6)):
+        assert evidence(Arms, seed, arms=arms, changes=False, length=length) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_sensor_is_noticed_and_a_noisy_world_is_not(seed):
+    assert evidence(Level, seed, misread=True).recurrent
+    assert evidence(Level, seed, misread=False) is None
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,8 @@ MAKERS = {
     "textbook": lambda: network(spaces.Discrete(9, start=3), preset="textbook"),
     "dict": lambda: network(MIXED, PAIRS),
     "stacked image": lambda: network(picture(17, 16), frames=3),
+    "stacked vector": lambda: network(MIXED, frames=3),
+    "centred grid": lambda: network(box(6, 7, 2, low=0, high=3, dtype=np.uint8), centre_on=(1, 2)),
     "large image": lambda: network(picture(3, 50, 53), frames=1),
     "recurrent": lambda: network(box(4), algo="DRQN", memory_size=5),
     "recurrent image": lambda: network(

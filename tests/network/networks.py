@@ -14,7 +14,9 @@ from qlearn.tasks.observations import leaves_of
 
 
 def inputs_of(space, own_encoder=False, **given):
-    settings = SimpleNamespace(**{"read_as": None, "channels": None, "frames": None} | given)
+    settings = SimpleNamespace(
+        **dict.fromkeys(["read_as", "channels", "frames", "centre_on"]) | given
+    )
     return Inputs.of(leaves_of(space), settings, own_encoder)
 
 

@@ -106,9 +106,10 @@ def test_act_carries_memory_reset_clears_it_and_q_values_leaves_it(remembering):
     assert answers[-1].tolist() == [0, 1]
 
 
-def test_stacked_frames_show_the_past():
+@pytest.mark.parametrize("picture", [True, False])
+def test_stacked_frames_show_the_past(picture):
     settings = SMALL | {"frames": 3, "steps": 8000, "learning_rate": 0.003}
-    agent = qlearn.DQN(Cue, task_args={"wait": 2, "picture": True}, **settings).learn()
+    agent = qlearn.DQN(Cue, task_args={"wait": 2, "picture": picture}, **settings).learn()
     assert agent.evaluate(200).mean == 1
     assert "reset()" in agent.notes()[-1]
 

@@ -50,7 +50,10 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         return StaticConfig.of(self.settings, self.spec, self._own_rules, self.task.clips_rewards)
 
     def notes(self) -> list[str]:
-        return [*self.spec.inputs.notes(self.task.leaves, self.spec.frames), *super().notes()]
+        notes = self.spec.inputs.notes(self.task.leaves, self.spec.frames)
+        if self.settings.exploration == "novelty" and "exploration" not in self.given:
+            notes.append("Rewards were rare in random play, so exploration sought novelty.")
+        return [*notes, *super().notes()]
 
     def start_from(self, policy: Arrays) -> None:
         """Exploring at random would throw away what the values already know."""

@@ -1,25 +1,21 @@
 """The deep defaults. They depend on the kind of task (vector, image, memory), never its name."""
 
 from collections.abc import Collection
-from typing import TypeVar
-
-import numpy as np
 
 from qlearn.agent.position import Plan
-from qlearn.agent.probes import coverage, marks, random_play
+from qlearn.deep import probing
 from qlearn.deep.network.inputs import Inputs
+from qlearn.deep.probing import SettingsT
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.errors import QlearnError
 from qlearn.tasks.task import Task
 
-LONGEST_HOLD = 64
-CAREFUL_EPSILON = 0.3
 VECTOR: dict[str, object] = {
     "learning_rate": 1e-3,
     "epsilon_start": 1.0,
     "epsilon_end": 0.1,
     "exploration": "epsilon-greedy",
-    "longest_hold": LONGEST_HOLD,
+    "longest_hold": probing.LONGEST_HOLD,
     "double": True,
     "dueling": True,
     "prioritized": False,
@@ -72,14 +68,11 @@ REPLAY_STEPS, REPLAY_BYTES = 250_000, 2e9
 USUAL_STEPS = 1_000_000
 _RECURRENT_STEPS_PER_UPDATE = 8, 32
 
-SettingsT = TypeVar("SettingsT", bound=NetworkSettings)
-
 
 def fill(settings: SettingsT, task: Task, rules: Collection[str], restoring: bool) -> SettingsT:
     """`rules` names the user's own."""
     if not (restoring or settings.textbook):
-        settings = _with_coverage(settings, task, rules)
-        settings = settings if "encoder" in rules else _with_centre(settings, task)
+        settings = probing.fill(settings, task, rules)
     inputs = Inputs.of(task.leaves, settings, "encoder" in rules)
     chosen = VECTOR | {"frames": inputs.default_frames}
     if inputs.images:
@@ -88,6 +81,9 @@ def fill(settings: SettingsT, task: Task, rules: Collection[str], restoring: boo
         chosen |= GRID
         if not task.description.masked:  # an illegal action's value would pass for the best
             chosen["advantage_learning"] = 0.8
+        if settings.exploration == "novelty":
+            # Places look alike in a partial view, and short sums let a loop borrow others' values.
+            chosen["n_step"] = 16
     if task.game:
         chosen |= GAME
     if isinstance(settings, DRQNSettings):
@@ -120,33 +116,6 @@ def fill(settings: SettingsT, task: Task, rules: Collection[str], restoring: boo
     return filled
 
 
-def _with_coverage(settings: SettingsT, task: Task, rules: Collection[str]) -> SettingsT:
-    found = coverage.measure(task, settings.seed, settings.steps, LONGEST_HOLD)
-    if found is None:
-        return settings
-    if not found.repeats_help:
-        settings = settings.filled(longest_hold=1)
-    if found.is_hazardous and settings.epsilon is None:
-        settings = settings.filled(epsilon_start=max(CAREFUL_EPSILON, settings.epsilon_end or 0))
-    if found.counts_help and not {"target", "exploration"} & {*rules}:
-        settings = settings.filled(exploration="novelty")
-    may_choose = "encoder" not in rules and settings.frames is None and not settings.centre_on
-    if found.one_hot and may_choose and Inputs.of(task.leaves, settings).images:
-        settings = settings.filled(read_as="numbers")  # it is a state's number, not a picture
-    return settings
-
-
-def _with_centre(settings: SettingsT, task: Task) -> SettingsT:
-    grid = next((i for i in Inputs.of(task.leaves, settings).images if i.is_grid), None)
-    if not (grid and settings.centre_on is None and random_play.allowance(task, settings.steps)):
-        return settings
-    steps = list(random_play.play(task, settings.seed, random_play.FEWEST_STEPS))
-    before = grid.upright(np.concat([step.observation[grid.leaf] for step in steps]))
-    after = grid.upright(np.concat([step.next_observation[grid.leaf] for step in steps]))
-    mark = marks.find_mark(before, after, [step.action for step in steps])
-    return settings.filled(centre_on=tuple(mark)) if mark else settings
-
-
 def plan(settings: NetworkSettings) -> Plan:
     return Plan(settings.envs, schedule_length=USUAL_STEPS, cap=USUAL_STEPS, first_evaluation=4000)
 
@@ -166,8 +135,8 @@ def steps_per_update(settings: DQNSettings, inputs: Inputs, length: int) -> int:
 
 def first_steps_per_update(settings: DQNSettings, inputs: Inputs, compiled: bool) -> int | None:
     """In Python a step is costly, and a run may be solved early. So it begins as a short one."""
-    is_plain = not (inputs.images or isinstance(settings, DRQNSettings) or settings.steps_per_update)
-    return 2 if is_plain and not compiled else None
+    has_costly_updates = inputs.images or isinstance(settings, DRQNSettings)
+    return None if compiled or has_costly_updates or settings.steps_per_update else 2
 
 
 def trace_decay(settings: DRQNSettings, inputs: Inputs, length: int) -> float:

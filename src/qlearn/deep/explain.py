@@ -124,7 +124,7 @@ def notes(config: StaticConfig, trace_decay: float) -> list[str]:
         "In training, a bonus for novelty may be added to these rewards.": config.novelty,
         "Targets come from your own rule.": config.rules.target is not None,
         "An action's value is the mean of its choices' values.": spec.head.factored,
-        f"The network sees the last {spec.frames} frames.": spec.frames > 1,
+        f"The network sees the last {spec.frames} observations.": spec.frames > 1,
         "Each network's memory starts from one that was stored when acting.": spec.memory_size > 0,
         "Rewards are clipped to between -1 and 1.": config.clips_rewards,
     }

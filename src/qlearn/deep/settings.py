@@ -10,7 +10,7 @@ from qlearn.agent.settings import Settings, setting
 class NetworkSettings(Settings):
     learning_rate: float = setting(
         "Adam's step size. It falls to a twentieth over the run; under `textbook` it is constant.",
-        "0.001; small images 0.0005; large images and textbook 0.00025",
+        "0.001; small pictures 0.0005; large ones and textbook 0.00025",
         low=1e-12,
         high=1e6,
     )
@@ -22,7 +22,7 @@ class NetworkSettings(Settings):
     )
     epsilon_start: float = setting(
         "The share of steps that explore, at first.",
-        "1; with `start_from`, `epsilon_end`",
+        "1; 0.3 where random play soon ends episodes; with `start_from`, `epsilon_end`",
         low=0,
         high=1,
     )
@@ -33,13 +33,13 @@ class NetworkSettings(Settings):
         high=1,
     )
     exploration: Literal["epsilon-greedy", "novelty"] = setting(
-        "`novelty` adds a fading bonus for what has seldom been tried, if rewards are sparse.",
-        "`novelty` if observations recur in random play and rewards are rare, else `epsilon-greedy`",
+        "`novelty` adds a fading bonus for reaching what has seldom been seen.",
+        "`novelty` if random play meets few observations and rewards, else `epsilon-greedy`",
         before="epsilon-greedy",
     )
     longest_hold: int = setting(
         "An exploring action is repeated for a random number of steps, up to this.",
-        "64, or 1 if random play gets as far so; textbook, PQN and games 1",
+        "64, or 1 where random play shows no gain from repeats; textbook, PQN and games 1",
         low=1,
         high=10_000,
     )
@@ -56,7 +56,7 @@ class NetworkSettings(Settings):
         structural=True,
     )
     advantage_learning: float = setting(
-        "Inside the network, an action's gap from the best is learned 1 / (1 - this) times as wide.",
+        "The network learns an action's gap from the best 1 / (1 - this) times as wide as it is.",
         "0; 0.8 for a grid with no mask",
         before=0.0,
         low=0,
@@ -65,7 +65,7 @@ class NetworkSettings(Settings):
     )
     n_step: int = setting(
         "How many rewards a target sums before it turns to the network.",
-        "5 (games 3); textbook 1; PQN 10",
+        "5; games 3; 16 for a grid with `novelty`; textbook 1; PQN 10",
         low=1,
         high=100,
     )
@@ -89,13 +89,13 @@ class NetworkSettings(Settings):
     )
     batch_size: int = setting(
         "Steps in each update; for DRQN, sequences.",
-        "128; images and textbook 32; DRQN 16; PQN always 128",
+        "128; grids 64; pictures and textbook 32; DRQN 16; PQN always 128",
         low=1,
         high=1_000_000,
     )
     envs: int = setting(
         "How many environments are stepped side by side.",
-        "16 if compiled, 8 if in Python; 1 for an environment object and textbook; PQN 32",
+        "16 if compiled or a grid, else 8; 1 for an environment object and textbook; PQN 32",
         low=1,
         high=65_536,
     )
@@ -116,7 +116,7 @@ class NetworkSettings(Settings):
         structural=True,
     )
     centre_on: tuple[int, ...] = setting(
-        "The channel and value that mark the agent's cell. A grid is rolled to put it in the middle.",
+        "The channel and value that mark the agent's cell, which a grid is rolled to centre.",
         "a mark that random actions are seen to move, or else `()`, for none",
         before=(),
         structural=True,
@@ -134,13 +134,15 @@ class DQNSettings(NetworkSettings):
         "The online network picks the next action, and the target network values it.",
         "true; textbook false",
     )
-    prioritized: bool = setting("Replay surprising steps more often.", "false")
+    prioritized: bool = setting(
+        "Replay surprising steps more often.", "false; true for DQN on grids"
+    )
     replay_size: int = setting(
         "How many steps replay holds.", "250,000, or what fits in 2 GB", low=2, high=2**31 - 1
     )
     steps_per_update: int | None = setting(
         "Environment steps for each update.",
-        "16; images 8; DRQN 32; fewer in runs of under 400,000 steps; textbook 4",
+        "16; pictures 8; DRQN 32; grids up to 64; fewer in short runs and early on; textbook 4",
         low=1,
         high=1_000_000,
     )

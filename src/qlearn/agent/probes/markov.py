@@ -231,7 +231,10 @@ def _clues(played: Experience) -> Iterator[tuple[Evidence, np.ndarray]]:
     for lag in range(1, longest + 1):
         yield Evidence(_REWARDS, lag, frames=lag + 1), played.earlier(observations, lag)
         yield Evidence(_REWARDS, lag), played.earlier(choices, lag)
-    yield Evidence(_REWARDS, longest), played.earlier(observations, played.ages)  # the episode's first
+    yield (
+        Evidence(_REWARDS, longest),
+        played.earlier(observations, played.ages),
+    )  # the episode's first
     actions = played.actions
     is_repeat = [actions[t] in actions[t - age : t] for t, age in enumerate(played.ages)]
     yield Evidence(_REWARDS, longest), np.array(is_repeat, float)[:, None]

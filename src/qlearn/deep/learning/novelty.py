@@ -1,9 +1,9 @@
 """Directed exploration, for rewards that random actions never meet.
 
-A step's reward gains a bonus that falls with the square root of the visits to its observation and
-action (Strehl and Littman, 2008), which are counted by a hash. The bonus is set going only where
-the first steps met no positive reward, and many rewards of zero. It is in proportion to the costs
-met until then, so that a real reward takes over, and it fades to nothing with the schedules.
+A step's reward gains a bonus that falls with the square root of the visits to the observation that
+it reaches (Strehl and Littman, 2008), which are counted by a hash. Until the first positive reward,
+the bonus is in proportion to the costs met, so that it outweighs them. Afterwards it is at least a
+small share of the largest reward. It has faded to nothing well before the schedules end.
 """
 
 from typing import NamedTuple
@@ -18,9 +18,9 @@ from qlearn.deep.network.layers import Array
 
 SLOTS = 2**16
 COSTS = 1000.0  # how many steps' mean cost a first visit is worth
-REWARD_SHARE = 0.02
-FADED = 0.75
 LEAST = 1e-9  # its worth where nothing has had a cost
+REWARD_SHARE = 0.02
+FADED = 0.75  # of the schedules
 FEWEST_STEPS = 256  # that show the rewards to be sparse
 _ZERO_SHARE = 0.25
 
@@ -28,19 +28,19 @@ _ZERO_SHARE = 0.25
 class Novelty(NamedTuple):
     visits: Array
     slots: Array  # in `visits`, of each row of replay
-    size: Array  # of the bonus for a first visit
+    largest_reward: Array
     # Until the first positive reward:
+    size: Array  # of the bonus for a first visit
     searching: Array
     steps: Array
     zeros: Array
     costs: Array
-    largest_reward: Array
 
 
 def begin(capacity: int) -> Novelty:
     zero = np.zeros((), np.float32)
     tables = np.zeros(SLOTS, np.float32), np.zeros(capacity, np.uint16)
-    return Novelty(*tables, zero, np.ones((), bool), zero, zero, zero, zero)
+    return Novelty(*tables, zero, zero, np.ones((), bool), zero, zero, zero)
 
 
 def count(novelty: Novelty, rows: Rows, is_step: Array, places: Array) -> Novelty:

@@ -131,7 +131,7 @@ def update(
     past_warmup = jnp.clip(rng.steps(counter) - hyperparameters.warmup, 0, steps)
     owed = state.since_update + past_warmup.astype(jnp.int32)
     rising = jnp.maximum(rng.steps(counter) / RISE_STEPS, hyperparameters.first_steps_per_update)
-    period = jnp.minimum(rising, hyperparameters.steps_per_update).astype(jnp.int32)
+    period = rng.shared(jnp.minimum(rising, hyperparameters.steps_per_update).astype(jnp.int32))
     per_pass = jnp.clip(jax.lax.div(config.round_steps, period), 1, config.batches_per_pass)
     due = jax.lax.div(owed, period)
     due = rng.shared(jnp.where(finish, due, due - jax.lax.rem(due, per_pass)))

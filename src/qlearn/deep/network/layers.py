@@ -122,8 +122,8 @@ class GRU(NamedTuple):
             keep, recall = jax.nn.sigmoid(new[0] + old[0]), jax.nn.sigmoid(new[1] + old[1])
             # Fused with what follows, the gates aren't vectorised, and take ten times as long.
             keep, recall = jax.lax.optimization_barrier((keep, recall))
-            memory = keep * memory + (1 - keep) * jnp.tanh(new[2] + recall * old[2])
-            return memory, memory
+            after: jax.Array = keep * memory + (1 - keep) * jnp.tanh(new[2] + recall * old[2])
+            return after, after
 
         projected = self.from_input(x)
         if len(x) == 1:

@@ -45,7 +45,12 @@ class NetworkSpec:
             raise QlearnError("hidden needs at least one layer, such as hidden=(64, 64).")
         return cls(
             inputs=Inputs.of(task.leaves, settings, own_encoder=encoder is not None),
-            head=Head(task.actions.dimensions, bool(settings.dueling), settings.quantiles or 1, settings.advantage_learning or 0),
+            head=Head(
+                task.actions.dimensions,
+                bool(settings.dueling),
+                settings.quantiles or 1,
+                settings.advantage_learning or 0,
+            ),
             hidden=settings.hidden,
             frames=settings.frames or 1,
             memory_size=getattr(settings, "memory_size", 0),

@@ -47,6 +47,7 @@ def find(task: object, arguments: Arguments, saved: TaskDescription | None = Non
     if not callable(task):
         shown = " ".join(redact(repr(task)).split())
         is_table = isinstance(task, Mapping) or hasattr(task, "columns")
+        is_table |= hasattr(task, "iterate_episodes")  # Minari's datasets
         raise QlearnError(
             f"{shown:.60} is not a task. Give a name, a maze file, an environment, "
             f"or a function that makes one.{LOG_HINT if is_table else ''}"
