@@ -72,7 +72,7 @@ def test_python_environments_get_the_actions_that_compiled_ones_do(rule):
 
 
 def test_novelty_finds_a_prize_that_random_play_meets_once_in_a_thousand_episodes():
-    settings = SMALL | {"hidden": 64, "steps": 12_000, "exploration": "novelty"}
+    settings = SMALL | {"hidden": 64, "steps": 12_000, "exploration": "novelty", "longest_hold": 1}
     agent = qlearn.DQN(DeepSea(10), **settings).learn()
     assert agent.evaluate(1).mean == pytest.approx(0.99)
     assert agent.metrics[-1]["predicted"] == pytest.approx(0.99**9 - 0.01, abs=0.2)
