@@ -16,6 +16,7 @@ from qlearn.tabular.settings import TabularSettings
 from qlearn.tabular.states import whole_ranges
 from qlearn.tasks.task import Task
 
+_FOR_PROBES = ("seed", "steps", "episodes", "seconds")
 MOST_TABLE_CELLS = 200_000  # beyond this, a million steps of Python can't fill a table in
 
 
@@ -71,8 +72,8 @@ def pick(task: Task | Log, keywords: Mapping[str, object]) -> Pick:
     algo, reason = asked or _suited_to(task)
     if asked or keywords.get("preset") == "textbook":
         return Pick(algo, reason)
-    common = Settings.of("", {name: keywords.get(name) for name in ("seed", "steps")})
-    if found := markov.needs_memory(task, common.seed, common.steps):
+    common = Settings.of("", {name: keywords.get(name) for name in _FOR_PROBES})
+    if found := markov.needs_memory(task, common):
         return _with_memory(found)
     return Pick(algo, reason)
 
@@ -91,13 +92,14 @@ def _asked_for(keywords: Mapping[str, object]) -> tuple[str, str] | None:
     def takes(algo: str, name: str) -> bool:
         return name in (*ALGORITHMS[algo].settings.names(), *ALGORITHMS[algo].rule_names)
 
-    if isinstance(kind := keywords.get("exploration"), str):
-        return "dqn" if kind == "novelty" else "q", "exploration is set"
+    exploration = keywords.get("exploration")
+    if isinstance(exploration, str) and exploration not in ("epsilon-greedy", "novelty"):
+        return "q", "exploration is set"
     for algo, other in (("drqn", "dqn"), ("pqn", "dqn"), ("q", "dqn"), ("dqn", "q")):
         for name in keywords:
             if takes(algo, name) and not takes(other, name):
                 return algo, f"{name} is set"
-    return None
+    return ("dqn", "exploration is set") if exploration == "novelty" else None
 
 
 def _suited_to(task: Task) -> tuple[str, str]:

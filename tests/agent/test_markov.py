@@ -4,6 +4,7 @@ import pytest
 from gymnasium import spaces
 
 from qlearn.agent.probes.markov import needs_memory
+from qlearn.agent.settings import Settings
 from qlearn.tasks.task import Task
 
 
@@ -128,7 +129,7 @@ def showing(make, entries):
 
 
 def evidence(task, seed=0, steps=None, **arguments):
-    return needs_memory(Task.open(task, arguments), seed, steps)
+    return needs_memory(Task.open(task, arguments), Settings(seed=seed, steps=steps))
 
 
 @pytest.mark.parametrize(("lag", "noise"), [(1, 0), (3, 0.5), (20, 0)])
@@ -163,6 +164,28 @@ def test_markov_tasks_need_none_however_noisy_or_nonlinear(seed):
     assert evidence(Recall, seed, lag=0, noise=3) is None
     for task in (Drift, "Pendulum-v1", "Blackjack-v1", lambda: gym.make("Acrobot-v1")):
         assert evidence(task, seed) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_angle_that_wraps_around_is_no_noisy_sensor(seed):
+    class Heading(Level):
+        def step(self, action):
+            self.level = (self.level + action - 0.5 + np.pi) % (2 * np.pi) - np.pi
+            return self.level, 0.0, False, self.np_random.random() < 0.02, {}
+
+    assert evidence(Heading, seed, misread=False) is None
+
+
+def test_numbers_beside_a_map_get_a_core_since_frames_would_not_hold_them():
+    def make():
+        space = spaces.Dict(card=spaces.Discrete(3), map=spaces.MultiBinary([5, 5]))
+        blank = np.zeros((5, 5), np.int8)
+        return gym.wrappers.TransformObservation(
+            Recall(3), lambda x: {"card": x, "map": blank}, space
+        )
+
+    found = evidence(make)
+    assert (found.lag, found.frames, found.recurrent) == (3, 1, True)
 
 
 def test_an_environment_object_and_a_short_run_take_no_extra_steps():

@@ -4,9 +4,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from toys import SMALL, Toy
 
 import qlearn
 from qlearn.learners import create
+from qlearn.views import commands
 
 
 class Field(gym.Env):
@@ -73,6 +75,42 @@ def test_novelty_is_sought_only_where_rewards_are_rare():
     assert settings(view="one-hot", side=3).exploration == "epsilon-greedy"
 
 
+def rain():
+    """Six steps to shelter, each of which costs 1 half of the time."""
+
+    def rule(state, action, rng):
+        after = max(state + 2 * action - 1, 0)
+        return after, -float(rng.random() < 0.5), after == 6
+
+    return Toy(rule, states=7, actions=2, limit=50)
+
+
+def test_no_bonus_drowns_the_costs_that_a_task_is_about():
+    assert settings(rain).exploration == "epsilon-greedy"
+
+
+def test_a_fading_bonus_does_not_make_a_cost_look_wild():
+    given = SMALL | {"steps": 20_000, "exploration": "novelty", "learning_rate": 0.01, "gamma": 0.9}
+    policy = qlearn.DQN(rain, **given).learn().learner.policy
+    assert policy.params.values.knee == 0
+    assert policy.q_values([np.array([0])]).max() == pytest.approx(-5 * (1 - 0.9**6), abs=0.5)
+
+
+@pytest.mark.parametrize("length", [{"steps": 3000}, {"episodes": 3}, {"seconds": 0.001}])
+def test_a_short_run_decides_nothing_by_random_play(length):
+    assert settings(given=length).centre_on == ()
+
+
+def test_the_command_that_repeats_a_run_has_what_random_play_decided():
+    agent = qlearn.DQN(Field, **SMALL)
+    agent.loop(3000)
+    assert "--centre-on 1,1" in commands.repeat(agent)[0][0]
+
+
+def test_turning_novelty_off_leaves_the_choice_of_learner_alone():
+    assert create(Field, exploration="epsilon-greedy")[0].algo == "dqn"
+
+
 def test_what_the_user_gives_stands_and_the_textbook_asks_nothing():
     given = {"centre_on": (), "longest_hold": 5, "exploration": "epsilon-greedy"}
     chosen = settings(given=given)
@@ -93,7 +131,12 @@ def test_a_warm_start_reads_the_grid_as_its_source_did():
 
 @pytest.mark.parametrize(
     ("task", "mark", "words"),
-    [(Field, (2, 1), "from 0 to 1"), (Field, 1, "and the value"), ("CartPole-v1", (0, 1), "grid")],
+    [
+        (Field, (2, 1), "from 0 to 1"),
+        (Field, 1, "and the value"),
+        (Field, (0, 7), "no value 7"),
+        ("CartPole-v1", (0, 1), "grid"),
+    ],
 )
 def test_a_mark_that_cannot_be_there_is_refused(task, mark, words):
     with pytest.raises(qlearn.QlearnError, match=words):

@@ -6,12 +6,11 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from network.networks import inputs_of
 from toys import SMALL
 
 import qlearn
 from qlearn.deep.network.head import Head
-
-from network.networks import inputs_of
 
 
 @given(st.integers(5, 9), st.integers(5, 9), st.integers(0, 2**32))
@@ -37,6 +36,12 @@ def test_advantage_learning_leaves_every_value_in_the_tasks_units():
     chain = qlearn.MDP(np.eye(2)[[[0, 0], [1, 1], [0, 1]]], rewards)
     # Staying in state 1 is worth 2 / (1 - 0.5), and state 0 is worth 2 by either good action.
     exact = rewards + 0.5 * np.array([[2, 4, 2], [2, 4, 4]])
-    settings = SMALL | {"gamma": 0.5, "epsilon": 1, "steps": 12_000, "learning_rate": 0.01}
+    settings = SMALL | {
+        "envs": 1,
+        "gamma": 0.5,
+        "epsilon": 1,
+        "steps": 12_000,
+        "learning_rate": 0.01,
+    }
     agent = qlearn.DQN(chain, advantage_learning=0.8, **settings).learn()
     assert agent.learner.policy.q_values([np.arange(2)]) == pytest.approx(exact, abs=0.05)

@@ -22,7 +22,7 @@ def fill(settings: SettingsT, task: Task, rules: Collection[str]) -> SettingsT:
 
 
 def _with_coverage(settings: SettingsT, task: Task, rules: Collection[str]) -> SettingsT:
-    found = coverage.measure(task, settings.seed, settings.steps, LONGEST_HOLD)
+    found = coverage.measure(task, settings, LONGEST_HOLD)
     if found is None:
         return settings
     if not found.repeats_help:
@@ -39,9 +39,12 @@ def _with_coverage(settings: SettingsT, task: Task, rules: Collection[str]) -> S
 
 def _with_centre(settings: SettingsT, task: Task) -> SettingsT:
     grid = next((i for i in Inputs.of(task.leaves, settings).images if i.is_grid), None)
-    if not (grid and settings.centre_on is None and random_play.allowance(task, settings.steps)):
+    if not (grid and settings.centre_on is None and random_play.allowance(task, settings)):
         return settings
-    steps = list(random_play.play(task, settings.seed, random_play.FEWEST_STEPS))
+    # A compiled task's seeds advance together, and so must have one shape of network.
+    steps = [] if task.compiled else random_play.play(task, settings, random_play.FEWEST_STEPS)
+    if not steps:
+        return settings
     before = grid.upright(np.concat([step.observation[grid.leaf] for step in steps]))
     after = grid.upright(np.concat([step.next_observation[grid.leaf] for step in steps]))
     mark = marks.find_mark(before, after, [step.action for step in steps])

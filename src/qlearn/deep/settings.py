@@ -57,7 +57,7 @@ class NetworkSettings(Settings):
     )
     advantage_learning: float = setting(
         "The network learns an action's gap from the best 1 / (1 - this) times as wide as it is.",
-        "0; 0.8 for a grid with no mask",
+        "0; 0.8 for a grid with no known mask",
         before=0.0,
         low=0,
         high=0.99,

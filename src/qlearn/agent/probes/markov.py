@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from qlearn.agent.probes import random_play
 from qlearn.agent.probes.random_play import FEWEST_STEPS, RandomStep
+from qlearn.agent.settings import Settings
 from qlearn.tasks.compiled import CompiledTask
 from qlearn.tasks.observations import Leaf
 from qlearn.tasks.task import Task
@@ -51,13 +52,19 @@ class Experience(NamedTuple):
         return rows[np.arange(len(rows)) - np.minimum(lag, self.ages)] * (self.ages >= lag)[:, None]
 
 
-def needs_memory(task: Task, seed: int, steps: int | None) -> Evidence | None:
-    """Plays up to a tenth of `steps`, which the run doesn't count."""
-    count = random_play.allowance(task, steps)
-    if not count or not _is_worth_probing(task):
+def needs_memory(task: Task, settings: Settings) -> Evidence | None:
+    count = random_play.allowance(task, settings)
+    steps = random_play.play(task, settings, count) if count and _is_worth_probing(task) else []
+    if not steps:
         return None
-    played = _experience(task, list(random_play.play(task, seed, count)))
-    return _moving_picture(played) or _hidden_motion(played) or _reward_from_the_past(played)
+    played = _experience(task, steps)
+    if found := _moving_picture(played):
+        return found
+    found = _hidden_motion(played) or _reward_from_the_past(played)
+    # Beside what may be a picture, `frames` would stack that alone.
+    if found and any(sum(side >= PATCH for side in leaf.shape) > 1 for leaf in task.leaves):
+        return found._replace(frames=1, recurrent=True)
+    return found
 
 
 def _is_worth_probing(task: Task) -> bool:
@@ -155,11 +162,16 @@ def _hidden_motion(played: Experience) -> Evidence | None:
 def _noisy_readings(played: Experience, present: np.ndarray) -> Evidence | None:
     """A sensor's noise shows as a change that the next step takes back. Where a Markov task's
     motion is only hard to model, a change goes on instead."""
-    rows = played.ages > 0
     both = np.hstack([played.changes, played.earlier(played.changes, 1)])
+    # An angle that wraps around jumps, and often jumps back.
+    jumps = abs(both) > 5 * np.percentile(abs(both), 75, axis=0)
+    rows = (played.ages > 0) & ~jumps.any(axis=1)
+    if rows.sum() < FEWEST_STEPS // 2:
+        return None
     crossed = np.hstack([present, _crossed(played, _compressed(played.observations))])
     change, last_change = np.hsplit((both - _linear(crossed, both, rows))[rows], 2)
-    if np.mean(_z_scores(change, last_change) < -SURE) <= 0.5:
+    is_noisy = (_z_scores(change, last_change) < -SURE) & (change.var(axis=0) > 1e-6)
+    if np.mean(is_noisy) <= 0.5:
         return None
     return Evidence("earlier observations help to predict the next one", 1, FRAMES)
 

@@ -18,7 +18,7 @@ class Mark(NamedTuple):
 
 def find_mark(before: np.ndarray, after: np.ndarray, actions: Sequence[Action]) -> Mark | None:
     """The grids are (steps, rows, columns, channels), before and after each random action."""
-    groups = np.unique(np.reshape(actions, (len(actions), -1)), axis=0, return_inverse=True)[1]
+    dimensions = np.reshape(actions, (len(actions), -1)).T
     control: dict[Mark, float] = {}
     for channel in range(before.shape[-1]):
         values = np.unique(before[..., channel]).astype(float)
@@ -27,14 +27,15 @@ def find_mark(before: np.ndarray, after: np.ndarray, actions: Sequence[Action]) 
             alone = np.all([cells.sum(axis=(1, 2)) == 1 for cells in marked], axis=0)
             if alone.mean() > 0.8:
                 start, end = (np.argwhere(cells[alone])[:, 1:] for cells in marked)
-                control[Mark(channel, int(value))] = _f_ratio(np.sign(end - start), groups[alone])
+                ratios = [_f_ratio(np.sign(end - start), each[alone]) for each in dimensions]
+                control[Mark(channel, int(value))] = max(ratios)
     best = max(control, key=control.__getitem__, default=None)
     return best if best and control[best] > SURE else None
 
 
 def _f_ratio(moves: np.ndarray, groups: np.ndarray) -> float:
     """As in a one-way analysis of variance. It is about 1 where the groups make no difference."""
-    _, groups, sizes = np.unique(groups.ravel(), return_inverse=True, return_counts=True)
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if not 1 < len(sizes) < len(groups) / 2:
         return 0
     means = np.stack([np.bincount(groups, column) / sizes for column in moves.T], axis=1)[groups]

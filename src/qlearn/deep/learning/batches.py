@@ -43,6 +43,7 @@ class Evidence(NamedTuple):
     next_outputs: Array
     next_selector: Array
     next_legal: Array
+    task_reward: Array  # for each step summed, with no bonus
 
 
 def predict(spec: NetworkSpec, params: Params, batch: Batch) -> Array:
@@ -66,6 +67,7 @@ def gather(
     spec, start, length = config.spec, config.lookback, config.sequence_length
     window = replays.window(replay, places, start, length + config.n_step - 1)
     rows = take(replay.rows, window.places)  # XLA drops what isn't read
+    task_reward = rows.reward[None, start : start + length]
     if novelty:
         rows = rows._replace(reward=rows.reward + bonus(novelty, window.places, rows, progress))
     if config.cut_returns and not spec.plain:
@@ -130,7 +132,9 @@ def gather(
     selector = spec.head.values(outputs_at(online, later) if config.double else next_outputs)
     # After a termination, the row that follows is another episode's, or there is none.
     next_legal = _at(rows.legal, later) | (returns.discount == 0)[..., None]
-    evidence = Evidence(returns, next_outputs, selector, next_legal)
+    if not novelty:
+        task_reward = returns.reward / jnp.maximum(returns.length, 1)
+    evidence = Evidence(returns, next_outputs, selector, next_legal, task_reward)
     each = _n_step_targets(config, batch, outputs, evidence)
     found = targets.lambda_return(each, hyperparameters.trace_decay) if config.traces else each[0]
     return batch._replace(target=jnp.where(counted[..., None], found, 0)), evidence

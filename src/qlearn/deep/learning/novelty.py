@@ -2,8 +2,8 @@
 
 A step's reward gains a bonus that falls with the square root of the visits to the observation that
 it reaches (Strehl and Littman, 2008), which are counted by a hash. Until the first positive reward,
-the bonus is in proportion to the costs met, so that it outweighs them. Afterwards it is at least a
-small share of the largest reward. It has faded to nothing well before the schedules end.
+the bonus is in proportion to the small costs, so that it outweighs them. Afterwards it is at least
+a small share of the largest reward. It has faded to nothing well before the schedules end.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qlearn.agent.probes.coverage import SMALL_COST
 from qlearn.deep import rng
 from qlearn.deep.learning.replay import Rows, put, take
 from qlearn.deep.network.layers import Array
@@ -47,7 +48,8 @@ def count(novelty: Novelty, rows: Rows, is_step: Array, places: Array) -> Novelt
     slots = rng.digest(jax.tree.leaves(rows.observation)).astype(jnp.uint16)
     rewards = jnp.where(is_step, rows.reward, 0)
     searching = novelty.searching & (rewards.max() <= 0)
-    fresh = jnp.stack([is_step, is_step & (rewards == 0), -rewards]).sum(axis=1) * searching
+    small_costs = jnp.minimum(-rewards, SMALL_COST)
+    fresh = jnp.stack([is_step, is_step & (rewards == 0), small_costs]).sum(axis=1) * searching
     steps, zeros, costs = fresh + jnp.stack([novelty.steps, novelty.zeros, novelty.costs])
     sparse = (steps >= FEWEST_STEPS) & (zeros > _ZERO_SHARE * steps)
     return Novelty(

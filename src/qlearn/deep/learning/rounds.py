@@ -254,8 +254,7 @@ def rescale(
     """Follow the targets' scale, and keep both networks' values as they are (Pop-Art)."""
     if config.spec.plain:
         return training
-    old, returns = training.params.values, evidence.returns
-    rewards = returns.reward[0] / jnp.maximum(returns.length[0], 1)
+    old, rewards = training.params.values, evidence.task_reward[0]
     new = pop_art.track(
         old, batch.target.mean(axis=-1), batch.counted, rewards, training.td_error, count
     )

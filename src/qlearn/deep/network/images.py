@@ -112,7 +112,9 @@ def _centred(grids: Array, channel: int, value: int, *, xp: ModuleType) -> Array
     return grids
 
 
-def centre_first_grid(images: tuple[Image, ...], mark: tuple[int, ...]) -> tuple[Image, ...]:
+def centre_first_grid(
+    leaves: Sequence[Leaf], images: tuple[Image, ...], mark: tuple[int, ...]
+) -> tuple[Image, ...]:
     grid = next((image for image in images if image.is_grid), None)
     if grid is None:
         raise QlearnError("centre_on is for an observation that is read as a grid. Drop it.")
@@ -121,6 +123,9 @@ def centre_first_grid(images: tuple[Image, ...], mark: tuple[int, ...]) -> tuple
             f"centre_on takes a channel from 0 to {grid.channels - 1}, and the value that marks "
             f"the agent's cell there, such as centre_on=(0, 1). It was given {mark}."
         )
+    values = _values(leaves[grid.leaf])
+    if not values.low <= mark[1] <= values.high:
+        raise QlearnError(f"The grid's space has no value {mark[1]} to centre on. Fix centre_on.")
     return tuple(replace(image, centre_on=mark) if image is grid else image for image in images)
 
 

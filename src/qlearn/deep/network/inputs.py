@@ -50,7 +50,7 @@ class Inputs:
         stacked = (settings.frames or 1) > 1
         images = find_images(leaves, settings.read_as, settings.channels, stacked, own_encoder)
         if settings.centre_on:
-            images = centre_first_grid(images, settings.centre_on)
+            images = centre_first_grid(leaves, images, settings.centre_on)
         taken = {image.leaf for image in images}
         flat = {i: leaf for i, leaf in enumerate(leaves) if i not in taken}
         boxes = {i: leaf for i, leaf in flat.items() if leaf.starts is None}
