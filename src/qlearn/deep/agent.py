@@ -110,7 +110,8 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
     def _hyperparameters(self) -> Hyperparameters:
         """How often to update follows from the first plan, which later ones don't change."""
         planned = self.settings.first_schedule_length(self.plan.schedule_length)
-        return Hyperparameters.of(self.settings, self.spec, planned, self._is_compiled(self.task))
+        first = defaults.first_steps_per_update(self.settings, self.spec.inputs, self.task)
+        return Hyperparameters.of(self.settings, self.spec, planned, first)
 
     def _make_source(self, learner: NetworkLearner) -> Source:
         if not self._is_compiled(self.task):

@@ -132,14 +132,13 @@ class Hyperparameters(NamedTuple):
 
     @classmethod
     def of(
-        cls, settings: NetworkSettings, spec: NetworkSpec, length: int, compiled: bool = True
+        cls, settings: NetworkSettings, spec: NetworkSpec, length: int, first: int | None = None
     ) -> "Hyperparameters":
         values = {name: getattr(settings, name, 0) or 0 for name in cls._fields}
         values["schedule_length"] = length
         if isinstance(settings, DQNSettings):
             values["warmup"] = defaults.warmup(settings, length)
             values["steps_per_update"] = defaults.steps_per_update(settings, spec.inputs, length)
-            first = defaults.first_steps_per_update(settings, spec.inputs, compiled)
             values["first_steps_per_update"] = first or values["steps_per_update"]
         if isinstance(settings, DRQNSettings):
             values["trace_decay"] = defaults.trace_decay(settings, spec.inputs, length)

@@ -133,10 +133,14 @@ def steps_per_update(settings: DQNSettings, inputs: Inputs, length: int) -> int:
     return settings.steps_per_update or max(fewest, min(most, most * length // 400_000))
 
 
-def first_steps_per_update(settings: DQNSettings, inputs: Inputs, compiled: bool) -> int | None:
-    """In Python a step is costly, and a run may be solved early. So it begins as a short one."""
+def first_steps_per_update(settings: NetworkSettings, inputs: Inputs, task: Task) -> int | None:
+    """In Python a step is costly, and a run may be solved early. So it begins as a short one. Not
+    so with continuous actions, where fitting the first experience closely holds a run back."""
+    if not isinstance(settings, DQNSettings) or settings.steps_per_update:
+        return None
     has_costly_updates = inputs.images or isinstance(settings, DRQNSettings)
-    return None if compiled or has_costly_updates or settings.steps_per_update else 2
+    is_compiled = task.has_environment and task.compiled
+    return None if is_compiled or has_costly_updates or task.actions.bins else 2
 
 
 def trace_decay(settings: DRQNSettings, inputs: Inputs, length: int) -> float:
