@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from environments import held_out, memory, noisy, practice
 
@@ -25,12 +24,6 @@ class Case:
     measure: str = "mean_return"  # or hit_rate, optimum, gap or reference: see `score`
     episodes: int = 100
     keywords: dict[str, Any] = field(default_factory=dict)
-
-
-def minatar_breakout() -> gym.Env:
-    from minatar.gym import BaseEnv
-
-    return BaseEnv("breakout", use_minimal_action_set=True)
 
 
 def optimum(task: str, **task_args: Any) -> Case:
@@ -67,7 +60,6 @@ SUITES = {
     },
     "pixels": {
         "PongPixels": Case("pong-pixels", 0.95, "hit_rate"),
-        "MinAtarBreakout": Case(minatar_breakout, 10),
     },
 }
 
