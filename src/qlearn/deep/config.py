@@ -128,7 +128,7 @@ class Hyperparameters(NamedTuple):
     schedule_length: Array
     warmup: Array
     steps_per_update: Array
-    first_steps_per_update: Array  # it rises from this, by 1 in every `rounds.RISE_STEPS`
+    first_steps_per_update: Array  # the least, until the steps over `rounds.RISE_STEPS` pass it
 
     @classmethod
     def of(

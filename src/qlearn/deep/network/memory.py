@@ -18,9 +18,7 @@ class Memory(NamedTuple):
 
     core: Array | None  # None without a recurrent core
     previous: Array | None  # the previous action's index plus 1; None likewise
-    frames: tuple[
-        Array, ...
-    ]  # each image's earlier frames, or the vector's; empty unless they are stacked
+    frames: tuple[Array, ...]  # each image's earlier frames, or the vector's, if they are stacked
 
 
 def blank(spec: NetworkSpec, batch: int) -> Memory:
