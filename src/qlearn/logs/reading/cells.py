@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Literal, NoReturn
 
@@ -27,6 +27,7 @@ _DIGITS = {
     )
     for mark, group in ((".", ","), (",", "."))
 }
+_DURATION = re.compile(r"(-?\d+) days \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?)")  # as pandas writes one
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
 _UNIT = re.compile(r"(.*\d)\s?((?:[^\W\d_]|°)[^\d]{0,11})")  # as in "72.5 kg"
 _SPREADSHEET_ERRORS = frozenset({"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"})
@@ -50,6 +51,8 @@ def folded(text: str) -> str:
 
 def number(word: str, mark: DecimalMark) -> float | None:
     """The value of a folded cell, or None if it is no number with that decimal mark."""
+    if "days" in word and (duration := _DURATION.fullmatch(word)):
+        return float(np.array(duration.groups(), float) @ (86_400, 3600, 60, 1))
     word = _CURRENCY.sub("", word).replace("\u2212", "-")
     negative = word[:1] + word[-1:] == "()" or "-" in (word[:1], word[-1:])
     scale = (-1 if negative else 1) / (100 if "%" in word else 1)
@@ -101,9 +104,36 @@ class Cells:
             array = array / np.timedelta64(1, "s")
         if array.dtype.kind in "biufM":
             return cls(name, array, declared=declared)
+        return cls.of_words(name, map(_word, array.tolist()), declared=declared)
+
+    @classmethod
+    def of_words(
+        cls, name: str, words: Iterable[str], mark: DecimalMark | None = ".", declared: bool = False
+    ) -> "Cells":
         index: dict[str, int] = {}
-        codes = [index.setdefault(_word(cell), len(index)) for cell in array.tolist()]
-        return cls(name, np.array(codes, np.int32), list(index), declared=declared)
+        codes = [index.setdefault(word, len(index)) for word in words]
+        return cls(name, np.array(codes, np.int32), list(index), mark, declared)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        """One column from its pieces. It is text if any of them is."""
+        first, kinds = parts[0], {part.values.dtype.kind for part in parts}
+        if all(part.words is None for part in parts) and (len(kinds) == 1 or kinds == {"i", "f"}):
+            values = np.concatenate([part.values for part in parts])
+            if len(kinds) == 1 or not (abs(values) >= 2**53).any():
+                return cls(first.name, values, declared=first.declared)
+        marks = {part.mark for part in parts}
+        mark = marks.pop() if len(marks) == 1 else None
+        index: dict[str, int] = {}
+        codes = []
+        for part in parts:
+            words, places = part.words, part.values
+            if words is None:
+                distinct, places = np.unique(part.values, return_inverse=True)
+                words = [_word(each).replace(".", mark or ".") for each in distinct.tolist()]
+            found = [index.setdefault(word, len(index)) for word in words]
+            codes.append(np.array(found, np.int32)[places])
+        return cls(first.name, np.concatenate(codes), list(index), mark, first.declared)
 
     def refuse(self, rows: np.ndarray, problem: str) -> NoReturn:
         """Name the first of the rows that are true, and what it holds."""
@@ -185,7 +215,8 @@ class Cells:
             distinct, codes = np.unique(self.values, return_inverse=True)
             return Cells(self.name, codes, [_word(each) for each in distinct.tolist()]).categories()
         counts = np.bincount(self.values, minlength=len(self.words))
-        spellings = {self._folded[i]: clean(self.words[i]) for i in counts.argsort() if counts[i]}
+        ranked = sorted(zip(counts.tolist(), self.words, self._folded, strict=True))
+        spellings = {key: clean(word) for count, word, key in ranked if count}
         keys = sorted(spellings, key=spellings.__getitem__)
         place = {key: i for i, key in enumerate(keys)}
         codes = np.array([place.get(key, 0) for key in self._folded], np.int32)
@@ -231,7 +262,9 @@ def _word(cell: object) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() else repr(cell)
     if isinstance(cell, bytes):
-        return cell.decode()
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, timedelta):
+        return _word(cell.total_seconds())
     return "" if cell is None or type(cell).__name__ in ("NAType", "NaTType") else str(cell)
 
 
@@ -244,6 +277,9 @@ def _days(word: str, day_first: bool) -> float | None:
         try:
             swapped = day_first and bool(_DAY_AND_MONTH.match(word))
             moment = parser.parse(word.upper(), default=datetime(1970, 1, 1), dayfirst=swapped)
-        except (ValueError, OverflowError):
+        except (ValueError, ArithmeticError):
             return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+    try:
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+    except ValueError:  # an offset of a day or more
+        return None

@@ -10,7 +10,7 @@ import numpy as np
 from qlearn.errors import QlearnError
 from qlearn.logs.reading import columns as reading
 from qlearn.logs.reading import episodes as ordering
-from qlearn.logs.reading import files, screening, tables
+from qlearn.logs.reading import files, screening, tables, totals
 from qlearn.logs.reading.cells import folded
 from qlearn.logs.reading.columns import Column
 from qlearn.logs.reading.roles import Names, Roles
@@ -41,6 +41,7 @@ class Decisions:
         reward = cells.complete(
             cells.flags() if cells.kind == "flag" else cells.numbers(), "a reward"
         )
+        totals.refuse_totals(table, reward)
         order, group = ordering.sort(table, roles)
         self.action, self.reward = action[order], reward[order]
         self.legal = self._mask(table, roles.mask, action)[order] if roles.mask else None
