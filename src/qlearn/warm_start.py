@@ -49,8 +49,7 @@ def start(
 
         agent = transfer.start(old, task, kind.agent_type, inherited | keywords)
         return agent
-    old.task.description.require_same_spaces(task.description)
-    task = task.with_actions(old.task.actions.bins, old.task.actions.factored)
+    task = task.for_policy_of(old.task)
     agent = kind.agent_type(task, task_args=None, **inherited | keywords)
     try:
         agent.start_from(old.policy.copy().arrays())

@@ -108,3 +108,22 @@ def test_a_mask_of_other_numbers_is_refused(mask):
 def test_a_factored_mask_needs_a_choice_in_each_dimension():
     with pytest.raises(QlearnError, match="allows no action"):
         Actions(spaces.MultiDiscrete([2, 3]), factored=True).read_mask([1, 1, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    "amount", [spaces.Box(0, 100, (), int), spaces.Discrete(101), spaces.MultiDiscrete([101])]
+)
+def test_whole_numbers_take_bins_where_they_are_asked_for(amount):
+    task = Task.open((spaces.Discrete(2), spaces.Tuple([amount, spaces.Discrete(3)])))
+    actions = task.with_actions(5).actions
+    chosen = {tuple(map(np.sum, actions.value(index))) for index in range(actions.count)}
+    assert chosen == {(size, kind) for size in (0, 25, 50, 75, 100) for kind in range(3)}
+    assert task.with_actions(101).actions.sizes == (101, 3)
+    assert Actions(amount, bins=5).index(3) == 0
+
+
+def test_bins_leave_whole_numbers_alone_beside_a_continuous_action():
+    mixed = spaces.Tuple([spaces.Box(0, 1), spaces.Discrete(20)])
+    assert Actions(mixed, bins=5).sizes == (5, 20)
+    with pytest.raises(QlearnError, match="action_bins is for amounts"):
+        Task.open("maze").with_actions(2)

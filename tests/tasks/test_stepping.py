@@ -1,3 +1,5 @@
+import itertools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from gymnasium import spaces
 
 from qlearn import QlearnError
 from qlearn.tasks import text
+from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.observations import leaves_of, read_batch, read_many
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
@@ -108,7 +111,21 @@ def test_text_is_read_with_its_order():
 
 
 def test_the_text_encoding_is_the_one_that_saved_networks_learned():
-    assert np.flatnonzero(text.encode("open the door")).tolist() == [16, 114, 127, 129, 141, 193]
+    vector = text.encode("open the door")
+    assert np.flatnonzero(vector[:256]).tolist() == [16, 114, 127, 129, 141, 193]
+    saved = Task.open((spaces.Text(20), spaces.Discrete(2))).description.to_json()
+    del saved["text_width"]  # as in formats 1 and 2
+    [leaf] = Task(TaskDescription.from_json(saved)).leaves
+    assert np.array_equal(leaf.read("open the door"), vector[:256])
+
+
+def test_different_texts_have_different_numbers():
+    boards = ["".join(cells) for cells in itertools.product("XO ", repeat=6)]
+    codes = [f"{x}_{y}" for x in range(60) for y in range(-30, 30)]
+    texts = [*boards, *codes, "", "a b", "a  b", "a\tb", "A b", "\ud800", "\ud801"]
+    assert len({text.encode(each).tobytes() for each in texts}) == len(texts)
+    # A network should need no digest to see where a board's pieces stand.
+    assert len({text.encode(each)[: -text.DIGEST].tobytes() for each in boards}) == len(boards)
 
 
 def test_a_space_that_cannot_be_read_is_named_with_its_wrapper():

@@ -91,8 +91,9 @@ class Settings:
         high=1,
     )
     action_bins: int | None = setting(
-        "How many values each continuous dimension of an action is cut into, both ends included.",
-        "9 for one dimension, 5 for two, else 3",
+        "How many values each continuous dimension of an action is cut into, both ends included; "
+        "where there is none, each range of whole numbers.",
+        "9 for one dimension, 5 for two, else 3; every whole number",
         low=2,
         high=1000,
         structural=True,

@@ -7,7 +7,7 @@ from typing import Literal, Self, get_args
 import gymnasium as gym
 
 from qlearn.errors import QlearnError
-from qlearn.tasks import secrets, spaces, values
+from qlearn.tasks import secrets, spaces, text, values
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.stepping import has_mask_key
 
@@ -32,6 +32,7 @@ class TaskDescription:
     factored: bool = False
     masked: bool = False  # whether the task declares masks, or has given one so far
     use_masks: bool = True
+    text_width: int = text.WIDTH  # how many of a text's numbers are read
     players: tuple[str, ...] = ()  # of a two-player game, by seat
     log: values.JsonObject | None = None  # a log's columns and labels
 
@@ -75,7 +76,7 @@ class TaskDescription:
         for name in ("withheld", "action_names", "players"):
             if given.get(name) is not None:
                 given[name] = tuple(map(str, given[name]))
-        return cls(**given)
+        return cls(**{"text_width": text.WORDS} | given)  # formats 1 and 2 read the words alone
 
     def to_json(self) -> values.JsonObject:
         data = {each.name: getattr(self, each.name) for each in fields(self)}
@@ -127,6 +128,7 @@ _JSON_TYPES: dict[str, type | tuple[type, ...]] = {
     "factored": bool,
     "masked": bool,
     "use_masks": bool,
+    "text_width": int,
     "players": list,
     "log": (dict, type(None)),
 }

@@ -53,7 +53,7 @@ class Leaf:
             if length is not None and len(observation) != length:
                 raise IndexError
             observation = observation[key]
-        return text.as_numbers(observation) if self.text else observation
+        return text.as_numbers(observation)[..., : self.size] if self.text else observation
 
     def read(self, observation: object, batch: tuple[int, ...] = ()) -> np.ndarray:
         """This leaf's values, or an error that says what is wrong with them."""
@@ -115,7 +115,7 @@ class Leaf:
         return values
 
 
-def leaves_of(space: spaces.Space) -> list[Leaf]:
+def leaves_of(space: spaces.Space, text_width: int = text.WIDTH) -> list[Leaf]:
     """The arrays in a space. Keys are sorted, so a Dict's order never matters."""
     match space:
         case spaces.Tuple() | spaces.Dict():
@@ -124,7 +124,7 @@ def leaves_of(space: spaces.Space) -> list[Leaf]:
             return [
                 replace(leaf, path=(key, *leaf.path), lengths=(length, *leaf.lengths))
                 for key in keys
-                for leaf in leaves_of(space[key])  # type: ignore[index]
+                for leaf in leaves_of(space[key], text_width)  # type: ignore[index]
             ]
         case spaces.Discrete():
             return [Leaf((), space, np.array([space.start], int), np.array([space.n], int))]
@@ -138,7 +138,7 @@ def leaves_of(space: spaces.Space) -> list[Leaf]:
         case spaces.Box():
             return [Leaf((), space)]
     assert is_text(space), "a description holds no other space"
-    return [Leaf((), spaces.Box(0, 1, (text.WIDTH,), np.float32), text=True)]
+    return [Leaf((), spaces.Box(0, text.HIGHEST, (text_width,), np.float32), text=True)]
 
 
 def read_batch(leaves: list[Leaf], observation: object) -> tuple[list[np.ndarray], bool]:

@@ -113,14 +113,19 @@ class Task:
 
     def with_actions(self, bins: int | None = None, factored: bool | None = None) -> "Task":
         """This task with its actions numbered another way. None keeps the choice as it is."""
-        if bins is not None and self.actions.bins is None:
-            raise QlearnError(f"action_bins is for continuous actions, and {self.name} has none.")
         if factored is None and bins in (None, self.actions.bins):
             return self
         actions = Actions(self.actions.space, bins or self.actions.bins, factored)
+        if actions.bins and not self.actions.bins and (self.description.model or self.game):
+            raise QlearnError(f"action_bins is for amounts, and {self.name} has moves. Drop it.")
         return self._acting_as(
             replace(self.description, action_bins=actions.bins, factored=actions.factored)
         )
+
+    def for_policy_of(self, other: "Task") -> "Task":
+        """This task, with its text read and its actions numbered as the other's are."""
+        other.description.require_same_spaces(self.description)
+        return self._acting_as(replace(other.description, use_masks=self.actions.use_masks))
 
     def unmasked(self) -> "Task":
         """This task with its masks ignored, so that illegal actions reach the environment."""
@@ -309,7 +314,7 @@ class Task:
         self._description = description
         self.name = description.name
         self.observation_space = description.observation_space
-        self.leaves = leaves_of(self.observation_space)
+        self.leaves = leaves_of(self.observation_space, description.text_width)
         self.actions: Actions = Actions(
             description.action_space,
             description.action_bins,
@@ -327,12 +332,13 @@ class Task:
             raise QlearnError(f"{self.name}'s observation is empty. Give its space a part.")
 
     def _acting_as(self, other: TaskDescription, masked: bool | None = None) -> "Task":
-        """This task, with the other's way of numbering and masking actions."""
+        """This task, with the other's way of numbering and masking actions, and of reading text."""
         ours = self.description
         wanted = {
             "action_bins": other.action_bins,
             "factored": other.factored,
             "use_masks": other.use_masks,
+            "text_width": other.text_width,
             "masked": other.use_masks and (ours.masked if masked is None else masked),
         }
         if all(getattr(ours, name) == value for name, value in wanted.items()):

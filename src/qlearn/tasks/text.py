@@ -6,24 +6,31 @@ import re
 
 import numpy as np
 
-WIDTH = 256
+WORDS, LETTERS, DIGEST = 256, 124, 4  # the numbers in each section of the vector
+WIDTH = WORDS + LETTERS + DIGEST
+HIGHEST = 2**16
 
 
 @functools.lru_cache(maxsize=4096)
 def encode(text: str) -> np.ndarray:
-    """Ones at the hashes of each token, and of each token with its position.
+    """Whole numbers that differ for different texts. Saved runs depend on exactly these.
 
-    Tokens are words and punctuation marks. A single word is also read letter by letter, as a code
-    such as "B7" should be. Saved networks depend on these exact numbers.
+    First come ones at the hashes of each word or punctuation mark, alone and with its position.
+    Then each character is counted at the hash of it and its position, as suits a board or a code.
+    Last comes a 64-bit digest of the whole, which tells apart texts whose other hashes collide.
     """
     tokens = re.findall(r"\w+|[^\w\s]", text)
     if len(tokens) == 1:
         tokens += list(tokens[0])
     vector = np.zeros(WIDTH, np.float32)
-    half = WIDTH // 2
+    half = WORDS // 2
     for position, token in enumerate(tokens):
         vector[_hash(token.lower()) % half] = 1
         vector[half + _hash(f"{position} {token}") % half] = 1
+    for position, letter in enumerate(text[:HIGHEST]):
+        vector[WORDS + _hash(f"{position} {letter}") % LETTERS] += 1
+    digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=2 * DIGEST).digest()
+    vector[-DIGEST:] = np.frombuffer(digest, "<u2")
     vector.flags.writeable = False
     return vector
 

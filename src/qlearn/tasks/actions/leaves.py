@@ -59,8 +59,12 @@ class _Ranges(NamedTuple):
 
 
 def leaves_of(space: spaces.Space, bins: int | None) -> tuple[list[ActionLeaf], int | None]:
-    """The leaves, and the number of bins if any dimension needs them."""
+    """The leaves, and the number of bins if any dimension has them. Where none needs bins, asking
+    for them says that the whole numbers are amounts, of which so many values are enough."""
     parts = [(path, part, _ranges(path, part)) for path, part in flatten(space)]
+    if bins and not any(ranges.binned.any() for *_, ranges in parts):
+        for *_, ranges in parts:
+            ranges.binned[:] = ranges.high - ranges.low >= bins
     binned = sum(int(ranges.binned.sum()) for *_, ranges in parts)
     bins = bins or {1: 9, 2: 5}.get(binned, 3)
     leaves: list[ActionLeaf] = []

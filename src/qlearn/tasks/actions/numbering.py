@@ -69,7 +69,7 @@ class Actions:
 
     def index(self, value: object) -> Action:
         """The inverse of `value`. A continuous action goes to its nearest bin."""
-        if type(value) is int and isinstance(self.space, spaces.Discrete):
+        if type(value) is int and isinstance(self.space, spaces.Discrete) and not self.bins:
             index = value - int(self.space.start)
             if 0 <= index < self.count:
                 return index
