@@ -1,5 +1,6 @@
 """A small run of every learner on every kind of task, for later versions to open."""
 
+from functools import partial
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -51,6 +52,48 @@ class Vast(Sampled):
         self.observation_space = spaces.MultiDiscrete([1000, 1000])
 
 
+class Arm(Sampled):
+    action_space = spaces.Box(-1, 1, (7,))
+
+    def __init__(self):
+        self.observation_space = spaces.Box(-9, 9, (2,))
+
+
+class Mission(Sampled):
+    def __init__(self):
+        self.observation_space = spaces.Dict(
+            image=spaces.Box(0, 255, (5, 5, 3), "u1"), mission=spaces.Text(5, charset="ab ")
+        )
+
+
+class Board(Sampled):
+    def __init__(self):
+        self.observation_space = spaces.Box(0, 3, (5, 5), "u1")
+
+
+class Disaster(Window):
+    def step(self, action):
+        observation, reward, *others = super().step(action)
+        return observation, -1e5 if observation[0, 0] > 8 else reward, *others
+
+
+def game():
+    from pettingzoo.classic.tictactoe import tictactoe
+
+    return tictactoe.env()
+
+
+def log(continuous):
+    import qlearn
+
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=240) if continuous else rng.integers(3, size=240)
+    offer = rng.choice(["call", "none"], 240)
+    columns = {"customer": np.arange(240) // 3, "size": size, "offer": offer}
+    columns["profit"] = size * (offer == "call") + rng.normal(size=240)
+    return qlearn.Dataset(columns, episode="customer", action="offer", reward="profit")
+
+
 def encoder():
     import equinox
     import jax
@@ -71,16 +114,24 @@ class Kind(NamedTuple):
     keywords: dict
 
     @property
+    def is_log(self):
+        return getattr(self.task, "func", None) is log
+
+    @property
+    def opened(self):
+        return self.task() if self.is_log else self.task
+
+    @property
     def own(self):
         """What loading must be given again."""
-        named = {} if isinstance(self.task, str) else {"task": self.task}
+        named = {} if isinstance(self.task, str) else {"task": self.opened}
         return named | ({"encoder": encoder()} if "encoder" in self.keywords else {})
 
     def new(self):
         import qlearn
 
         given = self.keywords | ({"encoder": encoder()} if "encoder" in self.keywords else {})
-        return getattr(qlearn, self.learner)(self.task, steps=STEPS, **given)
+        return getattr(qlearn, self.learner)(self.opened, steps=STEPS, **given)
 
 
 PLAIN = {"preset": "textbook", "target_period": 100}
@@ -98,8 +149,30 @@ KINDS = {
     "drqn": Kind("DRQN", "pong-blind", DEEP | MEMORY | {"prioritized": True}),
     "drqn-stepped": Kind("DRQN", "FrozenLake-v1", DEEP | MEMORY),
 }
+# These came with format 2.
+LATER_KINDS = {
+    "q-tiles": Kind("SARSA", "MountainCar-v0", {"tilings": 2, "bins": 3, "trace_decay": 0.5}),
+    "q-dyna": Kind("TabularQ", "FrozenLake-v1", {"planning_steps": 2, "prioritized": True}),
+    "q-counts": Kind("TabularQ", "Blackjack-v1", {}),
+    "q-softmax": Kind("ExpectedSARSA", "CliffWalking-v1", {"exploration": "softmax"}),
+    "q-game": Kind("TabularQ", game, {}),
+    "q-log": Kind("TabularQ", partial(log, continuous=False), {}),
+    "dqn-log": Kind("DQN", partial(log, continuous=True), {"hidden": (8,), "conservatism": 0.1}),
+    "dqn-factored": Kind("DQN", Arm, DEEP | {"quantiles": 3, "frames": 2, "trace_decay": 0.5}),
+    "dqn-text": Kind("DQN", Mission, DEEP | {"hidden": (2,), "replay_size": 60}),
+    "dqn-grid": Kind(
+        "DQN", Board, DEEP | {"hidden": (2,), "centre_on": (0, 3), "exploration": "novelty"}
+    ),
+    "dqn-outliers": Kind("DQN", Disaster, DEEP | {"task_args": {"columns": 1}}),
+    "pqn": Kind("PQN", "CartPole-v1", {"hidden": (8,), "envs": 4, "rollout_length": 5}),
+}
 
 
 def observations(agent):
     agent.task.observation_space.seed(0)
     return [agent.task.observation_space.sample() for _ in range(6)]
+
+
+def mask(agent, observation):
+    """A network that learned with masks must be given one."""
+    return np.ones(len(agent.q_values(observation))) if agent.policy.needs_mask else None

@@ -13,7 +13,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from runs.kinds import KINDS, STEPS, observations
+from runs.kinds import KINDS, LATER_KINDS, STEPS, mask, observations
 
 from qlearn.agent.runs.run import FORMAT
 
@@ -26,22 +26,24 @@ def plain(value):
 
 def main():
     folder = Path(__file__).with_name("fixtures") / f"format-{FORMAT}"
-    for name, kind in KINDS.items():
+    for name, kind in (KINDS | LATER_KINDS).items():
         if (folder / name).exists():
             continue
         agent = kind.new().learn(STEPS // 2)
         agent.save(folder / name)
         (folder / name / ".lock").unlink(missing_ok=True)
-        shown = observations(agent)
+        shown = [{"size": size} for size in range(3)] if kind.is_log else observations(agent)
         if name == "q-sparse":  # a state drawn at random would have no row
-            shown = agent.table.digits[:6] if FORMAT == 1 else agent.state_of(np.arange(6))
+            shown = agent.table.indices[:6]
+        if name == "q-game":
+            shown = [agent.task.env.reset(seed=0)[0]]
         episode = [
             {
                 "observation": plain(observation),
                 "q_values": [
                     str(value) for value in agent.q_values(observation)
                 ],  # -inf is no JSON
-                "action": plain(agent.act(observation)),
+                "action": plain(agent.act(observation, mask(agent, observation))),
             }
             for observation in shown
         ]

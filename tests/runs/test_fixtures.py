@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from runs.kinds import KINDS
+from runs.kinds import KINDS, LATER_KINDS, mask
 
 import qlearn
 from qlearn.agent.runs.run import FORMAT
@@ -16,25 +16,26 @@ def assert_answers(agent, episode):
     for step in episode:
         observation, expected = step["observation"], np.array(step["q_values"], float)
         np.testing.assert_allclose(agent.q_values(observation), expected, rtol=1e-4, atol=1e-5)
-        action = agent.act(observation, np.ones(len(expected)) if not agent.tabular else None)
+        action = agent.act(observation, mask(agent, observation))
         if np.count_nonzero(expected == expected.max()) == 1:
             assert np.array_equal(action, step["action"])
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_run_from_an_earlier_version_opens_whole(folder, tmp_path):
-    answers, own = json.loads(folder.with_suffix(".json").read_text()), KINDS[folder.name].own
+    kind = (KINDS | LATER_KINDS)[folder.name]
+    answers, own = json.loads(folder.with_suffix(".json").read_text()), kind.own
     run = shutil.copytree(folder, tmp_path / "run")
     agent = qlearn.load(run, **own)
-    assert (agent.title, agent.steps) == (KINDS[folder.name].learner, answers["steps"])
+    assert (agent.title, agent.steps) == (kind.learner, answers["steps"])
     assert_answers(agent, answers["episode"])
 
     agent.save(run)  # in the present format, before it has learned anything more
     assert json.loads((run / "run.json").read_text())["format"] == FORMAT
     agent = qlearn.load(run, **own)
     assert_answers(agent, answers["episode"])
-    assert len(agent.evaluate(2).returns) == 2
-    assert "Learning curve" in qlearn.report(agent, tmp_path / "report.html").read_text()
+    assert kind.is_log or len(agent.evaluate(2).returns) == 2
+    assert agent.title in qlearn.report(agent, tmp_path / "report.html").read_text()
 
     earlier = list(agent.metrics)
     agent.learn().save(run)
