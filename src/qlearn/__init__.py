@@ -9,14 +9,14 @@ from qlearn.tasks.registry import register_with_gymnasium
 
 if TYPE_CHECKING:
     from qlearn.agent.agent import Agent
-    from qlearn.deep.agent import DQN, DRQN, PQN
+    from qlearn.algorithms.networks import DQN, DRQN, PQN
+    from qlearn.algorithms.tables import SARSA, ExpectedSARSA, TabularQ
     from qlearn.deep.rules import Decision, Prediction, Step
     from qlearn.learners import load, train
     from qlearn.logs.dataset import Dataset
     from qlearn.logs.estimation import estimate
     from qlearn.studies.compare import compare
     from qlearn.studies.tune import tune
-    from qlearn.tabular.agent import SARSA, ExpectedSARSA, TabularQ
     from qlearn.tabular.solver import solve
     from qlearn.tasks.compiled import CompiledTask
     from qlearn.tasks.maze import Maze
@@ -55,18 +55,18 @@ __all__ = [
 _HOMES = {
     "Agent": "agent.agent",
     "CompiledTask": "tasks.compiled",
-    "DQN": "deep.agent",
-    "DRQN": "deep.agent",
+    "DQN": "algorithms.networks",
+    "DRQN": "algorithms.networks",
     "Dataset": "logs.dataset",
     "Decision": "deep.rules",
     "Prediction": "deep.rules",
     "Step": "deep.rules",
     "MDP": "tasks.mdp",
     "Maze": "tasks.maze",
-    "ExpectedSARSA": "tabular.agent",
-    "PQN": "deep.agent",
-    "SARSA": "tabular.agent",
-    "TabularQ": "tabular.agent",
+    "ExpectedSARSA": "algorithms.tables",
+    "PQN": "algorithms.networks",
+    "SARSA": "algorithms.tables",
+    "TabularQ": "algorithms.tables",
     "compare": "studies.compare",
     "estimate": "logs.estimation",
     "explain": "views.explanation",

@@ -3,6 +3,7 @@
 import os
 import signal
 from collections.abc import Mapping
+from typing import Any
 
 from qlearn import migration, warm_start
 from qlearn.agent import metrics, progress
@@ -11,6 +12,7 @@ from qlearn.agent.agent import Agent, AnyAgent
 from qlearn.agent.arrays import reading
 from qlearn.agent.episodes import EpisodeCallback
 from qlearn.agent.interrupts import Interrupted
+from qlearn.agent.recipe import Recipe
 from qlearn.agent.runs.run import DESCRIPTION, RunFolder
 from qlearn.agent.training.log import Log, LogTask
 from qlearn.agent.training.loop import Callback
@@ -29,8 +31,8 @@ def create(
     task_args: Mapping[str, object] | None = None,
     start_from: AnyAgent | RunPath | None = None,
     **keywords: object,
-) -> tuple[AnyAgent, str | None]:
-    """An untrained agent, and why that learner was picked if `algo` didn't say."""
+) -> AnyAgent:
+    """An untrained agent."""
     keywords = {name: value for name, value in keywords.items() if value is not None}
     if "opponent" in keywords:
         keywords["opponent"] = _opponent(keywords["opponent"])
@@ -40,13 +42,10 @@ def create(
             start_from = load(start_from, encoder=keywords.get("encoder"))
         if not isinstance(start_from, Agent):
             raise QlearnError(f"start_from takes a run folder or an agent, not {start_from!r:.60}.")
-        agent = warm_start.start(start_from, opened, algo, keywords)
-        return agent, None if algo else "it starts from one"
-    reason = None
-    if algo is None:
-        algo, reason, settings = pick(opened, keywords)
-        keywords |= settings
-    return algorithm(algo).agent_type(opened, task_args=None, **keywords), reason
+        return warm_start.start(start_from, opened, algo, keywords)
+    chosen = Recipe() if algo else pick(opened, keywords)
+    kind = algorithm(algo or chosen["algo"].value).agent_type
+    return kind(opened, task_args=None, chosen=chosen, **keywords)
 
 
 def train(
@@ -71,9 +70,7 @@ def train(
     if tensorboard and out is None:
         raise QlearnError("tensorboard logs into the run's folder. Give out= too.")
     with progress.silenced(quiet):
-        agent, reason = create(task, algo, task_args=task_args, start_from=start_from, **keywords)
-        if reason:
-            progress.tell(f"Using {agent.title} on {agent.task.name}, since {reason}.")
+        agent = create(task, algo, task_args=task_args, start_from=start_from, **keywords)
         for warning in agent.task.warnings if isinstance(agent.task, LogTask) else ():
             progress.tell(warning, always=True)
         if agent.task.maze and agent.task.maze.gold_was_raised:
@@ -85,9 +82,22 @@ def train(
                 raise
             message = f"Stopped at step {agent.steps:,}. agent.learn() carries on."
             progress.tell(message, always=True)
+        for sentence in agent.choices():
+            progress.tell(sentence)
         if agent.stopped:
             progress.tell(f"Ended at step {agent.steps:,}: {agent.stopped}.")
     return agent
+
+
+def recipe_for(task: object, algo: str | None = None, **keywords: Any) -> Recipe:
+    """The recipe that `train` would end with. This takes a run's first steps, if they matter."""
+    with create(task, algo, **keywords) as agent:
+        at = agent.position
+        if at.facts_at:
+            agent.prepare()
+        if 0 < at.facts_at <= (agent.settings.steps or at.facts_at):
+            agent.take_first_steps()
+        return agent.recipe
 
 
 def learn(

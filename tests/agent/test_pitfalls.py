@@ -141,7 +141,7 @@ def test_masks_may_come_from_a_method(learner):
 )
 def test_runs_share_no_random_state_and_evaluation_disturbs_none(learner, task):
     def agent(seed):
-        return qlearn.learners.create(task, seed=seed, steps=2000, **learner)[0]
+        return qlearn.learners.create(task, seed=seed, steps=2000, **learner)
 
     def values(agent):
         return agent.q_values(np.arange(16)).tolist()

@@ -85,9 +85,9 @@ def test_solve_and_tasks(cli):
     ],
 )
 def test_the_learner_is_picked_from_the_task_and_the_settings(task, settings, algo):
-    agent, reason = create(task, steps=1000, **settings)  # too few to probe for memory
+    agent = create(task, steps=1000, **settings)
     assert agent.algo == algo
-    assert reason
+    assert agent.recipe["algo"].origin == "chosen"
 
 
 @given(

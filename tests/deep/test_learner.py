@@ -9,8 +9,8 @@ from gymnasium import spaces
 from toys import SMALL, Match, Toy
 
 import qlearn
+from qlearn.algorithms.networks import PQN
 from qlearn.deep import runtime
-from qlearn.deep.agent import PQN
 from qlearn.deep.network import network
 from qlearn.tasks.compiled import CompiledEnv
 from qlearn.tasks.task import Task

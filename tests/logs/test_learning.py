@@ -267,7 +267,7 @@ def test_a_network_goes_from_a_log_into_an_environment_or_another_log():
     data = Dataset(log | {"reward": log["obs"][:, 2] * log["action"]}, **PLAIN)
     old, states = qlearn.train(data, conservatism=0.1, steps=200), log["obs"][:9]
     for task in ("CartPole-v1", data):
-        new, _ = qlearn.learners.create(task, start_from=old)
+        new = qlearn.learners.create(task, start_from=old)
         assert new.q_values(states) == pytest.approx(old.q_values(states), abs=1e-5)
     assert new.learn(100).steps == 100
     with pytest.raises(QlearnError, match="observation is 6 numbers"):

@@ -8,7 +8,7 @@ from qlearn import QlearnError, learners
 
 def test_a_new_run_begins_from_the_values_and_from_nothing_else(algo, half, tmp_path):
     before, old = contents(half), qlearn.load(half)
-    agent, _ = learners.create(TASKS[algo], start_from=half, learning_rate=1e-4, steps=400)
+    agent = learners.create(TASKS[algo], start_from=half, learning_rate=1e-4, steps=400)
     shown = observations(old)
     np.testing.assert_allclose(agent.q_values(shown), old.q_values(shown), atol=1e-6)
     assert (agent.algo, agent.steps, agent.metrics, agent.episodes) == (algo, 0, [], [])

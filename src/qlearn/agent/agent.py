@@ -1,12 +1,12 @@
 """What users hold. Each learner is a subclass that says how its parts are made."""
 
 import abc
-import dataclasses
 import inspect
 import math
 import os
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -15,14 +15,15 @@ import numpy as np
 
 from qlearn.agent import display, guards, progress
 from qlearn.agent import rules as own_rules
-from qlearn.agent.acting import Interface, SpaceInterface
 from qlearn.agent.arrays import Arrays, reading
 from qlearn.agent.episodes import Episode, EpisodeCallback, EpisodeLog
 from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.metrics import Row
-from qlearn.agent.parts import Evaluator, Learner, Policy, Rollouts, Source
+from qlearn.agent.parts import Evaluator, Learner, Policy, Rollouts, Source, Stepped
 from qlearn.agent.position import Plan, Position
-from qlearn.agent.runs.run import Contents, RunFolder
+from qlearn.agent.problem import open_task, problem_of
+from qlearn.agent.recipe import GIVEN, Recipe, RecipeRow
+from qlearn.agent.runs.run import Contents, RunDescription, RunFolder
 from qlearn.agent.runs.saving import Loaded
 from qlearn.agent.runs.store import Store
 from qlearn.agent.scoring import games
@@ -31,7 +32,7 @@ from qlearn.agent.scoring.rollouts import EnvironmentRollouts
 from qlearn.agent.scoring.scoring import Scoring
 from qlearn.agent.settings import Settings
 from qlearn.agent.training.environment_source import EnvironmentSource
-from qlearn.agent.training.log import Log, LogTask
+from qlearn.agent.training.first_steps import Facts
 from qlearn.agent.training.loop import Callback, Loop, Training
 from qlearn.agent.training.own_loop import OwnLoop
 from qlearn.agent.training.trainer import Makers, Trainer
@@ -39,6 +40,8 @@ from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.environments import open_environments
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
+
+MEMORY = "`act` remembers its earlier calls, so call `reset()` when an episode begins."
 
 SettingsT = TypeVar("SettingsT", bound=Settings, covariant=True)
 PolicyT = TypeVar("PolicyT", bound=Policy, covariant=True)
@@ -69,25 +72,23 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         task_args: Mapping[str, object] | None = None,
         eval_task: object = None,
         opponent: object = None,
+        chosen: Iterable[RecipeRow] = (),
         **keywords: object,
     ) -> None:
-        rules, given = own_rules.split(keywords)
+        """`chosen` is for rows of the recipe that were decided along with the learner."""
+        rules, values = own_rules.split(keywords)
         for name in rules.keys() - self.rule_names():
             raise QlearnError(f"A table has no {name}. Drop it, or use algo='dqn'.")
-        chosen = self.settings_type.of(self.title, given)
-        self.given = {name: getattr(chosen, name) for name in given}
-        if isinstance(task, Log):
-            if task_args or eval_task is not None:
-                raise QlearnError("A log takes no task_args or eval_task. See qlearn.estimate.")
-            task, chosen = task.prepare(type(self), chosen, rules)
-        opened = Task.open(task, task_args)
-        opened = opened.with_actions(chosen.action_bins, factored=False if self.tabular else None)
-        opened = opened.unmasked() if chosen.ignore_mask else opened
-        second = None if eval_task is None else opened.open_beside(eval_task)
-        self._begin(opened, second, opponent, rules)
+        checked = vars(self.settings_type.of(self.title, values))
+        given = {name: checked[name] for name, value in values.items() if value is not None}
+        settled = Recipe.of("given", GIVEN, algo=self.algo).with_rows(chosen)
+        settled = settled.with_rows(Recipe.of("given", GIVEN, **given))
+        opened = open_task(task, task_args, eval_task, type(self), settled, rules)
+        self._begin(opened.task, opened.eval_task, opponent, rules)
         self.recorded_rules = {name: own_rules.name_of(rule) for name, rule in rules.items()}
         self.rule_options = own_rules.options_of(rules)
-        self._settings = self._defaults(chosen.filled(gamma=opened.usual_gamma), restoring=False)
+        self._settled, self.given = opened.settled, given
+        self._revise()
         self._policy = self._make_policy(None)
 
     def _begin(
@@ -103,13 +104,14 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self.position = Position()
         self.metrics: list[Row] = []
         self.snapshots: dict[int, np.ndarray] = {}  # of a table, by step
-        self._log_task = task if isinstance(task, LogTask) else None  # it supplies its own parts
-        self._interface: Interface = self._log_task or SpaceInterface(task)
+        self._problem = problem_of(task)
         self._last_asked: PolicyT | None = None
         agent = weakref.proxy(self)  # a cycle would keep a dropped agent's replay in memory
         makers = Makers(
             lambda: agent._make_learner(agent._policy),
-            lambda learner: agent._source_and_evaluator(learner),
+            lambda learner: agent._problem.make_parts(agent, learner),
+            lambda stepped: agent._python_source(stepped),
+            lambda facts: agent._begin_again(facts),
             lambda: agent._make_scoring(),
         )
         self._trainer = Trainer(agent, makers)
@@ -134,16 +136,46 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         if "encoder" in self.recorded_rules:  # the other rules play no part in acting
             own_rules.require_named(rules, {"encoder": self.recorded_rules["encoder"]})
         with reading(source):
-            settings = cls.settings_type.restored(saved.description.settings)
-            self._settings = self._defaults(settings, restoring=True)
-            self.given = {name: getattr(self.settings, name) for name in saved.description.given}
             self.position, self.metrics = saved.position, saved.metrics
+            self._restore_recipe(saved.description)
             self.snapshots = {s: q for s, q in saved.snapshots.items() if s <= self.steps}
             self._policy = self._make_policy(saved.policy)
         self.rule_options = saved.description.rule_options
         own_rules.require_options(rules, self.rule_options)
         self._trainer.loaded = Loaded(source, saved.checkpoint, saved.description)
         return self
+
+    def _restore_recipe(self, saved: RunDescription) -> None:
+        """The rules fill in any setting that is newer than the run."""
+        values = {"algo": self.algo} | vars(self.settings_type.restored(saved.settings))
+        algo, *rows = Recipe.restored(values, saved.given, {})
+        kept = (row for row in rows if row.origin == "given" or row.setting == "steps")
+        self._settled = Recipe([algo, *kept])
+        self.given = self._settled.given()
+        self._adopt(Recipe([algo, *self._decide(Recipe(rows), None)[0]]))
+
+    def _revise(self, facts: Facts | None = None) -> None:
+        recipe, self.position.facts_at = self._decide(self._settled, facts)
+        self._adopt(recipe)
+
+    def _adopt(self, recipe: Recipe) -> None:
+        self._recipe, self._settings = recipe, self.settings_type.of(self.title, recipe.values())
+        vars(self).pop("plan", None)
+
+    def _begin_again(self, facts: Facts | None) -> bool:
+        """Make the recipe final. If that changes it, the agent gets a new policy."""
+        before = self.algo, self.settings
+        self._revise(facts)
+        self.position.facts_at = 0
+        if changed := (self.algo, self.settings) != before:
+            self.snapshots.clear()
+            self._policy = self._make_policy(None)
+        return changed
+
+    def _become(self, kind: "type[AnyAgent]") -> None:
+        """The user named no learner, and the first steps call for another. The run goes on in this
+        object, since its folder, its metrics and its callbacks all belong to it."""
+        self.__class__ = kind  # type: ignore[assignment]
 
     # What it is
 
@@ -157,7 +189,12 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     @property
     def settings(self) -> SettingsT:
-        return self._settings
+        return self._settings  # type: ignore[return-value]
+
+    @property
+    def recipe(self) -> Recipe:
+        """Each setting's value, origin and reason. A run's first steps may still change it."""
+        return self._recipe
 
     @property
     def steps(self) -> int:
@@ -202,11 +239,20 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     @cached_property
     def plan(self) -> Plan:
-        return self._log_task.plan if self._log_task else self._plan()
+        return self._problem.plan_for(self)
 
     def notes(self) -> list[str]:
         """Sentences for the summary, on how the task was read and stepped."""
-        return self._log_task.notes if self._log_task else self._trainer.notes()
+        return [*self._problem.notes, *self._trainer.notes()]
+
+    def choices(self) -> list[str]:
+        """Sentences on the few choices that change how the agent is used."""
+        algo, found = self.recipe["algo"], []
+        if algo.origin == "chosen":
+            found.append(f"The learner is {self.title}. {algo.reason}")
+        if self.has_memory:
+            found.append(MEMORY)
+        return found
 
     def __repr__(self) -> str:
         return f"<{self.title} on {self.task.name}, {self.steps:,} steps>"
@@ -223,11 +269,11 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """
         if explore:
             return (self._trainer.own_loop or self._open_own_loop()).act(obs, mask)
-        return self._interface.act(self._policy_with_memory(), obs, mask)
+        return self._problem.act(self._policy_with_memory(), obs, mask)
 
     def q_values(self, obs: object) -> np.ndarray:
         """One value for each action, in the task's reward units. A batch gives a row each."""
-        leaves, batched = self._interface.read(obs)
+        leaves, batched = self._problem.read(obs)
         values = np.array(self._policy_with_memory().q_values(leaves))
         return values if batched else values[0]
 
@@ -275,8 +321,22 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self._trainer.require_sound()
         steps = Settings(steps=steps).steps
         if steps and not self.position.schedule_length and not self.settings.has_length:
-            self._settings = dataclasses.replace(self.settings, steps=steps)
+            self._settle("The first call of learn asked for so many.", steps=steps)
+        elif steps and self.recipe["steps"].origin == "chosen":
+            self._trainer.open_schedule(self.steps + steps)
         return self._trainer.loop(steps, callback)
+
+    def take_first_steps(self) -> None:
+        """Learn until the recipe is final."""
+        self._trainer.drive(
+            self._trainer.loop(self.position.facts_at, None), None, None, nullcontext()
+        )
+
+    def _settle(self, reason: str, **values: object) -> None:
+        """Before the first step, which makes the parts."""
+        rows = Recipe.of("chosen", reason, **values)
+        self._settled = self._settled.with_rows(rows)
+        self._revise()
 
     def update(
         self,
@@ -302,15 +362,15 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     def start_from(self, policy: Arrays) -> None:
         """Begin this new run from another's policy. Users give `start_from` to `train`."""
-        self._policy, self.position.warm_start = self._make_policy(policy), True
+        self.position.warm_start = True
+        self._revise()
+        self._policy = self._make_policy(policy)
 
     def _open_own_loop(self) -> OwnLoop:
         self._trainer.require_sound()
-        self._require_no_log()
-        fresh = not self.position.schedule_length
-        if fresh and "envs" in self.settings.names() and "envs" not in self.given:
-            self._settings = self.settings.changed(envs=1)
-            self.plan = self._plan()
+        self._problem.require_steps()
+        if not self.position.schedule_length and "envs" in vars(self.settings).keys() - self.given:
+            self._settle("A loop of your own is one environment.", envs=1)
         return self._trainer.open_own_loop()
 
     # Evaluating
@@ -351,24 +411,16 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self._trainer.end_episodes()
 
     def _present_scoring(self) -> Scoring:
-        self._require_no_log()
+        self._problem.require_steps()
         self._trainer.follow_changes()
         return self._trainer.scoring
-
-    def _require_no_log(self) -> None:
-        if self._log_task:
-            raise QlearnError(
-                f"{self.task.name} is a log, with no environment to play in. Score the agent with "
-                "qlearn.estimate(agent, data), or take it into an environment with start_from."
-            )
 
     # Saving and closing
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a run folder: a new or empty one, or one that holds this same run."""
         self._trainer.require_sound()
-        if self._log_task:
-            self._log_task.before_saving(self)
+        self._problem.before_saving(self)
         self._store.save(path)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -398,11 +450,11 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     # How a subclass makes its parts
 
     @abc.abstractmethod
-    def _defaults(self, settings: Any, restoring: bool) -> SettingsT:
-        """Fill in a `settings_type`. When `restoring` a run, no environment may be made."""
+    def _decide(self, settled: Recipe, facts: Facts | None) -> tuple[Recipe, int]:
+        """The recipe, and how many first steps it wants the facts of."""
 
     @abc.abstractmethod
-    def _plan(self) -> Plan: ...
+    def usual_plan(self) -> Plan: ...
 
     @abc.abstractmethod
     def _make_policy(self, arrays: Arrays | None) -> PolicyT:
@@ -412,9 +464,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     def _make_learner(self, policy: Any) -> LearnerT:
         """A learner that begins from a policy of `_make_policy`."""
 
-    def _source_and_evaluator(self, learner: Learner) -> tuple[Source, Evaluator]:
-        if self._log_task:
-            return self._log_task.make_parts(self, learner)
+    def usual_parts(self, learner: Learner) -> tuple[Source, Evaluator]:
         source, evaluator = self._make_source(learner), self._make_evaluator(learner)
         if (target := self.settings.target_score) is not None:
             arena = self._trainer.scoring.arena(self.eval_task)
@@ -428,6 +478,9 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         )
 
     def _make_source(self, learner: Any) -> Source:
+        return self._python_source(learner)
+
+    def _python_source(self, learner: Stepped) -> Source:
         return EnvironmentSource(
             lambda: open_environments(self.task, self.plan.stride, self._parallel),
             self.task.leaves,

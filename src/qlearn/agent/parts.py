@@ -67,20 +67,8 @@ class Checkpointed(Protocol):
         """Raises ValueError or KeyError where the arrays don't fit."""
 
 
-class Learner(Checkpointed, Protocol):
-    """Holds all that learning changes, and each environment's present observation.
-
-    Any source can drive it by `start`, `act` and `update`. A compiled source runs the learner's
-    own functions inside its loop instead.
-    """
-
-    @property
-    def policy(self) -> Policy:
-        """The latest one, which the next step may change."""
-
-    @property
-    def nbytes(self) -> int:
-        """About the size of `arrays`."""
+class Stepped(Protocol):
+    """What a source calls of its learner."""
 
     def start(self, env: int, observation: object, mask: Mask) -> None:
         """An episode begins. One that was open there counts as truncated after its last step."""
@@ -95,6 +83,22 @@ class Learner(Checkpointed, Protocol):
     def update(self, transitions: Sequence[Transition | None]) -> None:
         """One step of each environment, or None for one that took none. An action may be other
         than `act` chose. If this raises over a bad observation, it has learned from none."""
+
+
+class Learner(Checkpointed, Stepped, Protocol):
+    """Holds all that learning changes, and each environment's present observation.
+
+    Any source can drive it by `start`, `act` and `update`. A compiled source runs the learner's
+    own functions inside its loop instead.
+    """
+
+    @property
+    def policy(self) -> Policy:
+        """The latest one, which the next step may change."""
+
+    @property
+    def nbytes(self) -> int:
+        """About the size of `arrays`."""
 
     def forget_experience(self) -> None:
         """The task has changed. Values stay as a first guess, and replay or counts are dropped."""

@@ -35,6 +35,8 @@ class Position:
     levelled: bool = False  # whether the score has levelled off, so that the schedules end early
     reached_target: bool = False
     warm_start: bool = False  # whether the run began from another's values
+    facts_at: int = 0  # the step at which the recipe is made again; 0 once it is final
+    open_schedule: bool = False  # whether the schedules lengthen as the run goes on
 
     def reopen(self) -> None:
         """The task has changed, so what was reached on the old one ends nothing."""

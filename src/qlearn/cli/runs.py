@@ -36,12 +36,12 @@ def add_commands(commands: parsing.Commands) -> None:
 
 def train(given: argparse.Namespace, output: Output) -> None:
     """Learn a task, save the run, and show the result."""
-    agent, reason = learners.create(logs.open_task(given), **training.keywords(given))
+    agent = learners.create(logs.open_task(given), **training.keywords(given))
     with agent:
         agent.prepare()  # whatever it refuses leaves no folder behind
         run = str(Path(given.out or new_folder(agent.task.name)))
         _learn(agent, None, run, given)
-        _show(agent, run, output, reason)
+        _show(agent, run, output)
 
 
 def resume(given: argparse.Namespace, output: Output) -> None:
@@ -77,14 +77,13 @@ def _show(
     agent: AnyAgent,
     run: str,
     output: Output,
-    reason: str | None = None,
     episodes: int | None = None,
     seed: int | None = None,
 ) -> None:
     from qlearn.views import terminal
     from qlearn.views.learning import scores
 
-    opening = terminal.opening_lines(agent, reason)
+    opening = terminal.opening_lines(agent)
     if isinstance(agent.task, LogTask):
         from qlearn.logs.summary import LogSummary
         from qlearn.views.report import log

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from qlearn.deep import defaults, runtime
+from qlearn.deep import runtime
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.rules import BUILT_IN, Rules
@@ -69,6 +69,10 @@ class StaticConfig:
             )
         assert isinstance(settings, DQNSettings)
         most = min(settings.target_period or LONG_ROUND, settings.replay_size // 4)
+        if isinstance(settings, DRQNSettings):
+            make = functools.partial(
+                make, sequence_length=settings.sequence_length, burn_in=settings.burn_in
+            )
         return make(
             capacity=-(-settings.replay_size // envs) * envs,
             round_steps=max(min(most, ROUND) // envs, 1) * envs,
@@ -77,8 +81,6 @@ class StaticConfig:
             prioritized=settings.prioritized,
             conservative=bool(settings.conservatism),
             target_period=settings.target_period,
-            sequence_length=getattr(settings, "sequence_length", 1),
-            burn_in=getattr(settings, "burn_in", 0),
         )
 
     @property
@@ -127,19 +129,12 @@ class Hyperparameters(NamedTuple):
     conservatism: Array
     schedule_length: Array
     warmup: Array
-    steps_per_update: Array
-    first_steps_per_update: Array  # the least, until the steps over `rounds.RISE_STEPS` pass it
+    steps_per_update_start: Array
+    steps_per_update_end: Array
 
     @classmethod
-    def of(
-        cls, settings: NetworkSettings, spec: NetworkSpec, length: int, first: int | None = None
-    ) -> "Hyperparameters":
-        values = {name: getattr(settings, name, 0) or 0 for name in cls._fields}
-        values["schedule_length"] = length
-        if isinstance(settings, DQNSettings):
-            values["warmup"] = defaults.warmup(settings, length)
-            values["steps_per_update"] = defaults.steps_per_update(settings, spec.inputs, length)
-            values["first_steps_per_update"] = first or values["steps_per_update"]
-        if isinstance(settings, DRQNSettings):
-            values["trace_decay"] = defaults.trace_decay(settings, spec.inputs, length)
-        return jax.device_put(cls(**{name: np.array(x, np.float32) for name, x in values.items()}))
+    def of(cls, settings: NetworkSettings, schedule_length: int) -> "Hyperparameters":
+        """A number that plays no part in this learner is zero."""
+        values = vars(settings) | {"schedule_length": schedule_length}
+        numbers = (np.array(values.get(name) or 0, np.float32) for name in cls._fields)
+        return jax.device_put(cls(*numbers))

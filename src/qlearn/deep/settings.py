@@ -22,7 +22,7 @@ class NetworkSettings(Settings):
     )
     epsilon_start: float = setting(
         "The share of steps that explore, at first.",
-        "1; 0.3 where random play soon ends episodes; with `start_from`, `epsilon_end`",
+        "1; with `start_from`, `epsilon_end`",
         low=0,
         high=1,
     )
@@ -34,12 +34,12 @@ class NetworkSettings(Settings):
     )
     exploration: Literal["epsilon-greedy", "novelty"] = setting(
         "`novelty` adds a fading bonus for reaching what has seldom been seen.",
-        "`novelty` if random play meets few observations and rewards, else `epsilon-greedy`",
+        "`novelty` if the first steps meet few observations and rewards, else `epsilon-greedy`",
         before="epsilon-greedy",
     )
     longest_hold: int = setting(
         "An exploring action is repeated for a random number of steps, up to this.",
-        "64, or 1 where random play shows no gain from repeats; textbook, PQN and games 1",
+        "64; textbook, PQN and games 1",
         low=1,
         high=10_000,
     )
@@ -69,9 +69,9 @@ class NetworkSettings(Settings):
         low=1,
         high=100,
     )
-    trace_decay: float | None = setting(
+    trace_decay: float = setting(
         "Lambda. A target is a mean of the 1-step to n-step ones, with weights that fall by this.",
-        "1, for the n-step target alone; PQN 0.65; less for DRQN in runs of under 400,000 steps",
+        "1, for the n-step target alone; PQN 0.65; DRQN 0.5",
         before=1.0,
         low=0,
         high=1,
@@ -95,13 +95,13 @@ class NetworkSettings(Settings):
     )
     envs: int = setting(
         "How many environments are stepped side by side.",
-        "16 if compiled or a grid, else 8; 1 for an environment object and textbook; PQN 32",
+        "8; 16 for a grid; 1 for an environment object and textbook; PQN 32",
         low=1,
         high=65_536,
     )
     frames: int = setting(
         "How many of the latest observations the network sees; of their images alone, if any.",
-        "4 for an image of one channel, 2 for three, else 1; DRQN 1",
+        "4 for an image of one channel, 2 for three; else 1, unless the first steps show a need",
         low=1,
         high=128,
         structural=True,
@@ -117,7 +117,7 @@ class NetworkSettings(Settings):
     )
     centre_on: tuple[int, ...] = setting(
         "The channel and value that mark the agent's cell, which a grid is rolled to centre.",
-        "a mark that random actions are seen to move, or else `()`, for none",
+        "a mark that the first actions are seen to move, or else `()`, for none",
         before=(),
         structural=True,
     )
@@ -141,8 +141,20 @@ class DQNSettings(NetworkSettings):
         "How many steps replay holds.", "250,000, or what fits in 2 GB", low=2, high=2**31 - 1
     )
     steps_per_update: int | None = setting(
-        "Environment steps for each update.",
-        "16; pictures 8; DRQN 32; grids up to 64; fewer in short runs and early on; textbook 4",
+        "A constant number of environment steps for each update, in place of the next two.",
+        "none, for a rising one",
+        low=1,
+        high=1_000_000,
+    )
+    steps_per_update_start: int = setting(
+        "The steps for each update, at first. They rise to the steps so far over 25,000.",
+        "2; more where updates are costly and the run is long; textbook 4",
+        low=1,
+        high=1_000_000,
+    )
+    steps_per_update_end: int = setting(
+        "The steps for each update, at most.",
+        "16; pictures 8; DRQN 32; grids 64; textbook 4",
         low=1,
         high=1_000_000,
     )

@@ -14,23 +14,27 @@ import jax
 import numpy as np
 
 from qlearn.agent import interrupts
+from qlearn.agent.agent import Agent
 from qlearn.agent.training import driver
 from qlearn.agent.training.loop import Advance
 from qlearn.deep import runtime
-from qlearn.deep.agent import DQN
 from qlearn.deep.config import StaticConfig
+from qlearn.deep.learner import NetworkLearner
 from qlearn.deep.learning.rounds import State, without_replay
+from qlearn.deep.network.policy import NetworkPolicy
+from qlearn.deep.settings import NetworkSettings
 from qlearn.deep.sources import compiled, rollouts
 from qlearn.deep.sources.batched_task import BatchedTask
 from qlearn.deep.sources.compiled import Chunk, Collector, CompiledSource, Report
 from qlearn.deep.sources.rollouts import CompiledRollouts, Played, Request
 from qlearn.errors import free_memory
 
+NetworkAgent = Agent[NetworkSettings, NetworkPolicy, NetworkLearner]
 Tree = TypeVar("Tree")
 _MOST_SEEDS = 1024
 
 
-def learn(agents: Iterable[DQN]) -> list[Exception | None]:
+def learn(agents: Iterable[NetworkAgent]) -> list[Exception | None]:
     """Finish the planned runs of agents that differ only in their seeds, and return what stopped
     each, if anything did. They are taken from `agents` only as memory has room for them."""
     errors: list[Exception | None] = []
@@ -51,7 +55,7 @@ def learn(agents: Iterable[DQN]) -> list[Exception | None]:
 class _Seed:
     """One agent's loop, with its requests put as the arguments of compiled functions."""
 
-    def __init__(self, agent: DQN) -> None:
+    def __init__(self, agent: NetworkAgent) -> None:
         interrupts.check()
         self.agent, self.learner = agent, agent.learner
         source = agent.prepare().source

@@ -1,12 +1,13 @@
 """Choosing the learner and its conservatism, by what each earns on held-out episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from qlearn.agent import progress
 from qlearn.agent.agent import AnyAgent
+from qlearn.agent.recipe import Recipe, RecipeRow
 from qlearn.agent.settings import Settings
 from qlearn.errors import DivergedError, QlearnError
 from qlearn.logs.encoding import Encoding, state_novelty
@@ -44,15 +45,17 @@ class Trial(NamedTuple):
 
 
 def prepare(
-    data: Decisions, kind: type[AnyAgent], settings: Settings, rules: Mapping[str, object]
-) -> tuple[Logged, Settings]:
+    data: Decisions, kind: type[AnyAgent], settled: Recipe, rules: Mapping[str, object]
+) -> tuple[Logged, Recipe]:
+    settings = given = kind.settings_type.of(kind.__name__, settled.values())
     if "exploration" in rules or (kind.tabular and rules):
         raise QlearnError(f"{kind.__name__} takes no {', '.join(rules)} on a log. Drop it.")
     task, settings = task_for(data, kind, settings)
     if getattr(settings, "conservatism", None) is None:
         best = best_trial(task, kind, settings, rules)
         settings = settings.changed(conservatism=best.conservatism)
-    return task, settings
+    new = {name: value for name, value in vars(settings).items() if value != vars(given)[name]}
+    return task, settled.with_rows(Recipe.of("chosen", "This suits the log.", **new))
 
 
 def task_for(
@@ -144,31 +147,33 @@ def learned_value(agent: AnyAgent, evidence: Evidence, steps: int | None = None)
 
 
 def choose(
-    data: object, keywords: Mapping[str, object], asked: tuple[str, str] | None
-) -> tuple[str, str, dict[str, object]]:
+    data: object,
+    keywords: Mapping[str, object],
+    asked: RecipeRow | None,
+    kinds: Mapping[str, Callable[[], type[AnyAgent]]],
+) -> Recipe:
     """The learner for a log, why, and any conservatism that was chosen on the way. `asked` is the
     learner that a keyword asks for."""
     assert isinstance(data, Decisions)
     if asked:
-        return *asked, {}
+        return Recipe([asked])
     if state_novelty(data) >= 0.5:
-        return "dqn", "its observations seldom repeat", {}
+        return Recipe.of("chosen", "The log's observations seldom repeat.", algo="dqn")
     if len(data.columns) <= 1:
-        return "q", "one column of repeating values gives a network little to generalise from", {}
+        return Recipe.of(
+            "chosen", "One column gives a network little to generalise from.", algo="q"
+        )
     some = slice(0, len(data), -(-len(data) // MOST_REFIT_ROWS))
     pairs = features.state_numbers(
         np.column_stack([data.values[some], data.action[some]]).astype("f4")
     )
     if len(data) < _FEWEST_ROWS or (np.bincount(pairs)[pairs] < 10).mean() < 0.05:
-        return "q", "its states repeat often enough to be counted", {}
-    from qlearn.deep.agent import DQN
-    from qlearn.tabular.agent import TabularQ
-
+        return Recipe.of("chosen", "The log's states repeat often enough to be counted.", algo="q")
     # A study names here the settings that it varies.
     fixed = {k: v for k, v in keywords.items() if v is not None and not isinstance(v, list)}
     trials = []
     kind: type[AnyAgent]
-    for kind in (TabularQ, DQN):
+    for kind in (kinds["q"](), kinds["dqn"]()):
         names = fixed.keys() & kind.settings_type.names()
         settings: Settings = kind.settings_type.of(
             kind.__name__, {name: keywords[name] for name in names}
@@ -181,4 +186,6 @@ def choose(
     smooth = not Evidence(data, folds.Folds(data).every(), 0, choosing=True).needs_counting
     wins = not table.score.beats(network.score) if smooth else network.score.beats(table.score)
     algo, best = ("dqn", network) if wins else ("q", table)
-    return algo, "it did best on held-out episodes", {"conservatism": best.conservatism}
+    return Recipe.of(
+        "chosen", "It did best on held-out episodes.", algo=algo, conservatism=best.conservatism
+    )

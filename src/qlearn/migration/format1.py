@@ -11,7 +11,7 @@ import numpy as np
 from qlearn.agent import rules as own_rules
 from qlearn.agent.arrays import Arrays, Lazy, prefixed, reading
 from qlearn.agent.runs import saving
-from qlearn.agent.runs.run import DESCRIPTION, FORMAT, Contents, Stored
+from qlearn.agent.runs.run import DESCRIPTION, Contents, Stored
 from qlearn.agent.settings import Settings
 from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task
@@ -23,7 +23,7 @@ def to_present_format(
     stored: Stored, kind: type[Settings], tabular: bool, rules: own_rules.Rules, path: Path
 ) -> Contents:
     with reading(path / DESCRIPTION):
-        if stored.description["format"] == FORMAT:
+        if stored.description["format"] > 1:
             return stored.contents()
         encoder = stored.description.get("encoder")
         saved = dataclasses.replace(

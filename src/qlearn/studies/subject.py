@@ -4,11 +4,13 @@ import uuid
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from qlearn import algorithms
+from qlearn import algorithms, learners
 from qlearn.agent.agent import Agent
+from qlearn.agent.recipe import Recipe
 from qlearn.agent.runs.run import RunFolder
 from qlearn.agent.training.log import Log
 from qlearn.errors import QlearnError
+from qlearn.recipe import learner
 from qlearn.studies import variants
 from qlearn.studies.variants import Keywords
 from qlearn.studies.workers.saved import SavedRun
@@ -81,8 +83,7 @@ class Subject:
         key = id(task), frozenset(keywords)
         if key not in self._picks:
             plain = {k: v for k, v in keywords.items() if not k.startswith(variants.TASK)}
-            picked = algorithms.pick(task, plain)
-            self._picks[key] = {"algo": picked.algo, **picked.settings}
+            self._picks[key] = _picked(task, plain)
         return self._picks[key]
 
     def identity(self, every: Iterable[Keywords]) -> Keywords:
@@ -103,3 +104,15 @@ class Subject:
             for task in pair:
                 if isinstance(task, Task):
                     task.close()
+
+
+def _picked(task: "Task | Dataset", keywords: Keywords) -> Keywords:
+    """Every seed gets what one run's first steps show of the need for memory."""
+    chosen = algorithms.pick(task, keywords)
+    if isinstance(task, Task) and chosen["algo"].value in ("q", "dqn"):
+        known = {name: keywords[name] for name in keywords.keys() & {"preset", "steps"}}
+        if (pilot := learners.recipe_for(task, **known))["algo"].value != "q":
+            is_free = chosen["algo"].value == "dqn" or not learner.asked_for(keywords)
+            if is_free and pilot["algo"].reason != algorithms.pick(task, known)["algo"].reason:
+                chosen = Recipe([pilot["algo"], pilot["frames"]])
+    return {row.setting: row.value for row in chosen}

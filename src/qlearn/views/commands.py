@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.probes.random_play import MOST_STEPS
 from qlearn.agent.settings import from_text, to_text
 from qlearn.agent.training.log import LogTask
 from qlearn.pages.commands import Flags, command
@@ -59,7 +58,7 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
         "start_from": "RUN" if agent.position.warm_start else None,
         **own,
         "algo": agent.algo,
-        **{key: _word(value) for key, value in (_probed(agent) | agent.given).items()},
+        **{key: _word(value) for key, value in agent.given.items()},
         "steps": str(settings.steps) if settings.steps else None,
         "out": _OUT if resumes else None,
     }
@@ -83,17 +82,6 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
         ),
     }
     return lines, [note for note, applies in notes.items() if applies]
-
-
-def _probed(agent: AnyAgent) -> dict[str, object]:
-    """What random play decided for a network that learned its length only later. With that length
-    on the command line, there would be less random play, or none."""
-    steps = agent.settings.steps
-    is_short = steps is not None and steps < 10 * MOST_STEPS and "steps" not in agent.given
-    if agent.tabular or isinstance(agent.task, LogTask) or agent.settings.textbook or not is_short:
-        return {}
-    names = ("longest_hold", "exploration", "epsilon_start", "read_as", "centre_on")
-    return {name: value for name in names if (value := getattr(agent.settings, name)) is not None}
 
 
 def _given_again(agent: AnyAgent, name: Callable[[Task], str]) -> Flags:

@@ -161,7 +161,7 @@ def explain(source: object, steps: int = USUAL_STEPS, **keywords: object) -> Exp
     if is_run(source):
         agent = learners.load(str(source))
     else:
-        agent, _ = learners.create(source, **{"preset": "textbook"} | keywords)  # type: ignore[arg-type]
+        agent = learners.create(source, **{"preset": "textbook"} | keywords)  # type: ignore[arg-type]
     with agent:
         return _explain(agent, steps)
 

@@ -1,15 +1,15 @@
 """A run's result as labelled lines for a terminal."""
 
-from qlearn.agent.agent import AnyAgent
+from qlearn.agent.agent import MEMORY, AnyAgent
 from qlearn.summary import Summary
 from qlearn.views.learning import scores
 
 
-def opening_lines(agent: AnyAgent, reason: str | None) -> list[tuple[str, str]]:
-    """`reason` is why the learner was picked."""
-    learner = f"{agent.title} on {agent.task.name}" + (f", since {reason}" if reason else "")
+def opening_lines(agent: AnyAgent) -> list[tuple[str, str]]:
+    algo = agent.recipe["algo"]
+    learner = f"{agent.title} on {agent.task.name}" + f". {algo.reason}" * (algo.origin == "chosen")
     steps = f"{agent.steps:,}" + (f" ({agent.stopped})" if agent.stopped else "")
-    return [("Learner", learner), ("Steps", steps)]
+    return [("Learner", learner), *[("Memory", MEMORY)] * agent.has_memory, ("Steps", steps)]
 
 
 def result_lines(summary: Summary) -> list[tuple[str, str]]:

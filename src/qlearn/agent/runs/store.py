@@ -12,6 +12,7 @@ import numpy as np
 
 from qlearn.agent import rules as own_rules
 from qlearn.agent.parts import Policy
+from qlearn.agent.recipe import Recipe
 from qlearn.agent.runs import saving
 from qlearn.agent.runs.run import Contents, RunDescription, RunFolder
 from qlearn.agent.training.trainer import Trained, Trainer
@@ -23,9 +24,11 @@ class Saved(Trained, Protocol):
     """What a store reads of its agent."""
 
     algo: ClassVar[str]
-    given: dict[str, object]
     rule_options: own_rules.Options
     snapshots: dict[int, np.ndarray]
+
+    @property
+    def recipe(self) -> Recipe: ...
 
     @property
     def policy(self) -> Policy: ...
@@ -82,7 +85,7 @@ def _describe(agent: Saved) -> RunDescription:
         task=task.description.to_json(),
         eval_task=None if second is task else second.description.to_json(),
         settings=dataclasses.asdict(agent.settings),
-        given=list(agent.given),
+        given=list(agent.recipe.given()),
         rules=dict(agent.recorded_rules),
         rule_options=agent.rule_options,
         versions={n: sys.modules[n].__version__ for n in _LIBRARIES if n in sys.modules},

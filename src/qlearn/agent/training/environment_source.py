@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from qlearn.agent.arrays import Arrays
 from qlearn.agent.episodes import EpisodeLog
-from qlearn.agent.parts import Learner
+from qlearn.agent.parts import Stepped
 from qlearn.agent.position import Position
 from qlearn.agent.seeds import Stream, derive
 from qlearn.errors import DivergedError, QlearnError
@@ -20,7 +20,7 @@ class EnvironmentSource:
         self,
         open_environments: Callable[[], Environments],
         leaves: list[Leaf],
-        learner: Learner,
+        learner: Stepped,
         position: Position,
         log: EpisodeLog,
         seed: int,
@@ -41,6 +41,9 @@ class EnvironmentSource:
         except BaseException:
             self.end_episodes()
             raise
+
+    def has(self, envs: int) -> bool:
+        return self.environments is not None and self.environments.count == envs
 
     def end_episodes(self) -> None:
         self._returns = []

@@ -9,7 +9,8 @@ import numpy as np
 from qlearn.agent.arrays import Arrays
 from qlearn.agent.parts import Evaluator, Learner, Policy, Source
 from qlearn.agent.position import Plan
-from qlearn.agent.settings import Settings
+from qlearn.agent.recipe import Recipe
+from qlearn.errors import QlearnError
 from qlearn.tasks.task import Task
 
 _BLOCK = 2**17  # rows
@@ -57,6 +58,15 @@ class LogTask(Task, abc.ABC):
     warnings: list[str]
     notes: list[str]  # the warnings too
 
+    def plan_for(self, agent: Any) -> Plan:
+        return self.plan
+
+    def require_steps(self) -> None:
+        raise QlearnError(
+            f"{self.name} is a log, with no environment to play in. Score the agent with "
+            "qlearn.estimate(agent, data), or take it into an environment with start_from."
+        )
+
     @abc.abstractmethod
     def act(self, policy: Policy, observation: object, mask: object) -> object:
         """The action as the log spells it, or an array with one for each row."""
@@ -76,9 +86,9 @@ class LogTask(Task, abc.ABC):
 class Log(abc.ABC):
     @abc.abstractmethod
     def prepare(
-        self, kind: Any, settings: Settings, rules: Mapping[str, object]
-    ) -> tuple[LogTask, Settings]:
-        """The task for that kind of agent, and the settings with a log's own defaults."""
+        self, kind: Any, settled: Recipe, rules: Mapping[str, object]
+    ) -> tuple[LogTask, Recipe]:
+        """The task for that kind of agent, and the settled rows with the log's own added."""
 
     @abc.abstractmethod
     def conclude(self, agent: Any) -> None:

@@ -12,9 +12,11 @@ from qlearn.agent.metrics import Row
 from qlearn.agent.parts import Evaluator, Learner, Play, Source
 from qlearn.agent.position import Plan, Position
 from qlearn.agent.settings import Settings
+from qlearn.agent.training.first_steps import Recorder
 
 Callback = Callable[[Row], object]
 _LEVELLED_RUN = 1.5  # how much longer a run is than when its score levelled off
+_ALWAYS_AHEAD = 25_000  # steps
 
 
 class Advance(NamedTuple):
@@ -40,6 +42,8 @@ class Training:
     metrics: list[Row]
     stale: bool = False  # whether the task may have changed since the last evaluation
     is_running: bool = False  # then callbacks may use the agent, but its parts must stay
+    recorder: Recorder | None = None  # until the recipe is final
+    finish_recipe: Callable[[], None] = lambda: None  # which may replace the parts
 
     def __post_init__(self) -> None:
         self.start_stopwatch()
@@ -66,6 +70,7 @@ class Training:
         open_ended = goal is None and episodes == seconds == math.inf
         log.limit = episodes
         while not at.stopped:
+            self.review_first_steps()
             if log.count >= episodes:
                 at.stopped = "played its episodes"
             elif self.seconds >= seconds:
@@ -82,7 +87,18 @@ class Training:
                     return
             if done or at.stopped:
                 return
-            yield Advance(min(at.evaluate_at, goal or at.evaluate_at) - at.steps)
+            yield Advance(min(at.evaluate_at, goal or math.inf, at.facts_at or math.inf) - at.steps)  # type: ignore[arg-type]
+
+    def review_first_steps(self) -> None:
+        if 0 < self.position.facts_at <= self.position.steps:
+            self.finish_recipe()
+
+    def lengthen_schedule(self) -> None:
+        """Nobody knows how many calls will follow. With the schedules' end always equally far
+        ahead, the learning rate falls as one over the steps, which suits any length."""
+        at = self.position
+        at.open_schedule, at.schedule_length = True, at.steps + _ALWAYS_AHEAD
+        self.learner.set_schedule(at.schedule_length)
 
     def evaluate(self, may_stop: bool = False) -> Generator[Play, Evaluation | None, str | None]:
         """Add a row of metrics. Returns the reason to stop, if there is one."""
@@ -98,6 +114,8 @@ class Training:
         finally:
             self.metrics.append(row | {"seconds": round(self.seconds, 3)})
         self.stale = False
+        if at.open_schedule:
+            self.lengthen_schedule()
         length = self._foreseen_length() or at.schedule_length
         if may_stop and found.levelled and not at.levelled:
             # The falling learning rate and epsilon still have their last gain to bring.

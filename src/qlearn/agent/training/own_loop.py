@@ -24,7 +24,7 @@ class OwnLoop:
 
     def __init__(self, task: Task, training: Training) -> None:
         self._task, self._actions, self._training = task, task.actions, training
-        self._learner, self._position = training.learner, training.position
+        self._learner, self._position = training.recorder or training.learner, training.position
         self._idle = [None] * (training.plan.stride - 1)
         self._present: Hashable = _NOTHING  # a copy, since the user may reuse an array
         self._mask: Mask = None
@@ -86,6 +86,7 @@ class OwnLoop:
         if ended or cut_short:
             self._training.episode_log.add(at.steps, self._return, self._length, ended, {})
             self.end_episode()
+        self._training.review_first_steps()
         if at.steps >= at.evaluate_at:
             driver.answer(self._training.evaluate())
 

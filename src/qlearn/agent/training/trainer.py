@@ -1,5 +1,6 @@
 """The life of an agent's parts: made when first needed, driven, and remade if the task changes."""
 
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -10,7 +11,7 @@ from qlearn.agent import rules as own_rules
 from qlearn.agent.arrays import reading
 from qlearn.agent.episodes import EpisodeCallback, EpisodeLog
 from qlearn.agent.metrics import Row
-from qlearn.agent.parts import Evaluator, Learner, Source
+from qlearn.agent.parts import Evaluator, Learner, Source, Stepped
 from qlearn.agent.position import Plan, Position
 from qlearn.agent.runs import saving
 from qlearn.agent.runs.run import CHECKPOINT
@@ -18,6 +19,7 @@ from qlearn.agent.scoring.scoring import Scoring
 from qlearn.agent.settings import Settings
 from qlearn.agent.training import driver
 from qlearn.agent.training.environment_source import EnvironmentSource
+from qlearn.agent.training.first_steps import Facts, Recorder, play_at_random
 from qlearn.agent.training.loop import Callback, Loop, Training
 from qlearn.agent.training.own_loop import OwnLoop
 from qlearn.errors import DivergedError, QlearnError
@@ -47,6 +49,8 @@ class Trained(Protocol):
 class Makers(NamedTuple):
     learner: Callable[[], Learner]
     source_and_evaluator: Callable[[Learner], tuple[Source, Evaluator]]
+    python_source: Callable[[Stepped], Source]
+    final_recipe: Callable[[Facts | None], bool]  # whether it differs from the provisional one
     scoring: Callable[[], Scoring]
 
 
@@ -77,8 +81,7 @@ class Trainer:
     def notes(self) -> list[str]:
         source = self.training and self.training.source
         stepped = source.environments if isinstance(source, EnvironmentSource) else None
-        notes = [self._agent.task.actions.note(), *(stepped.notes() if stepped else [])]
-        return [note for note in notes if note]
+        return [note for note in stepped.notes() if note] if stepped else []
 
     def require_sound(self) -> None:
         if self.diverged:
@@ -88,8 +91,14 @@ class Trainer:
         if self.training:
             return self.training
         agent, loaded = self._agent, self.loaded
-        settings, plan, at = agent.settings, agent.plan, agent.position
+        at = agent.position
         own_rules.require_named(agent.rules, agent.recorded_rules)
+        if at.facts_at and agent.task.functional:
+            # Its steps cost nothing, and recording them in Python would end exact resuming.
+            is_long = agent.settings.first_schedule_length(at.facts_at) >= at.facts_at
+            seed, steps = agent.settings.seed, at.facts_at * is_long
+            self._make.final_recipe(play_at_random(agent.task, steps, seed))
+        settings, plan = agent.settings, agent.plan
         if loaded and loaded.checkpoint is None and at.steps:
             raise QlearnError(
                 f"{loaded.path} has no {CHECKPOINT}, so it can act but not learn on. "
@@ -106,7 +115,42 @@ class Trainer:
         if loaded:
             loaded.restore(training, agent.task, agent.eval_task)
         self.training, self.loaded = training, None
+        if at.facts_at:
+            trainer = weakref.proxy(self)
+            training.finish_recipe = lambda: trainer._finish_recipe(trainer.training)
+            self._record(training)
         return training
+
+    def _record(self, training: Training) -> None:
+        training.recorder = Recorder(training.learner)
+        training.source = self._make.python_source(training.recorder)
+
+    def _finish_recipe(self, training: Training) -> None:
+        agent, recorder = self._agent, training.recorder
+        assert recorder
+        if self._make.final_recipe(recorder.facts(agent.task.leaves)):
+            self.scoring.close()
+            del self.scoring
+            training.settings, training.plan = agent.settings, agent.plan
+            training.learner = self._make.learner()
+            recorder.replay(training.learner, agent.plan.stride)
+            agent.position.evaluate_at = agent.plan.round_up(agent.position.evaluate_at)
+            source, training.evaluator = self._make.source_and_evaluator(training.learner)
+        else:
+            source = self._make.source_and_evaluator(training.learner)[0]
+        recorder.stop(training.learner)
+        training.recorder, present = None, training.source
+        assert isinstance(present, EnvironmentSource)
+        # Open episodes go on, unless the run is now stepped in another way.
+        if type(source) is not EnvironmentSource or not present.has(agent.plan.stride):
+            present.close()
+            training.source = source
+
+    def open_schedule(self, goal: int) -> None:
+        """For a run with no length, whose first call of `learn` turns out not to be its last."""
+        at = self._agent.position
+        if goal > at.schedule_length and not at.open_schedule:
+            self.prepare().lengthen_schedule()
 
     def loop(self, steps: int | None, callback: Callback | None) -> Loop:
         self.follow_changes()
@@ -169,6 +213,8 @@ class Trainer:
             training.evaluator.restore(scores)
             training.evaluator.forget_scores()
             training.stale = True
+            if training.recorder:
+                self._record(training)
 
     def end_episodes(self) -> None:
         if self.training and self.scoring.shares_environment(self._agent.eval_task):

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.agent.probes.coverage import SMALL_COST
 from qlearn.deep import rng
 from qlearn.deep.learning.replay import Rows, put, take
 from qlearn.deep.network.layers import Array
 
+SMALL_COST = 0.01
 SLOTS = 2**16
 COSTS = 1000.0  # how many steps' mean cost a first visit is worth
 LEAST = 1e-9  # its worth where nothing has had a cost

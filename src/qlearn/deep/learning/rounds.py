@@ -22,7 +22,7 @@ from qlearn.deep.network import pop_art, scaling
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Params, Weights
 
-RISE_STEPS = 25_000
+RISE_STEPS = 25_000  # the steps for each update rise by one in so many
 LAST_RATE = 0.05  # of the first learning rate
 
 
@@ -130,8 +130,8 @@ def update(
     counter = rng.advance(state.counter, steps)
     past_warmup = jnp.clip(rng.steps(counter) - hyperparameters.warmup, 0, steps)
     owed = state.since_update + past_warmup.astype(jnp.int32)
-    rising = jnp.maximum(rng.steps(counter) / RISE_STEPS, hyperparameters.first_steps_per_update)
-    period = rng.shared(jnp.minimum(rising, hyperparameters.steps_per_update).astype(jnp.int32))
+    rising = jnp.maximum(rng.steps(counter) / RISE_STEPS, hyperparameters.steps_per_update_start)
+    period = rng.shared(jnp.minimum(rising, hyperparameters.steps_per_update_end).astype(jnp.int32))
     per_pass = jnp.clip(jax.lax.div(config.round_steps, period), 1, config.batches_per_pass)
     due = jax.lax.div(owed, period)
     due = rng.shared(jnp.where(finish, due, due - jax.lax.rem(due, per_pass)))

@@ -21,7 +21,7 @@ from qlearn.summary import summarise
 from qlearn.tasks.task import Task
 
 if TYPE_CHECKING:
-    from qlearn.deep.agent import DQN
+    from qlearn.algorithms.networks import DQN
 
 CURVES = ("score", "policy_value", "train_return")
 
@@ -105,6 +105,6 @@ def _agent(payload: Payload, job: Job, folder: Path) -> Iterator[AnyAgent]:
             agent = learners.load(folder, **parts)
         else:
             shutil.rmtree(folder, ignore_errors=True)  # a first save that was interrupted
-            agent = learners.create(**job.settings, **parts)[0]
+            agent = learners.create(**job.settings, **parts)
         with agent:
             yield agent

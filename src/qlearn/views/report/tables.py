@@ -12,7 +12,7 @@ from qlearn.views.grids.map import GOLD, INK, RAMP, ROUTE, UNLEARNED, Map, is_un
 from qlearn.views.play import episode
 
 if TYPE_CHECKING:
-    from qlearn.tabular.agent import TabularQ
+    from qlearn.algorithms.tables import TabularQ
 
 MOST_TILES = 160_000  # whose values surely fit in a page
 _MOST_BYTES = 3_000_000

@@ -1,20 +1,22 @@
 """Choosing the range that a Box observation's bins cover."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from qlearn.agent.seeds import Stream, derive
+from qlearn.agent.training.first_steps import Facts
 from qlearn.errors import QlearnError
 from qlearn.tabular.settings import TabularSettings
 from qlearn.tabular.states import bounds, is_binned
 from qlearn.tasks.observations import Leaf
-from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
-PROBE_STEPS = 2000
 _WILD = 3  # times the width of the middle 90% of readings, beyond either end of that
 
 
-def with_limits(settings: TabularSettings, task: Task, probe: bool) -> TabularSettings:
+def with_limits(
+    settings: TabularSettings, task: Task, ask: Callable[[], Facts | None]
+) -> TabularSettings:
     """The settings with limits for every number in the observation's Boxes."""
     leaves = [leaf for leaf in task.leaves if is_binned(leaf)]
     numbers = sum(leaf.size for leaf in leaves)
@@ -30,25 +32,23 @@ def with_limits(settings: TabularSettings, task: Task, probe: bool) -> TabularSe
             )
     if any(low >= high for low, high in settings.limits or ()):
         raise QlearnError("Each of the limits must be (low, high), with low below high.")
-    if settings.limits is None and probe:
-        seed = derive(settings.seed, Stream.PROBE)
-        return settings.filled(limits=_find_limits(task, leaves, np.array(settings.bins), seed))
+    if settings.limits is None:
+        return settings.filled(limits=_find_limits(task, leaves, np.array(settings.bins), ask()))
     return settings
 
 
-def _find_limits(task: Task, leaves: list[Leaf], bins: np.ndarray, seed: int) -> np.ndarray:
+def _find_limits(
+    task: Task, leaves: list[Leaf], bins: np.ndarray, facts: Facts | None
+) -> np.ndarray:
     """The space's bounds, but what random play sees where those are infinite, or so wide that
     all of it would fall into half a bin."""
     low, high = np.concatenate([bounds(leaf) for leaf in leaves], axis=1, dtype=float)
     bounded = (low > -1e30) & (high < 1e30)
-    if not task.has_environment:
-        if not bounded.all():
-            raise QlearnError(
-                f"Number {bounded.argmin()} of the observation has no bounds. "
-                "Say what each number's bins should cover with limits=[(low, high), ...]."
-            )
+    if facts is None:
+        low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
         return np.stack([low, np.where(high > low, high, low + 1)], axis=1)
-    least, most = _usual_range(_probe(task, leaves, seed))
+    seen = [facts.observations[task.leaves.index(leaf)].reshape(-1, leaf.size) for leaf in leaves]
+    least, most = _usual_range(np.hstack(seen).astype(float))
     width = most - least
     stuck = np.flatnonzero(~bounded & (width == 0))
     if stuck.size:
@@ -69,22 +69,3 @@ def _usual_range(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     reach = np.where(high > low, _WILD * (high - low), np.inf)
     usual = np.where((numbers >= low - reach) & (numbers <= high + reach), numbers, low)
     return usual.min(axis=0), usual.max(axis=0)
-
-
-def _probe(task: Task, leaves: list[Leaf], seed: int) -> np.ndarray:
-    stepper, rng = Stepper(task.env, task.actions), np.random.default_rng(seed)
-    rows, share = [], 0.0
-    try:
-        observation = stepper.reset(seed)
-        for _ in range(PROBE_STEPS):
-            rows.append(np.concatenate([leaf.read(observation).ravel() for leaf in leaves]))
-            share = rng.random() if rng.random() < 0.3 else share  # repeated actions go further
-            legal = np.flatnonzero(task.actions.all if stepper.mask is None else stepper.mask)
-            action = int(legal[int(share * len(legal))])
-            observation, _, terminated, truncated = stepper.step(action)
-            if terminated or truncated:
-                observation = stepper.reset()
-    except Exception as error:
-        stepper.blame(error, len(rows))
-        raise
-    return np.array(rows, float)

@@ -8,20 +8,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from qlearn.agent.probes import random_play
-from qlearn.agent.probes.random_play import FEWEST_STEPS, RandomStep
 from qlearn.agent.settings import Settings
+from qlearn.agent.training.first_steps import Facts
+from qlearn.deep.settings import DRQNSettings, NetworkSettings
+from qlearn.recipe.rows import Draft
 from qlearn.tasks.compiled import CompiledTask
 from qlearn.tasks.observations import Leaf
 from qlearn.tasks.task import Task
 
 MOST_NUMBERS = 255  # in an observation; so few steps can't tell more apart
 MOST_FEATURES = 32
+FEWEST_STEPS = 400
 LONGEST_LAG = 64
 FRAMES = 4
 PATCH = 5  # cells a side
 SURE = 4.0  # standard errors
-_REWARDS = "its rewards depend on earlier steps too"
+_REWARDS = "Rewards depend on earlier steps too."
 
 
 class Evidence(NamedTuple):
@@ -52,12 +54,24 @@ class Experience(NamedTuple):
         return rows[np.arange(len(rows)) - np.minimum(lag, self.ages)] * (self.ages >= lag)[:, None]
 
 
-def needs_memory(task: Task, settings: Settings) -> Evidence | None:
-    count = random_play.allowance(task, settings)
-    steps = random_play.play(task, settings, count) if count and _is_worth_probing(task) else []
-    if not steps:
+def add_frames(draft: Draft[NetworkSettings]) -> None:
+    recurrent = isinstance(draft.settings, DRQNSettings)
+    if (draft.lacks("frames") or draft.lacks("sequence_length")) and (found := needed(draft)):
+        if found.frames > 1 or not recurrent:
+            draft.choose(found.reason, frames=found.frames)
+        else:
+            draft.choose(found.reason, sequence_length=min(128, max(32, 2 * found.lag)))
+
+
+def needed(draft: Draft[Settings]) -> Evidence | None:
+    task = draft.task
+    if draft.settings.textbook or is_known_markov(task):
         return None
-    played = _experience(task, steps)
+    if sum(leaf.size for leaf in task.leaves if not leaf.text) > MOST_NUMBERS:
+        return None
+    if not (facts := draft.ask()) or len(facts.rewards) < FEWEST_STEPS:
+        return None
+    played = _experience(task, facts)
     if found := _moving_picture(played):
         return found
     found = _hidden_motion(played) or _reward_from_the_past(played)
@@ -67,30 +81,29 @@ def needs_memory(task: Task, settings: Settings) -> Evidence | None:
     return found
 
 
-def _is_worth_probing(task: Task) -> bool:
-    if sum(leaf.size for leaf in task.leaves if not leaf.text) > MOST_NUMBERS:
-        return False
-    if task.compiled:  # a state that is shown whole, or a JAX port's, hides nothing
-        return bool(task.functional) and type(task.compiled).observe is not CompiledTask.observe
-    return True
+def is_known_markov(task: Task) -> bool:
+    """A known model, a board game, a JAX port and a state that is shown whole hide nothing."""
+    if task.compiled:
+        return not task.functional or type(task.compiled).observe is CompiledTask.observe
+    return bool(task.game or task.model)
 
 
-def _experience(task: Task, steps: list[RandomStep]) -> Experience:
-    count = len(steps)
+def _experience(task: Task, facts: Facts) -> Experience:
+    count = len(facts.rewards)
     columns, changes, planes = [], [], []
     for i, leaf in enumerate(task.leaves):
-        before = np.array([step.observation[i].ravel() for step in steps], float)
-        after = np.array([step.next_observation[i].ravel() for step in steps], float)
+        before = facts.observations[i].reshape(count, -1).astype(float)
+        after = facts.next_observations[i].reshape(count, -1).astype(float)
         columns.append(_features(leaf, before))
         sides = [side for side in leaf.shape if side > 1]
         if leaf.starts is None and len(sides) == 2 and min(sides) >= PATCH:
             planes.append(np.stack([before, after], axis=1).reshape(count, 2, *sides))
         is_smooth = [len(np.unique(column)) > 100 for column in before.T]
         changes.append(_standardised((after - before)[:, is_smooth]))
-    indices = np.reshape([step.action for step in steps], (count, -1))
+    indices = facts.actions
     numbered = np.unique(indices, axis=0, return_inverse=True)[1].ravel()
     choices = np.hstack([_one_hot(column) for column in indices.T])
-    rewards_column = _standardised(np.array([[step.reward] for step in steps]))
+    rewards_column = _standardised(facts.rewards[:, None])
     return Experience(
         np.hstack(columns),
         np.hstack(changes),
@@ -98,7 +111,7 @@ def _experience(task: Task, steps: list[RandomStep]) -> Experience:
         numbered,
         choices,
         rewards_column,
-        np.array([step.age for step in steps]),
+        facts.ages,
     )
 
 
@@ -123,7 +136,7 @@ def _moving_picture(played: Experience) -> Evidence | None:
         known = ~np.isnan(with_past)
         unsettled = alone[known].sum()
         if unsettled > 0.3 * len(steps) and with_past[known].sum() < 0.4 * unsettled:
-            return Evidence("one picture doesn't show how things are moving", 1, FRAMES, False)
+            return Evidence("One picture doesn't show how things are moving.", 1, FRAMES, False)
     return None
 
 
@@ -155,7 +168,7 @@ def _hidden_motion(played: Experience) -> Evidence | None:
     with_past = np.median(abs(changes - _linear(past, changes, train))[test], axis=0)
     alone = np.median(abs(_residuals(present, changes, train))[test], axis=0)
     if np.mean((alone > 0.1) & (alone > 2.5 * with_past)) >= 0.5:
-        return Evidence("one observation doesn't show how things are moving", 1, FRAMES, False)
+        return Evidence("One observation doesn't show how things are moving.", 1, FRAMES, False)
     return _noisy_readings(played, present)
 
 
@@ -173,7 +186,7 @@ def _noisy_readings(played: Experience, present: np.ndarray) -> Evidence | None:
     is_noisy = (_z_scores(change, last_change) < -SURE) & (change.var(axis=0) > 1e-6)
     if np.mean(is_noisy) <= 0.5:
         return None
-    return Evidence("earlier observations help to predict the next one", 1, FRAMES)
+    return Evidence("Earlier observations help to predict the next one.", 1, FRAMES)
 
 
 def _reward_from_the_past(played: Experience) -> Evidence | None:

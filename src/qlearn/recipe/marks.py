@@ -1,11 +1,12 @@
 """Whether a grid shows where the agent is: one marked cell, which the actions move."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from qlearn.tasks.transition import Action
+from qlearn.deep.network.inputs import Inputs
+from qlearn.deep.settings import NetworkSettings
+from qlearn.recipe.rows import Draft
 
 MOST_VALUES = 32  # in a channel of marks
 SURE = 5.0  # the variance of the moves between actions, over that within them
@@ -16,9 +17,23 @@ class Mark(NamedTuple):
     value: int
 
 
-def find_mark(before: np.ndarray, after: np.ndarray, actions: Sequence[Action]) -> Mark | None:
-    """The grids are (steps, rows, columns, channels), before and after each random action."""
-    dimensions = np.reshape(actions, (len(actions), -1)).T
+def add_centre(draft: Draft[NetworkSettings]) -> None:
+    task = draft.task
+    # A compiled task's seeds advance together, and so must have one shape of network.
+    if not draft.lacks("centre_on") or "encoder" in draft.rules or task.game or task.compiled:
+        return
+    grid = next((i for i in Inputs.of(task.leaves, draft.settings).images if i.is_grid), None)
+    if not (grid and (facts := draft.ask())):
+        return
+    before, after = facts.observations[grid.leaf], facts.next_observations[grid.leaf]
+    if (np.count_nonzero(before.reshape(len(before), -1), axis=1) <= 1).all():
+        draft.choose("The grid has one marked cell, so it is a state's number.", read_as="numbers")
+    elif mark := find_mark(grid.upright(before), grid.upright(after), facts.actions):
+        draft.choose("The actions move this mark, so it is the agent.", centre_on=tuple(mark))
+
+
+def find_mark(before: np.ndarray, after: np.ndarray, actions: np.ndarray) -> Mark | None:
+    """The grids are (steps, rows, columns, channels), before and after each action."""
     control: dict[Mark, float] = {}
     for channel in range(before.shape[-1]):
         values = np.unique(before[..., channel]).astype(float)
@@ -27,7 +42,7 @@ def find_mark(before: np.ndarray, after: np.ndarray, actions: Sequence[Action]) 
             alone = np.all([cells.sum(axis=(1, 2)) == 1 for cells in marked], axis=0)
             if alone.mean() > 0.8:
                 start, end = (np.argwhere(cells[alone])[:, 1:] for cells in marked)
-                ratios = [_f_ratio(np.sign(end - start), each[alone]) for each in dimensions]
+                ratios = [_f_ratio(np.sign(end - start), each[alone]) for each in actions.T]
                 control[Mark(channel, int(value))] = max(ratios)
     best = max(control, key=control.__getitem__, default=None)
     return best if best and control[best] > SURE else None

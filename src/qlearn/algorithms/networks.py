@@ -9,8 +9,10 @@ from qlearn.agent.agent import Agent
 from qlearn.agent.arrays import Arrays
 from qlearn.agent.parts import Rollouts, Source
 from qlearn.agent.position import Plan
+from qlearn.agent.recipe import Recipe
 from qlearn.agent.seeds import Stream, derive
-from qlearn.deep import defaults, explain, runtime
+from qlearn.agent.training.first_steps import Facts
+from qlearn.deep import explain, runtime
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learner import NetworkLearner
 from qlearn.deep.network import network
@@ -22,6 +24,8 @@ from qlearn.deep.sources.batched_task import BatchedTask
 from qlearn.deep.sources.compiled import CompiledSource
 from qlearn.deep.sources.rollouts import CompiledRollouts
 from qlearn.errors import QlearnError
+from qlearn.recipe import networks
+from qlearn.recipe.decide import decide
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
@@ -51,17 +55,7 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
 
     def notes(self) -> list[str]:
         notes = self.spec.inputs.notes(self.task.leaves, self.spec.frames)
-        if self.settings.exploration == "novelty" and "exploration" not in self.given:
-            notes.append("Rewards were rare in random play, so exploration sought novelty.")
         return [*notes, *super().notes()]
-
-    def start_from(self, policy: Arrays) -> None:
-        """Exploring at random would throw away what the values already know."""
-        super().start_from(policy)
-        if "epsilon_start" not in self.given:
-            self._settings = self.settings.changed(epsilon_start=self.settings.epsilon_end)
-        if "exploration" not in self.given:
-            self._settings = self.settings.changed(exploration="epsilon-greedy")
 
     def explain_steps(self, stepper: Stepper, count: int, seed: int) -> Iterator[dict[str, object]]:
         if self.steps:
@@ -73,24 +67,29 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         return explain.steps(learner, stepper, count, seed)
 
     def explain_notes(self) -> list[str]:
-        return explain.notes(self.config, float(self._hyperparameters().trace_decay))
+        return explain.notes(self.config, self.settings.trace_decay)
 
     @cached_property
     def _own_rules(self) -> Rules:
         return Rules.of(self.rules)
 
-    def _defaults(self, settings: NetworkSettings, restoring: bool) -> NetworkSettings:
+    def _decide(self, settled: Recipe, facts: Facts | None) -> tuple[Recipe, int]:
         runtime.start()
-        rules = self._own_rules
-        for name in () if restoring else ("target", "loss"):
-            if getattr(rules, name) and (settings.quantiles or 1) > 1:
+        rules, given = self._own_rules, self.given
+        for name in ("target", "loss"):
+            if getattr(rules, name) and given.get("quantiles", 1) != 1:
                 raise QlearnError(f"A {name} of your own takes one value, not quantiles. Drop one.")
-        if rules.optimizer and settings.learning_rate and not restoring:
+        if rules.optimizer and given.get("learning_rate"):
             raise QlearnError("An optimizer has its own learning rate. Give learning_rate to it.")
-        return defaults.fill(settings, self.task, self.rules, restoring)
+        names, warm = self.recorded_rules, self.position.warm_start
+        found = decide(self.algo, settled, self.task, names, facts, warm)
+        if found.algo != self.algo:
+            self._become(KINDS[found.algo])
+        vars(self).pop("spec", None)
+        return found.recipe, found.wanted_steps
 
-    def _plan(self) -> Plan:
-        return defaults.plan(self.settings)
+    def usual_plan(self) -> Plan:
+        return networks.plan(self.settings)
 
     def _make_policy(self, arrays: Arrays | None) -> NetworkPolicy:
         if arrays is not None:
@@ -103,15 +102,8 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
 
     def _new_learner(self, policy: NetworkPolicy, schedule_length: int) -> NetworkLearner:
         seed = derive(self.settings.seed, Stream.LEARNING)
-        learner = NetworkLearner(self.config, self._hyperparameters(), policy, seed)
-        learner.set_schedule(schedule_length)
-        return learner
-
-    def _hyperparameters(self) -> Hyperparameters:
-        """How often to update follows from the first plan, which later ones don't change."""
-        planned = self.settings.first_schedule_length(self.plan.schedule_length)
-        first = defaults.first_steps_per_update(self.settings, self.spec.inputs, self.task)
-        return Hyperparameters.of(self.settings, self.spec, planned, first)
+        hyperparameters = Hyperparameters.of(self.settings, schedule_length)
+        return NetworkLearner(self.config, hyperparameters, policy, seed)
 
     def _make_source(self, learner: NetworkLearner) -> Source:
         if not self._is_compiled(self.task):
@@ -141,3 +133,6 @@ class PQN(DQN):
 
     algo = "pqn"
     settings_type = PQNSettings
+
+
+KINDS = {kind.algo: kind for kind in (DQN, DRQN, PQN)}

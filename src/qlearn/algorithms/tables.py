@@ -9,8 +9,12 @@ from qlearn.agent.agent import Agent
 from qlearn.agent.arrays import Arrays
 from qlearn.agent.parts import Evaluator, Rollouts, Source
 from qlearn.agent.position import Plan
+from qlearn.agent.recipe import Recipe
+from qlearn.agent.training.first_steps import Facts
 from qlearn.errors import QlearnError
-from qlearn.tabular import defaults, solver
+from qlearn.recipe import tables
+from qlearn.recipe.decide import decide
+from qlearn.tabular import solver
 from qlearn.tabular.kernel import records
 from qlearn.tabular.learning import explain
 from qlearn.tabular.learning.evaluator import TableEvaluator
@@ -80,7 +84,6 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
         return notes
 
     def start_from(self, policy: Arrays) -> None:
-        self._settings = defaults.warmed(self.settings, self.given)
         super().start_from(policy)
         self.table.allow_all()  # the new task has its own masks
 
@@ -97,7 +100,7 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
         learned = bool(self.steps or self.position.warm_start)
         return explain.notes(self.settings, learned, "target" in self.recorded_rules)
 
-    def _defaults(self, settings: TabularSettings, restoring: bool) -> TabularSettings:
+    def _decide(self, settled: Recipe, facts: Facts | None) -> tuple[Recipe, int]:
         rules = self.recorded_rules
         if self._rule == records.EXPECTED_SARSA and "exploration" in rules:
             raise QlearnError(
@@ -106,21 +109,15 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
             )
         if self._rule != records.Q_LEARNING and "target" in rules:
             raise QlearnError(f"{self.title} is a target, and yours is another. Use algo='q'.")
-        on_policy = self._rule != records.Q_LEARNING
-        return defaults.filled(settings, self.task, on_policy, rules, restoring)
+        found = decide(self.algo, settled, self.task, rules, facts, self.position.warm_start)
+        if found.algo != self.algo:
+            from qlearn.algorithms.networks import KINDS
 
-    def _plan(self) -> Plan:
-        model = self.task.model
-        if model is None:
-            envs = self.task.fixed_envs if self.task.has_environment else None
-            return Plan(envs or 1, schedule_length=1_000_000, cap=1_000_000, first_evaluation=200)
-        pairs = int(model.legal.sum())
-        # A deterministic model needs at worst one sweep of its pairs for each state, and gains
-        # nothing from exploring less.
-        depth = model.states if model.deterministic else 0
-        length = max(1_000_000, pairs * max(500, depth // 8))
-        cap = max(200_000_000, pairs * max(20_000, 16 * depth))
-        return Plan(stride=1, schedule_length=length, cap=cap, first_evaluation=max(20, pairs // 4))
+            self._become(KINDS[found.algo])
+        return found.recipe, found.wanted_steps
+
+    def usual_plan(self) -> Plan:
+        return tables.plan(self.task)
 
     def _make_policy(self, arrays: Arrays | None) -> TablePolicy:
         settings, initial = self.settings, self.settings.initial_q or 0

@@ -1,1 +1,0 @@
-"""A little random play before training, to find out what kind of task this is."""

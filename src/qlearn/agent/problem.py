@@ -1,0 +1,114 @@
+"""What an agent learns from and acts in: an environment, bare spaces or a log."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from qlearn.agent.parts import Evaluator, Learner, Policy, Source
+from qlearn.agent.position import Plan
+from qlearn.agent.recipe import Recipe
+from qlearn.agent.settings import Settings
+from qlearn.agent.training.log import Log, LogTask
+from qlearn.errors import QlearnError
+from qlearn.tasks.observations import read_batch
+from qlearn.tasks.task import Task
+
+# An agent is typed as Any here, since its module imports this one.
+
+
+class Problem(Protocol):
+    """A log's task is its own problem, and goes by columns and labels in place of spaces."""
+
+    def read(self, observation: object) -> tuple[list[np.ndarray], bool]:
+        """The leaves of one observation or a batch, and whether it was a batch."""
+
+    def act(self, policy: Policy, observation: object, mask: object) -> object:
+        """The greedy action, or an array of them for a batch."""
+
+    def plan_for(self, agent: Any) -> Plan: ...
+
+    def make_parts(self, agent: Any, learner: Learner) -> tuple[Source, Evaluator]: ...
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences for the summary, on how it was read."""
+
+    def require_steps(self) -> None:
+        """Raise unless an agent can take steps in it."""
+
+    def before_saving(self, agent: Any) -> None: ...
+
+
+class Opened(NamedTuple):
+    task: Task
+    eval_task: Task | None
+    settled: Recipe  # the rows that the learner's own rules must leave as they are
+
+
+def open_task(
+    task: object,
+    task_args: Mapping[str, object] | None,
+    eval_task: object,
+    kind: Any,
+    settled: Recipe,
+    rules: Mapping[str, object],
+) -> Opened:
+    """The task as that kind of agent numbers its actions."""
+    settings: Settings = kind.settings_type.of(kind.__name__, settled.values())
+    if isinstance(task, Log):
+        if task_args or eval_task is not None:
+            raise QlearnError("A log takes no task_args or eval_task. See qlearn.estimate.")
+        task, settled = task.prepare(kind, settled, rules)
+    opened = Task.open(task, task_args)
+    opened = opened.with_actions(settings.action_bins, factored=False if kind.tabular else None)
+    opened = opened.unmasked() if settings.ignore_mask else opened
+    return Opened(opened, None if eval_task is None else opened.open_beside(eval_task), settled)
+
+
+def problem_of(task: Task) -> Problem:
+    return task if isinstance(task, LogTask) else SpaceProblem(task)
+
+
+class SpaceProblem:
+    """Experience comes from the task's environments, or from a loop of the user's own."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def read(self, observation: object) -> tuple[list[np.ndarray], bool]:
+        return read_batch(self._task.leaves, observation)
+
+    def act(self, policy: Policy, observation: object, mask: object) -> object:
+        task = self._task
+        leaves, batched = read_batch(task.leaves, observation)
+        if mask is None:
+            mask = task.mask_in(observation)
+        if mask is None and policy.needs_mask:
+            raise QlearnError(
+                "This agent learned with action masks, and its values for illegal actions mean "
+                "nothing. Give the mask: agent.act(obs, mask)."
+            )
+        legal = None if mask is None else task.actions.read_masks(mask, len(leaves[0]))
+        chosen = policy.act(leaves, legal)
+        if batched:
+            return task.actions.batch(chosen)
+        index = chosen.tolist()[0]
+        return task.actions.value(tuple(index) if task.actions.factored else index)
+
+    def plan_for(self, agent: Any) -> Plan:
+        return agent.usual_plan()
+
+    def make_parts(self, agent: Any, learner: Learner) -> tuple[Source, Evaluator]:
+        return agent.usual_parts(learner)
+
+    @property
+    def notes(self) -> list[str]:
+        note = self._task.actions.note()
+        return [note] if note else []
+
+    def require_steps(self) -> None:
+        """It always can."""
+
+    def before_saving(self, agent: Any) -> None:
+        """A run keeps all that its report needs."""

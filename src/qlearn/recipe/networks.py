@@ -1,0 +1,138 @@
+"""A network's settings. They depend on the kind of task, and never on its name or its units."""
+
+from qlearn.agent.position import Plan
+from qlearn.deep.network.inputs import Inputs
+from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
+from qlearn.errors import QlearnError
+from qlearn.recipe import exploration, marks, memory
+from qlearn.recipe.rows import Draft, add_gamma
+
+REPLAY_STEPS, REPLAY_BYTES = 250_000, 2e9
+USUAL_STEPS = 1_000_000
+
+NetworkDraft = Draft[NetworkSettings]
+
+
+def decide(draft: NetworkDraft) -> None:
+    add_gamma(draft)
+    _add_fixed(draft)
+    if draft.settings.textbook:
+        _add_textbook(draft)
+    marks.add_centre(draft)
+    memory.add_frames(draft)
+    exploration.add(draft)
+    inputs = Inputs.of(draft.task.leaves, draft.settings, "encoder" in draft.rules)
+    _add_for_learner(draft)
+    _add_for_inputs(draft, inputs)
+    _add_usual(draft)
+    _add_replay(draft, inputs)
+
+
+def plan(settings: NetworkSettings) -> Plan:
+    return Plan(settings.envs, schedule_length=USUAL_STEPS, cap=USUAL_STEPS, first_evaluation=4000)
+
+
+def _add_fixed(draft: NetworkDraft) -> None:
+    """What the task or another setting leaves no choice in."""
+    task, settings = draft.task, draft.settings
+    if draft.lacks("envs") and (count := task.fixed_envs if task.has_environment else 1):
+        draft.choose("The task comes with this many environments.", envs=count)
+    if (constant := settings.epsilon) is not None:
+        draft.choose("Epsilon is constant.", epsilon_start=constant, epsilon_end=constant)
+        if not constant == draft.settings.epsilon_start == draft.settings.epsilon_end:
+            raise QlearnError("Give either epsilon, or epsilon_start and epsilon_end.")
+    if isinstance(settings, DQNSettings) and (period := settings.steps_per_update):
+        reason = "It is constant, since steps_per_update is set."
+        draft.choose(reason, steps_per_update_start=period, steps_per_update_end=period)
+
+
+def _add_textbook(draft: NetworkDraft) -> None:
+    reason, settings = "The paper has this.", draft.settings
+    draft.default(reason, double=False, dueling=False, cut_returns=False, prioritized=False)
+    draft.default(reason, longest_hold=1, exploration="epsilon-greedy", advantage_learning=0)
+    draft.default(reason, centre_on=())
+    if isinstance(settings, DQNSettings):
+        draft.default(reason, learning_rate=2.5e-4, n_step=1, trace_decay=1, batch_size=32, envs=1)
+        draft.default(reason, epsilon_end=0.1, steps_per_update_start=4, steps_per_update_end=4)
+        if settings.target_rate is None:
+            draft.default(reason, target_period=1000)
+
+
+def _add_for_learner(draft: NetworkDraft) -> None:
+    if isinstance(draft.settings, PQNSettings):
+        reason = "PQN's paper has about this."
+        draft.default(reason, learning_rate=1e-3, n_step=10, trace_decay=0.65, cut_returns=False)
+        draft.default(reason, batch_size=128, envs=32, rollout_length=32, epochs=4)
+    if isinstance(draft.settings, DRQNSettings):
+        draft.default("A batch is of whole sequences.", batch_size=16, frames=1)
+        draft.default("This suits most memories.", memory_size=64, sequence_length=32, burn_in=4)
+        draft.default("A core learns the noise in long sums of rewards by heart.", trace_decay=0.5)
+    if draft.task.game:
+        draft.choose("A long sum of rewards has more of an older policy's moves.", n_step=3)
+
+
+def _add_for_inputs(draft: NetworkDraft, inputs: Inputs) -> None:
+    if inputs.only_grids and not isinstance(draft.settings, DRQNSettings):
+        draft.choose("This suits a grid.", learning_rate=1e-3, batch_size=64, envs=16)
+        draft.choose("On a grid, rewards are often rare.", prioritized=True)
+        if not draft.task.description.masked:  # an illegal action's value would pass for the best
+            reason = "On a grid, a wasted step costs so little that a policy may never move."
+            draft.choose(reason, advantage_learning=0.8)
+        if draft.settings.exploration == "novelty":
+            reason = "Places look alike, and short sums let a useless loop borrow their values."
+            draft.choose(reason, n_step=16)
+        _add_updates(draft, 8, 64, reached_at=1_600_000)
+    if inputs.large:
+        draft.choose("This suits a large picture.", learning_rate=2.5e-4, hidden=(256,))
+    if inputs.images:
+        draft.choose("This suits a picture.", learning_rate=5e-4, hidden=(128,), batch_size=32)
+        draft.choose("One random step may lose a game of pictures.", epsilon_end=0.02)
+    if inputs.default_frames > 1:
+        draft.choose("One picture doesn't show motion.", frames=inputs.default_frames)
+    if isinstance(draft.settings, DRQNSettings):
+        _add_updates(draft, 8, 32)
+    elif inputs.images:
+        _add_updates(draft, 4, 8)
+    elif draft.task.actions.bins:  # fitting the first experience closely holds such a run back
+        _add_updates(draft, 2, 16)
+
+
+def _add_updates(draft: NetworkDraft, fewest: int, most: int, reached_at: int = 400_000) -> None:
+    """For costly updates, of which a long run can't afford as many as a short one needs."""
+    start = min(max(most * (draft.settings.steps or 0) // reached_at, fewest), most)
+    draft.choose("A short run updates more often than a long one.", steps_per_update_start=start)
+    draft.choose("Late in a run, an update brings less.", steps_per_update_end=most)
+
+
+def _add_usual(draft: NetworkDraft) -> None:
+    draft.default("With scaled inputs and values, one rate suits any units.", learning_rate=1e-3)
+    draft.default("A maximum over noisy values is too high.", double=True)
+    draft.default("Every action then teaches the state's value.", dueling=True)
+    draft.default("Rewards reach earlier states sooner.", n_step=5, trace_decay=1)
+    draft.default("An exploring action would bias a sum of rewards.", cut_returns=True)
+    draft.default("It costs time, and seldom helps.", prioritized=False, quantiles=1)
+    draft.default("Gaps between actions are learned as they are.", advantage_learning=0)
+    draft.default("This is quick, and enough for most tasks.", hidden=(64, 64), batch_size=128)
+    draft.default("One pass of the network then serves several steps.", envs=8)
+    draft.default("The present observation is taken to be enough.", frames=1)
+    draft.default("No grid has a mark that actions were seen to move.", centre_on=())
+    draft.default("Targets hold still for about 50 updates.", target_rate=0.02)
+    draft.default("Many tasks are solved early, with few steps.", steps_per_update_start=2)
+    draft.default("Late in a run, an update brings less.", steps_per_update_end=16)
+    exploration.add_usual(draft)
+
+
+def _add_replay(draft: NetworkDraft, inputs: Inputs) -> None:
+    settings = draft.settings
+    fitting = int(REPLAY_BYTES / (inputs.step_bytes + draft.task.actions.width))
+    if fitting < REPLAY_STEPS:
+        draft.choose("So many steps fit in 2 GB.", replay_size=max(fitting, 1000))
+    draft.default("Older steps are of a policy long since improved on.", replay_size=REPLAY_STEPS)
+    length = settings.first_schedule_length(USUAL_STEPS)
+    reason = "The first updates need varied steps, up to a tenth of the run's."
+    draft.default(reason, warmup=min(500, length // 10))
+    if isinstance(settings, DQNSettings) and (settings.warmup or 0) >= length:
+        raise QlearnError(
+            f"With warmup={settings.warmup:,}, a run of {length:,} steps would never update. "
+            "Lower warmup, or raise steps."
+        )
