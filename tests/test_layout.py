@@ -22,7 +22,7 @@ ORDER = [
     {"agent"},
     {"tasks"},
     {"pages"},
-    {"files"},
+    {"files", "processes"},
     {"errors"},
 ]
 MODULES = {

@@ -49,6 +49,11 @@ def free_memory() -> int:
     import psutil
 
     free = psutil.virtual_memory().available
+    with suppress(AttributeError):  # only Linux and FreeBSD have these limits, which ulimit sets
+        process, used = psutil.Process(), psutil.Process().memory_info()
+        for kind, usage in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                free = min(free, limit - usage)
     for folder in _control_groups():
         for limit_file, usage_file, cache_key in _MEMORY_FILES:
             with suppress(OSError, ValueError):  # no such file, or a limit of "max"

@@ -1,6 +1,7 @@
 """Writing a file so that, wherever the writing stops, it is whole or as it was."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,22 +9,23 @@ from pathlib import Path
 
 from qlearn.errors import QlearnError
 
-PARTIAL = ".partial"  # ends the name of a file that is still being written
+PARTIAL = ".partial"  # ends the name of a folder whose file is still being written
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which then takes the place of `path`. Raises OSError."""
     path = Path(os.path.realpath(path))
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    # In a folder of its own, since a library may make temporary files beside the one it writes.
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}") / "file"
+    partial.parent.mkdir(parents=True)
     try:
         yield partial
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         os.replace(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(partial.parent, ignore_errors=True)
     _flush_names(path.parent)
 
 

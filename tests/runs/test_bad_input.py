@@ -60,8 +60,7 @@ def test_a_mistake_gets_its_fix_and_leaves_nothing(cli, command):
     [
         ("Walk --task-arg fault=outside", ["step 7", "outside its space"]),
         ("Walk --task-arg fault=shape", ["step 7", "shape (3,)"]),
-        ("Walk --task-arg fault=mask", ["step 7", "allows no action"]),
-        ("Walk --task-arg fault=nan", ["step 7", "NaN"]),
+        ("Walk --task-arg fault=nan", ["step 7", "NaN", "The action was"]),
         ("FourValues", ["old-style Gym"]),
     ],
 )

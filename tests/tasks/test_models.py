@@ -51,7 +51,6 @@ def test_starts_terminals_and_masks():
         ({"rewards": PAYS * np.nan}, "NaN"),
         ({"starts": 3}, "from 0 to 2"),
         ({"starts": 1, "terminals": [1]}, "terminal"),
-        ({"mask": [[1, 1], [0, 0], [1, 1]]}, "no action in state 1"),
     ],
 )
 def test_bad_arrays(arguments, message):

@@ -1,8 +1,8 @@
 """Compiling with Numba. All use of its private or little-documented parts is in this file."""
 
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -23,8 +23,23 @@ class _Cache(FunctionCache):
 
     def load_overload(self, sig: object, target_context: object) -> object:
         rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
+        with self._forgetting_on_failure():
             return self._load_overload(sig, target_context)
+        return None
+
+    def save_overload(self, sig: object, data: object) -> None:
+        with self._forgetting_on_failure():
+            self._save_overload(sig, data)
+
+    @contextmanager
+    def _forgetting_on_failure(self) -> Iterator[None]:
+        """A damaged entry or a full disk costs only compiling. The index goes, since it may now
+        point to another signature's code."""
+        try:
+            yield
+        except Exception:
+            with suppress(OSError):
+                Path(self._cache_file._index_path).unlink()
 
 
 def compiled(function: Function, **options: Any) -> Function:

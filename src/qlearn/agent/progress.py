@@ -1,15 +1,16 @@
-"""The progress bar: on stderr in a terminal, or as a cell's output in a notebook."""
+"""Progress: a bar in a terminal or a notebook's cell, and elsewhere a plain line now and then."""
 
 import html
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 Show = Callable[[int, str], None]
 
 quiet = False  # set by callers that show their own progress
 _NOTEBOOK_SECONDS = 0.5  # before a bar first shows, and between its updates
+_LINE_SECONDS = 15.0, 300.0  # before the first line, and the most to which the gap doubles
 _notes: list[Callable[[str], None]] = []  # of the open bars
 _cell_output: dict[int, object] = {}  # the display that a notebook's running cell has, by cell
 
@@ -43,11 +44,12 @@ def tell(message: str, always: bool = False) -> None:
 def bar(title: str, total: int | None, unit: str | None = "steps") -> Iterator[Show]:
     """Yields a function that takes the count so far and a note to show beside it. With no `unit`,
     nothing is counted."""
-    if not is_watched():
+    if quiet or not sys.stderr:
         yield lambda count, note: None
         return
     latest = 0
-    with (_notebook_bar if _in_notebook() else _terminal_bar)(title, total, unit) as draw:
+    kind = _notebook_bar if _in_notebook() else _terminal_bar if is_watched() else _lines
+    with kind(title, total, unit) as draw:
 
         def show(count: int, note: str) -> None:
             nonlocal latest
@@ -63,6 +65,23 @@ def bar(title: str, total: int | None, unit: str | None = "steps") -> Iterator[S
 
 def _in_notebook() -> bool:
     return "ipykernel" in sys.modules and sys.modules["IPython"].get_ipython() is not None
+
+
+@contextmanager
+def _lines(title: str, total: int | None, unit: str | None) -> Iterator[Show]:
+    gap, longest = _LINE_SECONDS
+    due = time.monotonic() + gap
+
+    def draw(count: int, note: str) -> None:
+        nonlocal due, gap
+        if time.monotonic() >= due:
+            gap = min(2 * gap, longest)
+            due = time.monotonic() + gap
+            done = f"{count:,}" + (f" of {total:,}" if total else "") + f" {unit}" if unit else ""
+            with suppress(OSError):  # a closed pipe is no reason to lose a run
+                print(f"{title}: {', '.join(filter(None, [done, note]))}", file=sys.stderr)
+
+    yield draw
 
 
 @contextmanager

@@ -2,15 +2,19 @@
 
 import argparse
 
+import numpy as np
+
 from qlearn.agent.settings import from_text
 from qlearn.cli import parsing
 from qlearn.cli.output import Output
 from qlearn.tasks import registry
+from qlearn.tasks.model_file import ModelFile
 from qlearn.tasks.task import Task
 
 _OTHERS = {
     "ALE/Pong-v5, ...": "Atari games; need the atari extra",
     "my-maze.txt": "A maze of your own, drawn with A G F H L # and .",
+    "my-model.csv": "A table of from, action, to, probability and reward",
     "my_env.py:MyEnv": "A Gymnasium environment of your own; any registered id works too",
 }
 
@@ -46,6 +50,11 @@ def solve(given: argparse.Namespace, output: Output) -> None:
         found |= {"route": route.tiles, "points": route.points, "ends_on": route.ends_on}
         lines.append(("Best route", scores.describe_route(maze, route)))
         lines += [("", note) for note in scores.maze_notes(maze, route)]
+    if isinstance(env := task.env.unwrapped, ModelFile):
+        found["state_names"] = env.state_names
+        for state in np.flatnonzero(env.model.legal.any(axis=1))[:50]:
+            best, value = task.action_names[solution.policy[state]], solution.values[state]
+            lines.append((f"State {state}", f"{env.state_names[state]}: {best}, worth {value:.6g}"))
     output.result(found, [*lines, *output.policy(task, solution.policy)])
 
 

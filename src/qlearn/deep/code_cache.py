@@ -9,6 +9,7 @@ import hashlib
 import os
 import pickle
 import platform
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,16 +35,19 @@ copyreg.pickle(type(Layout.AUTO), lambda _: (getattr, (Layout, "AUTO")))
 
 
 def compile_or_load(
-    lower: Callable[[], Lowered], options: Options, identity: str | None
+    lower: Callable[[], Lowered],
+    options: Options,
+    identity: str | None,
+    device: jax.Device,
+    threads: int,
 ) -> Compiled:
     """A program is known by its text, or with no tracing by an `identity`: words that, with
-    qlearn's own source, settle all that it does."""
-    device = jax.config.values["jax_default_device"] or jax.devices()[0]
-    processor = platform.node(), np.show_config("dicts").get("SIMD Extensions")
+    qlearn's own source, settle all that it does. XLA splits its sums among the `threads`."""
+    backend = device.platform, device.client.platform_version, device.device_kind, device.id
     build = jax.__version__, jax.lib.__version__, np.__version__, os.environ.get("XLA_FLAGS")
 
     def path(name: object) -> Path:
-        key = repr((name, build, options, processor, device, getattr(device, "device_kind", None)))
+        key = repr((name, build, options, _processor(), threads, backend))
         return folder() / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
 
     def load(name: str, in_tree: object, out_tree: object) -> Compiled:
@@ -58,14 +62,35 @@ def compile_or_load(
     lowered = lower()
     name, trees = _contents(lowered), [lowered.in_tree, lowered.out_tree]
     if name is None:
-        return lowered.compile(options)
+        return _compile(lowered, options)
     if shortcut:
         _write(shortcut, lambda: (name, *trees))
     with suppress(Exception):
         return load(name, *trees)
-    compiled = lowered.compile(options)
+    compiled = _compile(lowered, options)
     _write(path(name), lambda: serialize_executable.serialize(compiled)[0])
     return compiled
+
+
+def _compile(lowered: Lowered, options: Options) -> Compiled:
+    """The options are for speed alone, so one that this XLA doesn't know is left out."""
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        known = {name: value for name, value in options.items() if name not in str(error)}
+        if known == options:
+            raise
+        return _compile(lowered, known)
+
+
+@functools.cache
+def _processor() -> object:
+    """What compiled code may rely on. Unlike the host's name, a new container keeps it."""
+    listed = ""
+    with suppress(OSError), open("/proc/cpuinfo", encoding="utf-8") as file:
+        listed = file.read(20_000).partition("\n\n")[0]
+    features = re.findall(r"(?m)^(?:model name|flags|Features|CPU part)\s*:(.*)", listed)
+    return features or platform.processor(), np.show_config("dicts").get("SIMD Extensions")
 
 
 def _read(path: Path) -> Any:
@@ -98,8 +123,7 @@ def _contents(lowered: Lowered) -> str | None:
 
 @functools.cache
 def _source_digest() -> str:
-    package = Path(__file__).parent.parent
-    sources = sorted(path for room in ("deep", "tasks") for path in (package / room).rglob("*.py"))
+    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

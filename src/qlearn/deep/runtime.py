@@ -54,16 +54,27 @@ class Program(Generic[P, R]):
 
     def compiled(self, *arguments: P.args, **keywords: P.kwargs) -> Callable[P, R]:
         """The program for arguments like these. It is quicker to call, and takes 32-bit arrays."""
+        if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+            return self._op_by_op
         leaves, structure = jax.tree.flatten((arguments, keywords))
         kinds = [(getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves]
         key = structure, jax.config.jax_default_device, *kinds  # type: ignore[attr-defined]
         if key not in self._compiled:
             lower = functools.partial(self._jitted.lower, *arguments, **keywords)
-            precision = jax.config.values["jax_default_matmul_precision"]
-            identity = self._identity and repr((self._identity, key, precision))
             with scope():
-                self._compiled[key] = code_cache.compile_or_load(lower, self._options, identity)
+                # Many of JAX's settings change what is traced, and those that are paths don't.
+                flags = sorted(x for x in jax.config.values.items() if "_dir" not in x[0])
+                identity = self._identity and repr((self._identity, key, flags))
+                self._compiled[key] = code_cache.compile_or_load(
+                    lower, self._options, identity, device(), start()
+                )
         return self._compiled[key]
+
+    def _op_by_op(self, *arguments: P.args, **keywords: P.kwargs) -> R:
+        """For JAX_DISABLE_JIT, with which people debug a rule or a task."""
+        with scope():
+            given, named = jax.tree.map(jax.numpy.array, (arguments, keywords))
+            return jax.tree.map(jax.numpy.asarray, self._jitted(*given, **named))
 
 
 def jit(
@@ -94,11 +105,15 @@ def program(
     return Program(functools.partial(function, *static), donate, small, identity)
 
 
-@functools.cache
 def multiplies_bfloat16() -> bool:
     """With instructions for it, a CPU does so twice as fast as float32, and without them at half
     the speed. A GPU lowers the precision of float32 products by itself."""
-    if device().platform != "cpu" or platform.machine() not in ("x86_64", "AMD64"):
+    return device().platform == "cpu" and _has_bfloat16()
+
+
+@functools.cache
+def _has_bfloat16() -> bool:
+    if platform.machine() not in ("x86_64", "AMD64"):
         return False
     from llvmlite import binding  # a tenth of a second, which small networks never pay
 
@@ -112,8 +127,10 @@ def owned(tree: R) -> R:
 
 
 def device() -> jax.Device:
+    """JAX's default, which a user may have set to a device or to a platform's name."""
     start()
-    return jax.devices()[0]
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return chosen if isinstance(chosen, jax.Device) else jax.devices(chosen)[0]
 
 
 def free_device_memory() -> int | None:
@@ -133,8 +150,8 @@ def require_device_memory(size: float, what: str, fix: str) -> None:
 
 
 @functools.cache
-def start() -> None:
-    """Call this before any other use of JAX."""
+def start() -> int:
+    """Call this before any other use of JAX. It returns the threads that XLA then takes."""
     # A matrix product allocates as it runs, and takes up to five times as long on fresh pages.
     # Once glibc has freed one block this large, it keeps smaller ones for reuse (see mallopt(3)).
     np.empty(30_000_000, np.uint8)
@@ -147,3 +164,6 @@ def start() -> None:
         jax.devices()
     finally:
         jax.config.update(option, before)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    given = os.environ.get("PJRT_NPROC") or os.environ.get("NPROC", "")
+    return int(given) if given.isdecimal() else cores or 1

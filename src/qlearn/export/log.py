@@ -1,14 +1,19 @@
 """A log's columns as a model's inputs, and its actions as the log spells them."""
 
+import re
+from unicodedata import normalize
+
 import numpy as np
 import onnx
 
-from qlearn.export.graph import Batch, Graph, ints
+from qlearn.export.graph import Batch, Graph, Value, ints
 from qlearn.logs.encoding import Coding
+from qlearn.logs.reading.cells import folded
 from qlearn.logs.reading.columns import Column
 from qlearn.logs.task import Logged
 
-_TEXT_DOMAIN = "ai.onnx.ml"
+_MATCH, _TEXT_OPSET = "RegexFullMatch", 20
+_SPACES = f"[{''.join(filter(str.isspace, map(chr, range(0x3001))))}]*"
 
 
 def leaves(graph: Graph, task: Logged) -> list[Batch]:
@@ -46,24 +51,37 @@ def action(graph: Graph, task: Logged, index: Batch) -> Batch:
     return Batch(graph.op("Gather", labels, index.name), (), labels.dtype)
 
 
-def name_domains(model: onnx.ModelProto) -> None:
-    """Looking text up is not among the core operations."""
-    if encoders := [node for node in model.graph.node if node.op_type == "LabelEncoder"]:
-        model.opset_import.append(onnx.helper.make_opsetid(_TEXT_DOMAIN, 2))
-    for node in encoders:
-        node.domain = _TEXT_DOMAIN
+def with_text(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Matching text needs later operations than the rest of a model does."""
+    if not any(node.op_type == _MATCH for node in model.graph.node):
+        return model
+    # The converter knows only the operations of the version that it starts from.
+    for node in model.graph.node:
+        node.domain = "later" if node.op_type == _MATCH else ""
+    model.opset_import.append(onnx.helper.make_opsetid("later", 1))
+    model = onnx.version_converter.convert_version(model, _TEXT_OPSET)
+    for node in model.graph.node:
+        node.domain = ""
+    opsets = [onnx.helper.make_opsetid("", _TEXT_OPSET)]
+    return onnx.helper.make_model_gen_version(model.graph, opset_imports=opsets)
 
 
 def _input(graph: Graph, column: Column, coding: Coding, tabular: bool) -> str:
+    """A category is matched as `act` does, in any letter case and with any spaces around it. Each
+    bit of its number, counted from 1, has one pattern: that of all the categories with the bit."""
     if column.kind != "category":
         return graph.input(f"obs.{column.name}", (), np.float32).name
-    return graph.op(
-        "LabelEncoder",
-        graph.input(f"obs.{column.name}", (), object).name,
-        keys_strings=list(column.categories),
-        values_int64s=list(range(len(column.categories))),
-        default_int64=coding.count(column) if tabular else int(coding.usual),
-    )
+    text, patterns = graph.input(f"obs.{column.name}", (), object).name, []
+    for word in column.categories:
+        forms = {normalize(form, each) for form in ("NFC", "NFD") for each in (word, folded(word))}
+        patterns.append("|".join(map(re.escape, sorted(forms))))
+    number: Value = ints(0)
+    for bit in range(len(patterns).bit_length()):
+        some = "|".join(each for i, each in enumerate(patterns, 1) if i >> bit & 1)
+        found = graph.op(_MATCH, text, pattern=f"(?i){_SPACES}(?:{some}){_SPACES}")
+        number = graph.op("Add", number, graph.op("Mul", graph.cast(found, np.int64), ints(2**bit)))
+    unknown = coding.count(column) if tabular else int(coding.usual)
+    return graph.op("Gather", ints([unknown, *range(len(patterns))]), number)
 
 
 def _state(graph: Graph, cell: str, column: Column, coding: Coding) -> str:

@@ -49,8 +49,7 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
     if remember:
         graph.output("next_memory", remember(index))
 
-    model = graph.model("policy")
-    log.name_domains(model)
+    model = log.with_text(graph.model("policy"))
     model.producer_name, model.producer_version = _PRODUCER, qlearn.__version__
     about = {"task": task.name, "algo": agent.algo, "steps": str(agent.steps)}
     helper.set_model_props(model, about | {"action_names": json.dumps(task.action_names)})

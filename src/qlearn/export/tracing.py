@@ -57,6 +57,19 @@ def _walk(graph: Graph, traced: Jaxpr | ClosedJaxpr, arguments: Sequence[Value])
     return [read(variable) for variable in jaxpr.outvars]
 
 
+def _translated(graph: Graph, equation: JaxprEqn, values: list[Value]) -> Value | Sequence[Value]:
+    """Runtimes lack most operations on unusual whole numbers, so those are done in 64 bits."""
+    kinds = [each.dtype for each in types(equation)]
+    unusual = [kind.name in ("int8", "int16", "uint16", "uint32") for kind in kinds]
+    wide = (graph.cast(x, np.int64) if odd else x for x, odd in zip(values, unusual, strict=False))
+    result = RULES[equation.primitive.name](graph, equation, *wide)
+    if not unusual[-1]:
+        return result
+    if isinstance(result, list):
+        return [graph.cast(each, kinds[-1]) for each in result]
+    return graph.cast(cast(Value, result), kinds[-1])
+
+
 def _apply(graph: Graph, equation: JaxprEqn, values: list[Value]) -> Sequence[Value]:
     primitive, params = equation.primitive, equation.params
     if primitive.name in _CALLS:
@@ -66,7 +79,7 @@ def _apply(graph: Graph, equation: JaxprEqn, values: list[Value]) -> Sequence[Va
         if all(map(is_fixed, sizes)) and not any(isinstance(value, str) for value in values):
             result = primitive.bind(*values, **params)
         elif primitive.name in RULES:
-            result = RULES[primitive.name](graph, equation, *values)
+            result = _translated(graph, equation, values)
         else:
             raise Unsupported
     except Unsupported as error:

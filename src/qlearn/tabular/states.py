@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from qlearn.errors import QlearnError
+from qlearn.errors import QlearnError, require_memory
 from qlearn.tabular.settings import TabularSettings
 from qlearn.tasks.observations import Leaf
 from qlearn.tasks.spaces import pick
@@ -32,6 +32,7 @@ class States:
         self.sizes: list[int] = []
         limits = list(settings.limits or ())
         bins = (np.broadcast_to(settings.bins or 0, len(limits)) * self.tilings).tolist()
+        require_memory(40.0 * sum(bins), "The edges of these bins", "Lower bins.")
         for leaf in leaves:
             if is_binned(leaf) and settings.bins is not None:
                 ranges = [(*limits.pop(0), bins.pop(0) + 1) for _ in range(leaf.size)]

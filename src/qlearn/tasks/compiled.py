@@ -108,4 +108,9 @@ def _compiled(method: Callable[..., State]) -> Callable[..., State]:
 
     # A new function, or JAX would reuse what it compiled before the task's attributes changed.
     fast = jax.jit(lambda *arguments: method(*arguments))
-    return lambda *arguments: jax.tree.map(lambda leaf: np.array(leaf)[()], fast(*arguments))
+
+    def to_numpy(leaf: Array) -> Array:
+        is_key = jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        return leaf if is_key else np.array(leaf)[()]
+
+    return lambda *arguments: jax.tree.map(to_numpy, fast(*arguments))

@@ -44,17 +44,13 @@ class MDP(ModelEnv):
     ) -> None:
         matrices = _matrices(transitions, "transitions")
         actions, states = len(matrices), matrices[0].shape[0]
-        self._terminal = terminal = _flags(terminals, states, "terminals")
+        terminal = _flags(terminals, states, "terminals")
         self._map = None if grid is None else _map(np.asarray(grid), states)
         legal = np.ones((states, actions), bool) if mask is None else read_flags(mask)
         if legal.shape != (states, actions):
             raise QlearnError(f"The mask has shape {legal.shape}; give ({states}, {actions}).")
         legal[terminal] = False
-        stuck = np.flatnonzero(~legal.any(axis=1) & ~terminal)
-        if stuck.size:
-            raise QlearnError(
-                f"The mask allows no action in state {stuck[0]}. Allow one, or make it terminal."
-            )
+        self._terminal = terminal = ~legal.any(axis=1)  # where nothing can be done, an episode ends
         _check_probabilities(matrices, legal)
         entries = [matrix.tocoo() for matrix in matrices]
         pairs = np.concatenate([e.row.astype(int) * actions + a for a, e in enumerate(entries)])

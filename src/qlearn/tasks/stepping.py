@@ -32,6 +32,7 @@ class Stepper:
         self.age = 0  # steps in this episode
         self.seat = 0  # of the player who is to move
         self.sign = 1  # -1 if the last step passed the turn to the opponent
+        self._last: Action | None = None  # the action of this episode's last step
         self._action = actions.value
         self._step = env.step
         self._masks = MaskReader(actions, env.observation_space, mask_method(env))
@@ -39,7 +40,7 @@ class Stepper:
         self._reads_more = self._masks.is_declared or self._game is not None
 
     def reset(self, seed: int | None = None) -> object:
-        self.age, self.sign = 0, 1
+        self.age, self.sign, self._last = 0, 1, None
         try:
             answer = self.env.reset() if seed is None else self.env.reset(seed=seed)
         except TypeError:
@@ -62,6 +63,7 @@ class Stepper:
 
     def step(self, action: Action) -> tuple[object, float, bool, bool]:
         self.age += 1
+        self._last = action
         answer = self._step(self._action(action))
         try:
             observation, reward, terminated, truncated, info = answer
@@ -76,11 +78,15 @@ class Stepper:
             raise _bad_reward(reward)
         self.info = info
         if masked or self._reads_more:
-            self._read_more(observation, terminated or truncated)
+            try:
+                self._read_more(observation, terminated or truncated)
+            except QlearnError:
+                # Where no action is legal the episode ends. Any other fault is raised again.
+                self._read_more(observation, terminated := True)
         return observation, reward, terminated, truncated
 
     def blame(self, error: BaseException, step: int) -> None:
-        blame(error, step, self.age)
+        blame(error, step, self.age, None if self._last is None else self._action(self._last))
 
     def _read_more(self, observation: object, ended: bool) -> None:
         self.mask = self._masks.read(observation, self.info, ended)
@@ -140,13 +146,14 @@ def mask_in(observation: object) -> object:
         ) from None
 
 
-def blame(error: BaseException, step: int, age: int) -> None:
-    """Add to an error the step of the run, and of the episode, at which it happened."""
+def blame(error: BaseException, step: int, age: int, action: object = None) -> None:
+    """Add to an error the step, of the run and of the episode, and the action before it."""
     where = f"step {step}" + (f" (step {age} of its episode)" if age != step else "")
+    taken = "" if action is None else f" The action was {' '.join(str(action).split()):.80}."
     if isinstance(error, QlearnError):
-        error.args = (f"At {where}: {error}",)
+        error.args = (f"At {where}: {error}{taken}",)
     else:
-        error.add_note(f"The environment raised this at {where}.")
+        error.add_note(f"The environment raised this at {where}.{taken}")
 
 
 def read_reward(reward: object) -> float:

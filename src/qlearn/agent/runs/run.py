@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import zlib
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -116,7 +117,7 @@ class RunFolder(Folder):
         with self.held():
             try:
                 for left in self.path.glob(f".*{files.PARTIAL}"):  # by a save that was killed
-                    left.unlink()
+                    shutil.rmtree(left) if left.is_dir() else left.unlink()
                 self._write_files(contents)
             except OSError as error:
                 raise QlearnError(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from qlearn.agent.arrays import Arrays, fitted, prefixed, within
+from qlearn.agent.arrays import Arrays, fitted, within
 from qlearn.deep import runtime
 from qlearn.deep.learning.replay import Replay
 from qlearn.deep.learning.rounds import State, without_replay
@@ -22,9 +22,9 @@ def to_arrays(state: State, with_replay: bool = True) -> dict[str, np.ndarray]:
     if not with_replay:
         return saving.named(without_replay(state))
     arrays = saving.named(_without_rows(state))
-    for name, array in prefixed(ROWS, saving.named(_rows(state.replay))).items():
-        for piece in pieces(array[0].nbytes, int(state.replay.filled)):
-            arrays[f"{name}/{piece.start}"] = array[piece]
+    for path, ring in jax.tree.leaves_with_path(_rows(state.replay)):
+        for piece in pieces(ring.nbytes // len(ring), int(state.replay.filled)):
+            arrays[f"{_name(path)}/{piece.start}"] = _piece(ring, piece)
     return arrays
 
 
@@ -39,7 +39,7 @@ def from_arrays(blank: State, arrays: Arrays, with_replay: bool = True) -> State
         raise ValueError("its replay is not of the run's size")
 
     def fill(path: jax.tree_util.KeyPath, ring: Array) -> Array:
-        name = f"{ROWS}/{jax.tree_util.keystr(path, simple=True, separator='/')}"
+        name = _name(path)
         saved, small = within(arrays, name), ring.nbytes <= PIECE_BYTES
         host = np.zeros(ring.shape, ring.dtype) if small else None  # quicker than compiling
         for piece in pieces(ring.nbytes // capacity, filled):
@@ -67,6 +67,25 @@ def size(state: State) -> int:
 def pieces(row_bytes: int, rows: int) -> Iterator[slice]:
     step = max(1, PIECE_BYTES // max(row_bytes, 1))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def _name(path: jax.tree_util.KeyPath) -> str:
+    return f"{ROWS}/{jax.tree_util.keystr(path, simple=True, separator='/')}"
+
+
+def _piece(ring: Array, piece: slice) -> np.ndarray:
+    """A view on the CPU. From another device a piece comes alone, and always of one size, so that
+    one program serves."""
+    if _is_on_host(ring):
+        return np.asarray(ring)[piece]
+    length = next(pieces(ring.nbytes // len(ring), len(ring))).stop
+    start = min(piece.start, len(ring) - length)
+    rows = np.asarray(jax.lax.dynamic_slice_in_dim(ring, start, length))
+    return rows[piece.start - start : piece.stop - start]
+
+
+def _is_on_host(ring: Array) -> bool:
+    return not isinstance(ring, jax.Array) or ring.device.platform == "cpu"
 
 
 def _rows(replay: Replay) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """A compiled task over a batch of environments."""
 
+import sys
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -7,11 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qlearn.deep.network import saving
 from qlearn.deep.network.inputs import Observation
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.errors import QlearnError
 from qlearn.tasks.compiled import CompiledTask
+from qlearn.tasks.fingerprint import fingerprint
 from qlearn.tasks.task import Task
 
 States = object  # a tree of arrays, of the task's own choosing
@@ -28,43 +31,52 @@ class BatchedTask:
     def of(cls, task: Task, spec: NetworkSpec) -> "BatchedTask":
         assert task.compiled is not None
         # What can't be shown to be the same is traced afresh.
-        key = task.fingerprint or object(), task.actions.bins, task.actions.use_masks
+        key = _fingerprint(task) or object(), task.actions.bins, task.actions.use_masks
         return cls(key, spec, task.compiled, task)
 
     @property
     def identity(self) -> str | None:
         is_ours = type(self.functional).__module__.startswith("qlearn.tasks.builtin.")
-        known = is_ours and self.task.fingerprint and not self.spec.encoder
+        known = is_ours and _fingerprint(self.task) and not self.spec.encoder
         return repr((self.key, self.spec)) if known else None
 
     def reset(self, noise: Array) -> States:
         # Stripping weak types lets the state go round a loop unchanged in type.
-        return jax.tree.map(lambda x: x.astype(x.dtype), jax.vmap(self.functional.reset)(noise))
+        states = jax.vmap(self.functional.reset)(noise)
+        return jax.tree.map(_like, states, states)
 
     def step(self, states: States, actions: Array, noise: Array) -> tuple[States, Array, Array]:
         values = self.task.actions.batch(actions, xp=jnp)  # type: ignore[arg-type]
         after, rewards, terminated = jax.vmap(self.functional.step)(states, values, noise)
-        after = jax.tree.map(lambda new, old: new.astype(old.dtype), after, states)
+        after = jax.tree.map(_like, after, states)
         if rewards.size != len(actions) or terminated.size != len(actions):
             raise QlearnError("A compiled task's step must give one reward and one flag.")
-        return after, rewards.astype(jnp.float32).ravel(), terminated.astype(bool).ravel()
+        # Where no action is legal the episode ends.
+        mask = self._mask(after, jax.vmap(self.functional.observe)(after))
+        allows = self.spec.head.by_dimension(mask != 0, False).any(axis=-1).all(axis=-1)
+        ends = terminated.astype(bool).ravel() | ~allows
+        return after, rewards.astype(jnp.float32).ravel(), ends
 
     def observe(self, states: States) -> tuple[Observation, Array]:
         observations = jax.vmap(self.functional.observe)(states)
         arrays = [leaf.pick(observations) for leaf in self.task.leaves]
         for leaf, array in zip(self.task.leaves, arrays, strict=True):
             leaf.require_shape(array.shape[1:])
-        mask = jax.vmap(self.functional.mask)(states)
-        mask = self.task.mask_in(observations) if mask is None else mask
-        size = (len(arrays[0]), self.spec.head.width)
-        if mask is None or not self.task.actions.use_masks:
-            mask = jnp.ones(size, bool)
-        if mask.shape != size:
-            raise QlearnError(f"A compiled task's mask must have one entry per action: {size[1]}.")
+        mask = self._mask(states, observations)
         # A mask with other numbers allows nothing, which is then refused.
         is_boolean = ((mask == 0) | (mask == 1)).all(axis=1, keepdims=True)
         legal = mask if mask.dtype == bool else (mask == 1) & is_boolean
         return self.spec.inputs.encode(arrays, jnp), legal
+
+    def _mask(self, states: States, observations: object) -> Array:
+        mask = jax.vmap(self.functional.mask)(states)
+        mask = self.task.mask_in(observations) if mask is None else mask
+        size = (len(jax.tree.leaves(observations)[0]), self.spec.head.width)
+        if mask is None or not self.task.actions.use_masks:
+            return jnp.ones(size, bool)
+        if mask.shape != size:
+            raise QlearnError(f"A compiled task's mask must have one entry per action: {size[1]}.")
+        return mask
 
     def is_valid(self, observation: Observation) -> Array:
         inputs = self.spec.inputs
@@ -76,3 +88,16 @@ class BatchedTask:
             if jnp.issubdtype(image.dtype, jnp.floating):
                 valid &= jnp.isfinite(image).all(axis=(1, 2, 3))
         return valid
+
+
+def _like(new: Array, old: Array) -> Array:
+    return new if saving.is_key(new) else new.astype(old.dtype)
+
+
+def _fingerprint(task: Task) -> str | None:
+    """An installed task counts by its name, but people do set a built-in one's constants."""
+    kinds = [kind for kind in type(task.compiled).__mro__ if ".builtin." in kind.__module__]
+    modules = [vars(sys.modules[kind.__module__]) for kind in kinds]
+    constants = [{k: v for k, v in each.items() if k.isupper()} for each in modules]
+    own = vars(task.compiled), [dict(vars(kind)) for kind in kinds], constants
+    return task.fingerprint and fingerprint((task.fingerprint, own if kinds else None))

@@ -18,8 +18,11 @@ from qlearn.errors import QlearnError, require_memory
 from qlearn.logs.reading import delimited, parquet
 from qlearn.logs.reading.cells import Cells
 from qlearn.logs.reading.tables import Table, from_memory, require_size
+from qlearn.tasks import model_file
+from qlearn.tasks.maze import text as maze_text
+from qlearn.tasks.maze.options import NAMES
 
-_HEADER = re.compile(r"[^\W\d_]{3}.*[,;\t|].*[^\W\d_]{3}(?s:.*)\n.*\d")  # no maze has words
+_HEADER = re.compile(r"(?m)^(?>.*?[^\W\d_]{3})(?>.*?[,;\t|])(?>.*?[^\W\d_]{3}).*\n\D*\d")
 _JSON = re.compile(r'\s*(\[\s*)*\{\s*"')
 _SPACE = re.compile(r"\s*")
 _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, RecursionError)
@@ -54,14 +57,19 @@ def opened(
 
 
 def looks_like_log(name: str) -> bool:
-    """Whether a file is Parquet or JSON, or has a header of words."""
-    path = Path(os.path.expanduser(name))
-    with suppress(*_UNREADABLE):
-        if path.is_file() and path.suffix != ".py":
-            with _text(path, errors="replace") as file:
-                head = file.read(4000)
-            return head.startswith("PAR1") or bool(_JSON.match(head) or _HEADER.search(head))
-    return False
+    """Whether a file is Parquet or JSON, or has a header of words and is no model or maze."""
+    path, head = Path(os.path.expanduser(name)), ""
+    if not os.path.isfile(path):
+        return False
+    with suppress(*_UNREADABLE), _text(path, errors="replace") as file:
+        head = file.read(100_000)
+    if model_file.header_of(head) or path.suffix == ".py":
+        return False
+    if head.startswith("PAR1") or _JSON.match(head):
+        return True
+    with suppress(QlearnError):
+        return bool(_HEADER.search(head[:4000])) and not maze_text.parse(head, NAMES)
+    return True
 
 
 def _read(path: Path, expected: Sequence[str], exact: Sequence[str], stack: ExitStack) -> Table:

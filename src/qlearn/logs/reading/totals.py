@@ -1,10 +1,12 @@
-"""A spreadsheet's row of totals, which would be learned as a decision with a huge reward."""
+"""Rows that sum decisions up, and must not be learned as decisions: totals, or a model's."""
 
 import re
 
 import numpy as np
 
+from qlearn.errors import QlearnError
 from qlearn.logs.reading.tables import Table
+from qlearn.tasks import model_file
 
 _LABEL = re.compile(r"(?i)(.*\W)?(sub|gesamt)?(totals?|sum|summe|gesamt|average|mean|avg)\W*")
 
@@ -12,6 +14,7 @@ _LABEL = re.compile(r"(?i)(.*\W)?(sub|gesamt)?(totals?|sum|summe|gesamt|average|
 def refuse_totals(table: Table, reward: np.ndarray) -> None:
     """Such a row's reward sums up the others, and one of its cells sets it apart. `reward` is in
     the table's order."""
+    _refuse_model(table)
     if np.count_nonzero(reward) < 4:
         return
     above, places = reward.cumsum() - reward, np.arange(len(reward))
@@ -30,3 +33,20 @@ def refuse_totals(table: Table, reward: np.ndarray) -> None:
         found[-1] |= is_sum[-1] and is_alone and abs(reward[-1]) > abs(reward[:-1]).max()
         if found.any():
             cells.refuse(found, "whose reward is a total of other rows. Delete such rows.")
+
+
+def _refuse_model(table: Table) -> None:
+    """As a log, each of its outcomes would count once, whatever its probability."""
+    names = list(table.fetchers)
+    if not (places := model_file.places(names)):
+        return
+    state, action, cells = (table[names[places[x]]] for x in ("from", "action", "probability"))
+    if cells.kind == "number" and ((shares := cells.numbers()) < 1).any():
+        pairs = np.unique(
+            [state.categories()[0], action.categories()[0]], axis=1, return_inverse=True
+        )[1]
+        if np.allclose(np.bincount(pairs.ravel(), shares), 1, atol=0.011):
+            raise QlearnError(
+                f"{table.name} is a model (an MDP), since {cells.name!r} sums to 1 for each state "
+                "and action. Give it as the task, as CSV or a data frame, and name no columns."
+            )

@@ -109,9 +109,9 @@ def _start_jax_on_one_core() -> None:
     allowed = local.cores()
     local.pin(allowed[:1])
     os.environ["JAX_PLATFORMS"] = "cpu"
-    import jax
+    from qlearn.deep import runtime
 
-    jax.devices()
+    runtime.start()
     for thread in psutil.Process().threads():
         with contextlib.suppress(ProcessLookupError):
             local.pin(allowed, thread.id)

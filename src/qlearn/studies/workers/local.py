@@ -16,12 +16,14 @@ from pathlib import Path
 
 import loky
 
+from qlearn import processes
 from qlearn.studies.trial import Outcome
 from qlearn.studies.workers import job as jobs
 from qlearn.studies.workers.job import Job
 from qlearn.studies.workers.payload import Payload
 
 DIED = "Its process died: the task crashed it, or memory ran out."
+_SAVING_SECONDS = 60  # that a worker has to save in, once its study has been killed
 _VARIABLES = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -139,6 +141,7 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
 def _begin(allowed: list[int], lifeline: Connection) -> None:
     # XLA sizes its thread pool from this, and sums may round differently over more threads.
     pin(allowed)
+    processes.begin_worker(grace=_SAVING_SECONDS)
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetConsoleCtrlHandler(None, True)  # which ignores Ctrl-C
     else:

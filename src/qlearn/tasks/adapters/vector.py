@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
@@ -51,8 +52,18 @@ class Vector:
         self.envs = envs
         self._is_pool = _is_envpool(envs)
         if self._is_pool:
-            config = envs.config  # type: ignore[attr-defined]
+            if isinstance(envs, gym.Wrapper):
+                raise QlearnError(
+                    "An EnvPool is a batch of environments, and this wrapper is for one. Use one "
+                    "from gymnasium.wrappers.vector."
+                )
+            config = envs.unwrapped.config  # type: ignore[attr-defined]
             self.count, batch = config["num_envs"], config["batch_size"]
+            if config.get("max_num_players", 1) > 1:
+                raise QlearnError(
+                    "This EnvPool task has several players, and qlearn reads only its tasks for "
+                    "one. Give the game from PettingZoo."
+                )
             self.observation_space, self.action_space = envs.observation_space, envs.action_space
         else:
             self.count, batch = envs.num_envs, getattr(envs.unwrapped, "batch_size", None)
@@ -83,13 +94,13 @@ class Vector:
     def time_limit(self) -> int | None:
         """Of its episodes, where it states one."""
         if self._is_pool:
-            limit = self.envs.config.get("max_episode_steps")  # type: ignore[attr-defined]
+            limit = self.envs.unwrapped.config.get("max_episode_steps")  # type: ignore[attr-defined]
             return limit if limit and limit < 2**31 - 1 else None
         spec = self.envs.unwrapped.spec
-        if spec is None:
+        if not isinstance(spec, EnvSpec):
             return None
         if frames := spec.kwargs.get("max_num_frames_per_episode"):
-            return frames // spec.kwargs.get("frameskip", 4)
+            return -(-frames // int(np.min(spec.kwargs.get("frameskip", 4))))  # it may be a range
         return spec.kwargs.get("max_episode_steps") or spec.max_episode_steps
 
     @property
@@ -194,6 +205,9 @@ class Vector:
             (_row(self.observation_space, observations, row), self._info(infos, row))
             for row in self._rows(infos)
         ]
+        if self._is_pool and "legal_action_mask" in infos:  # its name for a mask
+            for _, info in pairs:
+                info[MASK_KEY] = info["legal_action_mask"]
         if self._asks_masks:
             masks = self.envs.unwrapped.call("action_masks")  # type: ignore[attr-defined]
             for (_, info), mask in zip(pairs, masks, strict=True):
@@ -320,7 +334,8 @@ def _reset_overwrites(env: gym.Env) -> bool:
 
 
 def _is_envpool(made: object) -> bool:
-    return any(kind.__module__.startswith("envpool.") for kind in type(made).__mro__)
+    inner = getattr(made, "unwrapped", made)
+    return any(kind.__module__.startswith("envpool.") for kind in type(inner).__mro__)
 
 
 def _row(space: gym.Space, batch: Any, row: int) -> object:

@@ -105,6 +105,8 @@ class Maze(ModelEnv):
         walks = cheapest(safe, np.ones(self.grid.size), self.start)
         if self._goals.any() and np.isinf(walks[self._goals]).all():
             hint = "In a spreadsheet, write floor at the edge as a dot"
+            if len(self._numbers) > ("G" not in self._tiles) and options.numbers_end:
+                hint = "A number ends the episode: write floor as a dot, or set numbers_end: no"
             raise QlearnError(
                 "The maze has no safe route: the gold can't be reached alive. Open a way from A "
                 f"to G. ({'The wind may carry the agent past it' if options.wind else hint}.)"

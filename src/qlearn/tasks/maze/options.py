@@ -41,32 +41,35 @@ NAMES = [field.name for field in fields(Options)]
 
 
 def _read(name: str, value: object) -> Any:
+    what = f"The maze's {name}"
     if name in ("bump", "numbers_end"):
         if str(value).lower() not in FLAGS:
-            raise QlearnError(f"The maze's {name} is true or false, not {value!r:.40}.")
+            raise QlearnError(f"{what} is true or false, not {value!r:.40}.")
         return FLAGS[str(value).lower()]
     if name == "wind":
         parts = re.findall(r"[^\s,;\[\]()]+", value) if isinstance(value, str) else value
         if isinstance(value, str) and value.isdigit():  # as tiles may be, with no spaces between
             parts = list(value)
-        strengths = [_number(name, x) for x in (parts if isinstance(parts, Iterable) else [parts])]
+        strengths = [
+            read_number(x, what) for x in (parts if isinstance(parts, Iterable) else [parts])
+        ]
         if any(strength % 1 for strength in strengths):
             raise QlearnError("The maze's wind is a whole number of rows for each column.")
         return tuple(map(int, strengths))
     if name == "max_steps" and str(value).lower() in ("inf", "none"):
         return math.inf
-    number = _number(name, value)
+    number = read_number(value, what)
     if name in ("slip", "sideways") and not 0 <= number <= 1:
-        raise QlearnError(f"The maze's {name} is a probability from 0 to 1, not {number:g}.")
+        raise QlearnError(f"{what} is a probability from 0 to 1, not {number:g}.")
     return number
 
 
-def _number(name: str, value: object) -> float:
+def read_number(value: object, what: str) -> float:
     # A comma before three digits could mark thousands or decimals.
     if isinstance(value, str) and not re.search(r"[1-9]\d*,\d{3}$", value):
         above, _, below = value.replace(",", ".").replace("%", "/100").partition("/")
         with contextlib.suppress(ValueError, ZeroDivisionError):
             value = float(above) / float(below or 1)
     if not (isinstance(value, Real | np.number) and math.isfinite(value)):
-        raise QlearnError(f"The maze's {name} must be a number, not {value!r:.40}.")
+        raise QlearnError(f"{what} must be a number, not {value!r:.40}.")
     return float(value)

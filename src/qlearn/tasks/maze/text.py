@@ -12,7 +12,7 @@ import numpy as np
 from qlearn.errors import QlearnError, nearest
 
 MOST_TILES = 4_000_000
-LOG_HINT = " If this is a log, give qlearn.Dataset(log, action=..., reward=...)."
+LOG_HINT = " If this is a log, name its --action and --reward columns (qlearn.Dataset in Python)."
 _MOST_BYTES = 5 * MOST_TILES
 
 # Each way of writing a tile, and the tile that it stands for.
@@ -72,6 +72,39 @@ def as_text(grid: np.ndarray) -> str:
 
 def parse(text: str, setting_names: Collection[str]) -> Drawing:
     """In messages, a column counts tiles."""
+    try:
+        return _parse(text, setting_names)
+    except QlearnError:
+        _refuse_other_tables(text)
+        raise
+
+
+def _refuse_other_tables(text: str) -> None:
+    """Say what a table of numbers with no start seems to be, if it is no maze at all."""
+    lines = [re.findall(r'[^\s,;|"\ufeff]+', line) for line in text[:100_000].splitlines()]
+    first, *rows = [line for line in lines if line] or [[]]
+    cells = [cell for row in rows for cell in row]
+    starts = sum(_SPELLINGS.get(cell) == "A" for cell in first + cells)
+    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in first]
+    is_header = not any(numbers) and len({cell.lower() for cell in first} - _SPELLINGS.keys()) > 0
+    if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) <= len(cells):
+        return
+    if {len(row) for row in rows} == {len(rows) + 1} and (starts != 1 or is_header):
+        raise QlearnError(
+            "This seems to be a square matrix. For rewards or probabilities between states, use "
+            "qlearn.MDP, or a table with the columns from, action, to, probability and reward. "
+            "For a maze, put an A where the agent starts." + LOG_HINT * is_header
+        ) from None
+    if is_header and len(first) > 1 and len(first) == len(rows[0]):
+        raise QlearnError(f"This is no maze: it has the header {first!r:.80}.{LOG_HINT}") from None
+    if all(numbers) and not starts:
+        raise QlearnError(
+            "This is a table of numbers, with no header and no agent. For a log, name its "
+            "columns in its first line. For a maze, put an A where the agent starts."
+        ) from None
+
+
+def _parse(text: str, setting_names: Collection[str]) -> Drawing:
     text = text.lstrip("\ufeff").replace("\xa0", " ").replace("\N{MINUS SIGN}", "-")
     lines, settings = _without_settings(text.splitlines(), setting_names)
     lines = _without_title(lines)
@@ -167,12 +200,16 @@ def _meanings(rows: list[_Row]) -> dict[str, str]:
     if {"+", "-", "|"} <= used:  # walls drawn as lines
         tiles |= dict.fromkeys("+-|", "#")
     numbers = {cell for cell in counts if _NUMBER.fullmatch(cell)}
-    if numbers <= {"0", "1"} and sum(counts[cell] for cell in numbers) > 1:
+    zeros = {cell for cell in numbers if not cell.strip("0.,")}
+    zero_is_floor = sum(counts[cell] for cell in zeros) > 1 and "." not in tiles.values()
+    only_bits = numbers <= {"0", "1"} and sum(counts[cell] for cell in numbers) > 1
+    if (only_bits and counts["1"]) or (zero_is_floor and counts["1"] > 1):
         raise QlearnError(
             "The maze's 0s and 1s could be floor and walls, or rewards. Write floor as a dot, "
             "a wall as #, and a reward with its sign, as +1."
         )
     tiles |= {cell: f"{float(cell.replace(',', '.')):+.15g}" for cell in numbers}
+    tiles |= dict.fromkeys(zeros if zero_is_floor else (), ".")
     for line, cells in rows if counts.keys() - tiles else ():
         for column, cell in enumerate(cells, 1):
             if cell not in tiles:

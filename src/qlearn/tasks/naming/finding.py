@@ -1,7 +1,9 @@
 """Finding a task by its name, its code or its object, and finding a saved run's again."""
 
+import csv
 import functools
 import importlib
+import io
 import os
 import types
 from collections.abc import Mapping
@@ -9,10 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator, parse_env_id
 
 from qlearn.errors import QlearnError, missing_extra, nearest
-from qlearn.tasks import registry
+from qlearn.tasks import model_file, registry
 from qlearn.tasks.adapters import atari, gymnax
 from qlearn.tasks.compiled import CompiledTask
 from qlearn.tasks.description import TaskDescription, shown_name
@@ -35,6 +38,13 @@ def find(task: object, arguments: Arguments, saved: TaskDescription | None = Non
     if isinstance(task, tuple) and len(task) == 2 and not is_gymnax:
         from qlearn.tasks.mdp import MDP
 
+        if any(each is None or isinstance(each, int | np.integer | gym.Space) for each in task):
+            raise QlearnError(
+                f"{task!r:.80} is not a pair of spaces. For a loop of your own, give two from "
+                "gymnasium.spaces: Discrete(n) for n states or actions, or Text(1000) for states "
+                "that you write as text."
+            )
+
         create = functools.partial(MDP, *task)
         arguments = checked("MDP", create, _with_saved("MDP", arguments, saved))
         return replace(_from_object(create(**arguments)), arguments=arguments)  # type: ignore[arg-type]
@@ -47,6 +57,10 @@ def find(task: object, arguments: Arguments, saved: TaskDescription | None = Non
     if not callable(task):
         shown = " ".join(redact(repr(task)).split())
         is_table = isinstance(task, Mapping) or hasattr(task, "columns")
+        if is_table and model_file.places(map(str, names := list(getattr(task, "columns", task)))):
+            rows = zip(*(task[name] for name in names), strict=False)  # type: ignore[index]
+            csv.writer(file := io.StringIO()).writerows([names, *rows])
+            return _maze("model", file.getvalue(), arguments)
         is_table |= hasattr(task, "iterate_episodes")  # Minari's datasets
         raise QlearnError(
             f"{shown:.60} is not a task. Give a name, a maze file, an environment, "
@@ -186,8 +200,12 @@ def _make(spec: EnvSpec, /, **arguments: object) -> gym.Env:
 
 
 def _maze(name: str, text: str, arguments: Arguments) -> Origin:
-    create = functools.partial(Maze, text)
-    return Origin(name, "maze", create, checked("A maze", create, arguments))
+    """A model's table is of this kind too, since a run keeps the text of either."""
+    is_model = model_file.header_of(text) is not None
+    create = functools.partial(model_file.ModelFile if is_model else Maze, text)
+    return Origin(
+        name, "maze", create, checked("A model" if is_model else "A maze", create, arguments)
+    )
 
 
 def _from_object(env: object) -> Origin:
@@ -221,7 +239,9 @@ def changed_arguments(spec: EnvSpec) -> dict[str, object]:
 
 def _unknown(name: str) -> QlearnError:
     shown = redact(name)
-    if Path(name).suffix or os.path.isdir(name):
+    if os.path.isdir(name):
+        return QlearnError(f"{shown} is a folder, and not a task.{LOG_HINT}")
+    if Path(name).suffix:
         return QlearnError(f"There is no maze file {shown}. Check the path.")
     try:
         family = parse_env_id(name)[:2]

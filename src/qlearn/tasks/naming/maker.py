@@ -14,6 +14,7 @@ from qlearn.tasks.description import TaskDescription, split_arguments
 from qlearn.tasks.fingerprint import fingerprint
 from qlearn.tasks.maze import Maze
 from qlearn.tasks.model import Model, ModelEnv
+from qlearn.tasks.model_file import ModelFile
 from qlearn.tasks.naming.origin import Origin, core
 from qlearn.tasks.observations import MASK_KEY
 from qlearn.tasks.registry import stock, trust
@@ -89,7 +90,9 @@ class Maker:
             arguments=arguments,
             withheld=withheld,
             id=inner.spec.id if inner.spec else None,
-            maze=inner.text if isinstance(inner, Maze) and origin.kind == "maze" else None,
+            maze=inner.text
+            if origin.kind == "maze" and isinstance(inner, Maze | ModelFile)
+            else None,
             model=model.checksum if model else None,
             former_model=inner.former_checksum if model and isinstance(inner, ModelEnv) else None,
             action_names=stock.action_names(env),
