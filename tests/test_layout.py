@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-import re
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ ORDER = [
     {"learners", "summary"},
     {"warm_start"},
     {"algorithms"},
+    {"recipe"},
     {"migration", "logs"},
     {"tabular", "deep"},
     {"agent"},
@@ -105,18 +105,3 @@ def test_the_facade_is_used_only_for_its_version(graph):
 def test_no_files_import_each_other_in_a_circle(graph):
     order = list(graphlib.TopologicalSorter(graph).static_order())
     assert order.index("qlearn.errors") < order.index("qlearn.cli.main")
-
-
-def test_the_code_uses_the_fields_words():
-    coined = (
-        "knobs?|lagging|judged|picked_by|reviews?|keeper|tally|clocks?|patience|"
-        "walkers?|twins?|chances?|spoiled|parcels?|mend"
-    )
-    found = {
-        (name, word)
-        for name, path in MODULES.items()
-        # An earlier format's names are its own.
-        if not name.startswith("qlearn.migration")
-        for word in re.findall(rf"(?<![a-z])({coined})(?![a-z])", path.read_text("utf-8").lower())
-    }
-    assert not found

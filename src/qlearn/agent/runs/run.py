@@ -23,7 +23,7 @@ from qlearn.agent.position import Position
 from qlearn.agent.runs.locking import LOCK, Folder
 from qlearn.errors import QlearnError
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION = "run.json"
 METRICS = "metrics.csv"
 POLICY = "policy.safetensors"
@@ -44,6 +44,7 @@ class RunDescription:
     eval_task: Json | None = None
     settings: Json
     given: list[str]  # the settings that the user chose
+    recipe: dict[str, list[str]] = field(default_factory=dict)  # each row's origin and reason
     rules: dict[str, str] = field(default_factory=dict)  # the names of the user's own code
     rule_options: dict[str, str] = field(default_factory=dict)  # such as an encoder's activation
     fingerprint: str | None = None  # of the tasks on which the checkpoint's scores were measured
@@ -53,7 +54,7 @@ class RunDescription:
     def from_json(cls, data: Mapping[str, object]) -> Self:
         names = {each.name for each in dataclasses.fields(cls)}
         found = cls(**{name: value for name, value in data.items() if name in names})  # type: ignore[arg-type]
-        parts = found.task, found.settings, found.rules, found.rule_options
+        parts = found.task, found.settings, found.recipe, found.rules, found.rule_options
         if not all(isinstance(part, dict) for part in parts):
             raise ValueError("its task, settings and rules must each be an object")
         if not isinstance(found.fingerprint, str | None) or found.fingerprint == "":
