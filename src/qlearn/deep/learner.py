@@ -38,7 +38,7 @@ def _fit(
     finish: Array,
 ) -> State:
     size = config.round_steps
-    each_step = hyperparameters._replace(steps_per_update=jnp.ones(()), warmup=jnp.zeros(()))
+    each_step = hyperparameters._replace(steps_per_update_end=jnp.ones(()), warmup=jnp.zeros(()))
 
     def one_round(number: Array, state: State) -> State:
         count = jnp.minimum(updates - number * size, size)
