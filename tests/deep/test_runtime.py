@@ -1,15 +1,24 @@
+import os
+import platform
+import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnasium import spaces
 from toys import SMALL
 
 import qlearn
 from qlearn.deep import code_cache, runtime
-from qlearn.deep.learning import targets
+from qlearn.deep.learning import checkpoint, targets
+from qlearn.deep.network import saving
+from qlearn.deep.sources.batched_task import BatchedTask
+from qlearn.tasks.builtin import pong
+from qlearn.tasks.task import Task
 
 
 @pytest.fixture
@@ -73,3 +82,83 @@ def test_the_users_jax_settings_neither_matter_nor_change(task):
 def test_bfloat16_needs_a_processor_with_instructions_for_it():
     listed = "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
     assert runtime.multiplies_bfloat16() == (listed and jax.default_backend() == "cpu")
+
+
+def test_the_key_has_the_threads_and_not_the_hosts_name(cache, monkeypatch):
+    entry(1)
+    monkeypatch.setattr(platform, "node", lambda: "a new container")
+    code_cache._processor.cache_clear()
+    entry(1)
+    assert len(list(cache.iterdir())) == 1
+    monkeypatch.setattr(runtime, "start", lambda: 999)
+    entry(1)
+    assert len(list(cache.iterdir())) == 2
+
+
+def test_a_built_in_tasks_constants_are_in_the_key(monkeypatch):
+    def identity():
+        return BatchedTask.of(Task.open("pong"), SimpleNamespace(encoder=None)).identity
+
+    usual = identity()
+    assert usual and identity() == usual
+    monkeypatch.setattr(pong, "POINTS", 3.0)
+    assert identity() != usual
+
+
+def test_an_option_that_xla_lacks_is_left_out(cache, monkeypatch):
+    monkeypatch.setattr(runtime, "_IN_TURN", {"xla_cpu_no_such_option": 1})
+    assert entry(7) == 7
+
+
+def test_programs_run_with_jit_disabled():
+    seen = []
+    with jax.disable_jit():
+        assert runtime.jit(lambda x: seen.append(int(x)) or x + 1)(np.int32(2)) == 3
+    assert seen == [2]
+
+
+def test_the_default_device_is_obeyed():
+    code = """
+import jax, numpy as np
+from qlearn.deep import runtime
+with jax.default_device(jax.devices()[1]):
+    print(runtime.device().id, runtime.jit(lambda x: x + 1)(np.ones(2)).device.id)
+with jax.default_device("cpu"):
+    print(runtime.jit(lambda x: x + 1)(np.ones(2)).device.id)
+"""
+    two = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=two) == b"1 1\n0\n"
+
+
+class KeyedWalk(qlearn.CompiledTask):
+    observation_space, action_space, max_steps = spaces.Box(-99, 99, (1,)), spaces.Discrete(2), 7
+
+    def reset(self, noise):
+        return jnp.zeros(1), jax.random.key((noise[0] * 2**20).astype("uint32"))
+
+    def step(self, state, action, noise):
+        key, used = jax.random.split(state[1])
+        return (state[0] + jax.random.normal(used), key), state[0][0] * action, False
+
+    def observe(self, state):
+        return state[0]
+
+
+def test_a_state_may_hold_a_random_key():
+    agent, noise = qlearn.DQN(KeyedWalk, **SMALL), np.float32([[0.1], [0.7]])
+    task, actions = BatchedTask.of(agent.task, agent.policy.spec), np.ones(2, np.int32)
+    states = task.reset(noise)
+    again = saving.restored(task.reset(0 * noise), saving.named(states))
+    first, second = (task.step(each, actions, noise)[0][0] for each in (states, again))
+    assert np.array_equal(first, second) and first[0] != first[1]
+    agent.task.env.reset(seed=0)
+    assert agent.task.env.step(0)[0] != 0
+
+
+def test_only_filled_replay_leaves_a_device(monkeypatch):
+    monkeypatch.setattr(checkpoint, "_is_on_host", lambda ring: False)
+    monkeypatch.setattr(checkpoint, "PIECE_BYTES", 16)
+    ring = jnp.arange(10)
+    rows = [checkpoint._piece(ring, piece) for piece in checkpoint.pieces(4, 9)]
+    assert [each.tolist() for each in rows] == [[0, 1, 2, 3], [4, 5, 6, 7], [8]]
+    assert all(each.base.size == 4 for each in rows)

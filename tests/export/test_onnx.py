@@ -156,3 +156,22 @@ def test_a_games_model_plays_either_side_as_act_does(tmp_path):
         assert observation["action_mask"][action]
         assert action == agent.act(observation)
         env.step(action)
+
+
+@pytest.mark.parametrize("dtype", ["u2", "i1"])
+def test_a_picture_of_unusual_whole_numbers_exports(tmp_path, dtype):
+    space = spaces.Box(0, 100, (50, 50), dtype, seed=0)
+    agent, pictures = agents.network(space, frames=1), np.array([space.sample() for _ in range(2)])
+    (q,) = session_of(agent, tmp_path).run(["q_values"], {"obs": pictures})
+    np.testing.assert_allclose(q, agent.q_values(pictures), rtol=1e-3, atol=1e-4)
+
+
+def test_a_logs_categories_are_matched_as_act_matches_them(tmp_path):
+    wards = ["ICU", "day (2+)", "Süd", "Straße", "", "a|b"]
+    log = {"ward": wards * 40, "a": [0, 1, 1] * 40 + [1, 0, 0] * 40, "r": np.arange(240) % 6}
+    data = qlearn.Dataset(log, observation="ward", action="a", reward="r")
+    agent = qlearn.train(data, "q")
+    words = [*wards, " icu\t", "DAY (2+)\xa0", "SU\u0308D", "STRASSE", "  ", "a", "day 22"]
+    (q,) = session_of(agent, tmp_path).run(["q_values"], {"obs.ward": np.array(words, object)})
+    np.testing.assert_allclose(q, agent.q_values({"ward": words}), rtol=1e-3, atol=1e-4)
+    assert len(np.unique(q, axis=0)) >= len(wards)
