@@ -3,6 +3,7 @@
 import dataclasses
 
 from qlearn.agent.agent import AnyAgent
+from qlearn.agent.recipe import Recipe
 from qlearn.agent.settings import to_text
 from qlearn.agent.training.log import Log, LogTask
 from qlearn.algorithms import algorithm
@@ -30,6 +31,7 @@ def start(
         {field.name for field in dataclasses.fields(each) if field.metadata["structural"]}
         for each in (old.settings, wanted)
     ]
+    shaping = {}
     for name in sorted(structural[0] | structural[1]):
         had = getattr(old.settings, name, None)
         if name not in structural[0] & structural[1]:
@@ -43,14 +45,15 @@ def start(
                 f"start_from has {name}={to_text(in_use)}, so its values don't fit "
                 f"{name}={to_text(getattr(wanted, name))}. Drop {name}."
             )
-        inherited[name] = had
+        shaping[name] = had
     if isinstance(task, Log) or isinstance(old.task, LogTask):
         from qlearn.logs import transfer
 
-        agent = transfer.start(old, task, kind.agent_type, inherited | keywords)
+        agent = transfer.start(old, task, kind.agent_type, inherited | shaping | keywords)
         return agent
     task = task.for_policy_of(old.task)
-    agent = kind.agent_type(task, task_args=None, **inherited | keywords)
+    chosen = Recipe.of("chosen", "The starting policy has this.", **shaping)
+    agent = kind.agent_type(task, task_args=None, chosen=chosen, **inherited | keywords)
     try:
         agent.start_from(old.policy.copy().arrays())
     except (KeyError, ValueError) as error:

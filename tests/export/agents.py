@@ -122,6 +122,8 @@ MAKERS = {
     "stacked vector": lambda: network(MIXED, frames=3),
     "centred grid": lambda: network(box(6, 7, 2, low=0, high=3, dtype=np.uint8), centre_on=(1, 2)),
     "large image": lambda: network(picture(3, 50, 53), frames=1),
+    "shrunk image": lambda: network(picture(100, 151, 3), frames=1, picture_side=60),
+    "origins": lambda: network(box(2, dtype=np.float64), origins=(0.5, -2)),
     "recurrent": lambda: network(box(4), algo="DRQN", memory_size=5),
     "recurrent image": lambda: network(
         spaces.Tuple([box(6, 7, 2, dtype=np.float64), spaces.MultiBinary([5, 5]), box(2)]),

@@ -1,28 +1,29 @@
 """Networks with random weights and scales, which need no training."""
 
-from types import SimpleNamespace
-
 import jax
 import numpy as np
 
 from qlearn.deep.network import network
 from qlearn.deep.network.head import Head
-from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.deep.network.spec import NetworkSpec
+from qlearn.deep.settings import DQNSettings
+from qlearn.recipe import inputs
 from qlearn.tasks.observations import leaves_of
 
 
 def inputs_of(space, own_encoder=False, **given):
-    settings = SimpleNamespace(
-        **dict.fromkeys(["read_as", "channels", "frames", "centre_on"]) | given
+    return inputs.read(leaves_of(space), DQNSettings(**given), own_encoder)
+
+
+def spec_of(space, head=None, hidden=(10, 7), read=None, **fields):
+    given = {"preset": "textbook" if fields.get("plain") else "default"} | (read or {})
+    return NetworkSpec(
+        inputs_of(space, "encoder" in fields, **given),
+        head or Head((3,), dueling=True),
+        hidden,
+        **fields,
     )
-    return Inputs.of(leaves_of(space), settings, own_encoder)
-
-
-def spec_of(space, head=None, hidden=(10, 7), **fields):
-    inputs = inputs_of(space, own_encoder="encoder" in fields)
-    return NetworkSpec(inputs, head or Head((3,), dueling=True), hidden, **fields)
 
 
 def shaken(params, seed=0):
@@ -33,8 +34,8 @@ def shaken(params, seed=0):
         return np.asarray(x + rng.uniform(low, high, x.shape), np.float32)
 
     weights = jax.tree.map(lambda x: noise(x, -0.2, 0.2), params.weights)
-    inputs, values = jax.tree.map(lambda x: noise(x, 0.5, 2), (params.inputs, params.values))
-    return network.Params(weights, inputs, values._replace(knee=params.values.knee))
+    scale, values = jax.tree.map(lambda x: noise(x, 0.5, 2), (params.inputs, params.values))
+    return network.Params(weights, scale, values._replace(knee=params.values.knee))
 
 
 def random_policy(space, head=None, **fields):

@@ -5,8 +5,8 @@ from gymnasium import spaces
 from network.networks import inputs_of, random_policy
 
 import qlearn
+from qlearn.deep.network import encoders
 from qlearn.deep.network.layers import Convolution, fold
-from qlearn.tasks.observations import leaves_of
 
 
 def floats(*shape, low=-np.inf, high=np.inf, dtype=np.float32):
@@ -18,8 +18,7 @@ def bytes_(*shape):
 
 
 def reading(space, **settings):
-    inputs = inputs_of(space, **settings)
-    return inputs.notes(leaves_of(space), 1)[0].split("read as ")[1], inputs.default_frames
+    return inputs_of(space, **settings).parts[0].describe()
 
 
 @pytest.mark.parametrize(
@@ -42,14 +41,14 @@ def reading(space, **settings):
     ],
 )
 def test_an_array_is_read_by_its_shape_type_and_bounds(space, words, frames):
-    found = reading(space)
-    assert found[0].startswith(words)
-    assert found[1] == frames
+    agent = qlearn.DQN((space, spaces.Discrete(2)), hidden=(1,))
+    assert f"read as {words}" in agent.notes()[0]
+    assert agent.settings.frames == frames
 
 
 @pytest.mark.parametrize("settings", [{"read_as": "image"}, {"frames": 3}, {"own_encoder": True}])
 def test_a_small_array_can_still_be_an_image(settings):
-    assert reading(floats(6, 5), **settings)[0].startswith("a picture, 6 high and 5 wide")
+    assert reading(floats(6, 5), **settings).startswith("a picture, 6 high and 5 wide")
 
 
 def test_filling_in_the_frames_of_a_picture_leaves_a_table_beside_it_flat():
@@ -88,11 +87,44 @@ def test_a_compiled_task_that_gives_fractions_for_bytes_is_refused():
         inputs_of(bytes_(8, 8)).encode([jax.numpy.full((1, 8, 8), 0.5)], jax.numpy)
 
 
-def test_codes_are_kinds_and_not_amounts():
-    policy = random_policy(spaces.Box(-1, 2, (5, 5), int))
-    assert policy.spec.inputs.images[0].planes == 4
-    grids = np.arange(-1, 3)[:, None, None] + np.zeros((5, 5), int)
-    assert len(np.unique(policy.q_values([grids]), axis=0)) == 4
+@pytest.mark.parametrize(("low", "high"), [(-1, 2), (0, 40), (-100, 100)])
+def test_every_code_has_a_row_of_its_own_as_if_it_were_one_hot(low, high):
+    (grid,) = inputs_of(spaces.Box(low, high, (5, 6, 2), int)).parts
+    rng = np.random.default_rng(0)
+    layer = encoders.new_convolutions(grid, 1, rng)[0]
+    cells = rng.integers(low - 1, high + 2, (3, 5, 6, 2))  # some outside the space
+    amounts = rng.normal(size=cells.shape)
+    planes = (cells[..., None] == np.arange(low, high + 1)).reshape(3, 5, 6, -1)
+    planes = np.concat([planes, amounts], axis=-1)[..., : len(layer.weight)]
+    found = encoders.embedded(grid, layer, cells, amounts)
+    np.testing.assert_allclose(found, planes @ layer.weight + layer.bias, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "space", [floats(3), floats(20), floats(24, 24), floats(5, 5, 2, low=0, high=1)]
+)
+def test_outliers_differ_unless_they_are_clipped(space):
+    shown = np.zeros((4, *space.shape), np.float32)
+    shown.reshape(4, -1)[:, 0] = 100, 150, 1e6, -1e30
+    values = random_policy(space).q_values([shown])
+    assert np.isfinite(values).all()
+    assert (abs(np.diff(values, axis=0)).max(axis=1) > 1e-4).all()
+    clipped = random_policy(space, read={"clip_inputs": True}).q_values([shown])
+    np.testing.assert_allclose(clipped[0], clipped[2], atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize(("height", "width", "side"), [(240, 320, 3), (210, 160, 2), (96, 96, 1)])
+def test_a_large_picture_is_stored_as_the_means_of_squares(height, width, side, dtype):
+    picture = np.random.default_rng(0).integers(256, size=(height, width, 3)).astype(dtype)
+    inputs = inputs_of(spaces.Box(0, 255, picture.shape, dtype), picture_side=84)
+    whole = np.pad(picture, ((0, 0), (0, -width % side), (0, 0)), "edge")
+    means = whole.reshape(height // side, side, -1, side, 3).mean(axis=(1, 3))
+    (stored,) = inputs.encode([picture[None]]).images
+    assert (stored.dtype, stored.shape[1:]) == (dtype, inputs.parts[0].shape)
+    np.testing.assert_allclose(
+        stored, fold(means[None], 4, np), atol=0.5 if dtype is np.uint8 else 1e-3
+    )
 
 
 @pytest.mark.parametrize(("side", "kernel", "stride"), [(10, 3, 1), (12, 4, 2), (72, 8, 4)])

@@ -2,11 +2,13 @@
 
 import gymnasium as gym
 import numpy as np
+import onnxruntime
 import pytest
 from gymnasium import spaces
 from toys import SMALL, Cue, Match
 
 import qlearn
+from qlearn.export import write
 
 RECURRENT = SMALL | {
     "batch_size": 8,
@@ -66,6 +68,54 @@ def test_units_shapes_orders_and_unused_penalties_never_matter(arguments):
     assert np.median(q.max(axis=1)) / pay == pytest.approx(1, abs=0.3)
     if penalty := arguments.get("penalty"):
         assert 0.1 < np.median(q.min(axis=1)) / penalty < 10
+
+
+class Offers(Choose):
+    """One step in 200 has an offer, far above the usual noise. Action 0 alone refuses it."""
+
+    def reset(self, *, seed=None, options=None):
+        readings, _ = super().reset(seed=seed)
+        self.price = self.np_random.uniform(1, 10) * (self.np_random.random() < 0.005)
+        readings[0] = 1e-3 * readings[0] + self.price
+        return readings, {}
+
+    def step(self, action):
+        reward = (self.price - 5) * (action > 0) * (self.price > 0)
+        return self.reset()[0], float(reward), True, False, {}
+
+
+def test_a_rare_amount_keeps_its_size():
+    settings = SMALL | {
+        "steps": 30_000,
+        "replay_size": 30_000,
+        "learning_rate": 0.005,
+        "epsilon": 1,
+    }
+    agent = qlearn.DQN(lambda: Offers(units=np.arange(25) == 0), **settings).learn()
+    q = agent.q_values(np.outer([2, 3, 7, 9], np.arange(25) == 0))
+    assert q[:, 1:].mean(axis=1) == pytest.approx([-3, -2, 2, 4], abs=1)
+
+
+def test_a_small_change_in_a_huge_number_is_seen_by_act_and_export(tmp_path):
+    space = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+    shown = np.array([[1.7e9 + second, 0.5] for second in range(2)])
+    agent = qlearn.DQN(
+        lambda: Match(space, spaces.Discrete(2), list(zip(shown, [1, 0], strict=True))),
+        steps=5000,
+        **SMALL,
+    ).learn()
+    assert agent.act(shown).tolist() == [1, 0]
+    write(agent, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert session.run(["action"], {"obs": shown})[0].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("sizes", "factored", "values"), [(33, False, 1089), (3, True, 6)])
+def test_factored_can_be_overruled(tmp_path, sizes, factored, values):
+    task = spaces.Discrete(2), spaces.MultiDiscrete([sizes, sizes])
+    assert qlearn.DQN(task).settings.factored != factored
+    qlearn.DQN(task, factored=factored).save(tmp_path)
+    assert qlearn.load(tmp_path).q_values(0).shape == (values,)
 
 
 class Gamble(Choose):

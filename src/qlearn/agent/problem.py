@@ -61,7 +61,8 @@ def open_task(
             raise QlearnError("A log takes no task_args or eval_task. See qlearn.estimate.")
         task, settled = task.prepare(kind, settled, rules)
     opened = Task.open(task, task_args)
-    opened = opened.with_actions(settings.action_bins, factored=False if kind.tabular else None)
+    factored = False if kind.tabular else vars(settings)["factored"]
+    opened = opened.with_actions(settings.action_bins, factored)
     opened = opened.unmasked() if settings.ignore_mask else opened
     return Opened(opened, None if eval_task is None else opened.open_beside(eval_task), settled)
 

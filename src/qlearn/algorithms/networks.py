@@ -24,7 +24,7 @@ from qlearn.deep.sources.batched_task import BatchedTask
 from qlearn.deep.sources.compiled import CompiledSource
 from qlearn.deep.sources.rollouts import CompiledRollouts
 from qlearn.errors import QlearnError
-from qlearn.recipe import networks
+from qlearn.recipe import inputs, networks
 from qlearn.recipe.decide import decide
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
@@ -45,7 +45,8 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
     def spec(self) -> NetworkSpec:
         encoder = self.rules.get("encoder")
         own = None if encoder is None else OwnEncoder(encoder)
-        spec = NetworkSpec.of(self.task, self.settings, own)
+        read = inputs.read(self.task.leaves, self.settings, own is not None)
+        spec = NetworkSpec.of(self.task, read, self.settings, own)
         # With no target network, LayerNorm is what keeps values from diverging.
         return replace(spec, plain=False) if isinstance(self.settings, PQNSettings) else spec
 
@@ -54,7 +55,12 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         return StaticConfig.of(self.settings, self.spec, self._own_rules, self.task.clips_rewards)
 
     def notes(self) -> list[str]:
-        notes = self.spec.inputs.notes(self.task.leaves, self.spec.frames)
+        notes = inputs.notes(self.spec.inputs, self.task.leaves)
+        if self.spec.frames > 1:
+            notes.append(
+                f"The network sees the last {self.spec.frames} observations, so `act` remembers "
+                "earlier calls: call `reset()` when an episode begins."
+            )
         return [*notes, *super().notes()]
 
     def explain_steps(self, stepper: Stepper, count: int, seed: int) -> Iterator[dict[str, object]]:

@@ -121,6 +121,30 @@ class NetworkSettings(Settings):
         before=(),
         structural=True,
     )
+    picture_side: int = setting(
+        "A larger picture is shrunk to about the area of a square with this side; 0 never shrinks.",
+        "84",
+        before=0,
+        low=0,
+        structural=True,
+    )
+    origins: tuple[float, ...] = setting(
+        "A value to take away from each of the observation's numbers, before it becomes a float32.",
+        "a first value of each that varies too little for its size, or else `()`, for none",
+        before=(),
+        structural=True,
+    )
+    clip_inputs: bool = setting(
+        "Read as before 0.3.0: all outliers alike, and only a grid's first 12 codes as codes.",
+        "false",
+        before=True,
+        structural=True,
+    )
+    factored: bool = setting(
+        "Give a value to each choice in each dimension of an action, not to each combination.",
+        "with over 1,024 combinations, or 64 of bins",
+        structural=True,
+    )
     parallel: Literal["auto", "none", "threads", "processes"] = setting(
         "Step slow Python environments at the same time. Results stay the same.",
         "`auto`: in other processes if the task is named and slow",

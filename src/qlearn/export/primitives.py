@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 from jax.core import ShapedArray
 from jax.extend.core import JaxprEqn
+from jax.lax import GatherDimensionNumbers, GatherScatterMode
 
 from qlearn.export.graph import Graph, Value, ints, is_fixed
 
@@ -122,8 +123,13 @@ def _pad(graph: Graph, equation: JaxprEqn, x: Value, value: Value) -> str:
 
 
 def _gather(graph: Graph, equation: JaxprEqn, x: Value, indices: Value) -> str:
-    """With fixed indices, it picks the same places from every row: JAX is asked which."""
-    before, _, after = _shapes(equation)
+    """Either it looks up an embedding's rows, or its indices are fixed. Then it picks the same
+    places from every row, and JAX is asked which."""
+    before, given, after = _shapes(equation)
+    rows = GatherDimensionNumbers((len(given) - 1,), (0,), (0,)), before[1:]
+    in_bounds = equation.params["mode"] == GatherScatterMode.PROMISE_IN_BOUNDS
+    if in_bounds and (equation.params["dimension_numbers"], after[-1:]) == rows:
+        return graph.op("Gather", x, graph.reshape(indices, given[:-1]))
     if isinstance(indices, str) or is_fixed(before[0]) or is_fixed(after[0]):
         raise Unsupported(" at places that depend on the observation")
     places = np.arange(np.prod(before[1:]), dtype=np.int32).reshape(1, *before[1:])

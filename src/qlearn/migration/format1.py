@@ -47,8 +47,12 @@ def to_present_format(
         else:
             from qlearn.deep.network.spec import NetworkSpec, OwnEncoder
             from qlearn.migration import checkpoint, network
+            from qlearn.recipe import inputs
 
-            spec = NetworkSpec.of(task, settings, OwnEncoder(rules["encoder"]) if encoder else None)
+            own = OwnEncoder(rules["encoder"]) if encoder else None
+            spec = NetworkSpec.of(
+                task, inputs.read(task.leaves, settings, bool(own)), settings, own
+            )
             policy = network.policy(saved.policy, spec, steps)
             parts = old and checkpoint.checkpoint(old, task, settings, spec, saved.position)
         return dataclasses.replace(saved, policy=policy, checkpoint=old and _whole(old, parts))

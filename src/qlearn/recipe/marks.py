@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qlearn.deep.network.images import Grid
 from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.settings import NetworkSettings
 from qlearn.recipe.rows import Draft
@@ -17,12 +18,12 @@ class Mark(NamedTuple):
     value: int
 
 
-def add_centre(draft: Draft[NetworkSettings]) -> None:
+def add_centre(draft: Draft[NetworkSettings], inputs: Inputs) -> None:
     task = draft.task
     # A compiled task's seeds advance together, and so must have one shape of network.
-    if not draft.lacks("centre_on") or "encoder" in draft.rules or task.game or task.compiled:
+    if not draft.lacks("centre_on") or task.game or task.compiled:
         return
-    grid = next((i for i in Inputs.of(task.leaves, draft.settings).images if i.is_grid), None)
+    grid = next((part for part in inputs.parts if isinstance(part, Grid)), None)
     if not (grid and (facts := draft.ask())):
         return
     before, after = facts.observations[grid.leaf], facts.next_observations[grid.leaf]

@@ -1,10 +1,12 @@
 """A network's settings. They depend on the kind of task, and never on its name or its units."""
 
 from qlearn.agent.position import Plan
+from qlearn.deep.network.images import Picture
 from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.errors import QlearnError
-from qlearn.recipe import exploration, marks, memory
+from qlearn.recipe import exploration, memory
+from qlearn.recipe import inputs as reading
 from qlearn.recipe.rows import Draft, add_gamma
 
 REPLAY_STEPS, REPLAY_BYTES = 250_000, 2e9
@@ -18,10 +20,10 @@ def decide(draft: NetworkDraft) -> None:
     _add_fixed(draft)
     if draft.settings.textbook:
         _add_textbook(draft)
-    marks.add_centre(draft)
+    reading.add(draft)
     memory.add_frames(draft)
     exploration.add(draft)
-    inputs = Inputs.of(draft.task.leaves, draft.settings, "encoder" in draft.rules)
+    inputs = reading.add_origins(draft)
     _add_for_learner(draft)
     _add_for_inputs(draft, inputs)
     _add_usual(draft)
@@ -37,6 +39,9 @@ def _add_fixed(draft: NetworkDraft) -> None:
     task, settings = draft.task, draft.settings
     if draft.lacks("envs") and (count := task.fixed_envs if task.has_environment else 1):
         draft.choose("The task comes with this many environments.", envs=count)
+    if task.actions.factored:
+        draft.choose("There are too many combinations of choices to try each.", factored=True)
+    draft.default("Each combination of choices can have a value of its own.", factored=False)
     if (constant := settings.epsilon) is not None:
         draft.choose("Epsilon is constant.", epsilon_start=constant, epsilon_end=constant)
         if not constant == draft.settings.epsilon_start == draft.settings.epsilon_end:
@@ -87,8 +92,9 @@ def _add_for_inputs(draft: NetworkDraft, inputs: Inputs) -> None:
     if inputs.images:
         draft.choose("This suits a picture.", learning_rate=5e-4, hidden=(128,), batch_size=32)
         draft.choose("One random step may lose a game of pictures.", epsilon_end=0.02)
-    if inputs.default_frames > 1:
-        draft.choose("One picture doesn't show motion.", frames=inputs.default_frames)
+    # Channels that are neither grey nor colours are planes of state.
+    if shown := {part.channels for part in inputs.images if isinstance(part, Picture)} & {1, 3}:
+        draft.choose("One picture doesn't show motion.", frames=4 if 1 in shown else 2)
     if isinstance(draft.settings, DRQNSettings):
         _add_updates(draft, 8, 32)
     elif inputs.images:
@@ -115,7 +121,6 @@ def _add_usual(draft: NetworkDraft) -> None:
     draft.default("This is quick, and enough for most tasks.", hidden=(64, 64), batch_size=128)
     draft.default("One pass of the network then serves several steps.", envs=8)
     draft.default("The present observation is taken to be enough.", frames=1)
-    draft.default("No grid has a mark that actions were seen to move.", centre_on=())
     draft.default("Targets hold still for about 50 updates.", target_rate=0.02)
     draft.default("Many tasks are solved early, with few steps.", steps_per_update_start=2)
     draft.default("Late in a run, an update brings less.", steps_per_update_end=16)

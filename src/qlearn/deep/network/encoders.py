@@ -1,41 +1,50 @@
-"""The first stage of the network: convolutions that suit an image, or the user's own module."""
+"""The first stage of the network: the encoder of each kind of image, or the user's own module."""
 
+import math
 from collections.abc import Mapping
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from qlearn.deep import runtime
 from qlearn.deep.network import saving
-from qlearn.deep.network.images import Image
+from qlearn.deep.network.images import Grid, Image, sides_after
 from qlearn.deep.network.inputs import Inputs, Observation
-from qlearn.deep.network.layers import Array, Convolution
+from qlearn.deep.network.layers import Array, Dense
 from qlearn.errors import QlearnError
 
+USUAL_CODES = 12  # in one channel of a grid, however many its space allows
 
-def convolutions(image: Image) -> tuple[list[Convolution], int]:
-    """The layers for an image, and how many features they give. From 48 pixels a side they are
-    those of Mnih et al. (2015), with more strides for more than about 110."""
-    height, width, _ = image.shape
-    layers: list[Convolution] = []
 
-    def add(filters: int, kernel: int, stride: int) -> None:
-        nonlocal height, width
-        layers.append(Convolution(filters, kernel, stride))
-        height, width = map(layers[-1].side_after, (height, width))
+def has_codes(image: Image) -> bool:
+    return isinstance(image, Grid) and bool(image.codes)
 
-    folded = image.block > 1
-    if folded:
-        add(32, 2, 1)  # 8 by 8 with a stride of 4, on the folded image
-    elif image.codes:
-        add(16, 1, 1)  # what a cell holds means the same wherever it is
-    strides = 0
-    while min(height, width) > 12 or (folded and not strides):
-        strides += 1
-        add(64 if folded else 16 * strides, 4, 2)
-    if folded or not strides:
-        add(64 if folded else 16, 3, 1)
-    return layers, height * width * layers[-1].filters
+
+def image_features(image: Image) -> int:
+    return math.prod(sides_after(image.layers, image.shape)) * image.layers[-1].filters
+
+
+def new_convolutions(image: Image, frames: int, rng: np.random.Generator) -> tuple[Dense, ...]:
+    planes = usual = 1
+    if isinstance(image, Grid):
+        planes = len(image.codes) + image.has_amounts
+        usual = min(len(image.codes), USUAL_CODES) + image.has_amounts
+    channels = [image.shape[2] * planes * frames, *(layer.filters for layer in image.layers)]
+    first, *rest = (layer.new(n, rng) for layer, n in zip(image.layers, channels, strict=False))
+    return first._replace(weight=first.weight * math.sqrt(planes / usual)), *rest
+
+
+def embedded(grid: Grid, layer: Dense, stack: Array, amounts: Array) -> jax.Array:
+    """The layer applied to one-hot codes and then the amounts, by looking its rows up."""
+    count, weight, total = len(grid.codes), jnp.asarray(layer.weight), jnp.asarray(layer.bias)
+    for channel in range(stack.shape[-1]):
+        codes = stack[..., channel].astype(np.float32) - grid.codes.start
+        known = jnp.clip(codes, 0, count - 1)
+        rows = weight.at[known.astype(np.int32) + channel * count]
+        found = rows.get(mode="promise_in_bounds", wrap_negative_indices=False)
+        total += jnp.where((codes == known)[..., None], found, 0)
+    return total + amounts @ weight[-stack.shape[-1] :] if grid.has_amounts else total
 
 
 class OwnEncoder:
@@ -67,7 +76,7 @@ class OwnEncoder:
         return features.reshape(len(features), -1).astype(np.float32)
 
     def features(self, inputs: Inputs, frames: int) -> int:
-        stacks = [(i.height, i.width, i.planes * frames) for i in inputs.images]
+        stacks = [(i.height, i.width, i.channels * frames) for i in inputs.images]
         images = tuple(np.zeros((1, *stack), np.float32) for stack in stacks)
         width = inputs.features * inputs.vector_frames(frames)
         example = Observation(np.zeros((1, width), np.float32), images)

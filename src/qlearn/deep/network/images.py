@@ -1,95 +1,136 @@
-"""Which arrays are pictures, which are grids, and which are only tables of numbers."""
+"""The parts of an observation that go through convolutions: pictures and grids."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import ModuleType
-from typing import NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
-from qlearn.deep.network.layers import Array, fold
+from qlearn.deep.network.layers import Array, Convolution, fold
 from qlearn.errors import QlearnError
-from qlearn.tasks.observations import Leaf
 
-SMALLEST_SIDE = 5  # of anything that is convolved
-PICTURE_SIDE = 16
-TABLE_SIDE = 24  # a table of floats is seldom so wide
-LARGE_SIDE = 48
-MOST_CODES = 12  # that get a plane of their own, in each channel of a grid
-MOST_ONE_HOT = 2**14  # inputs that a grid's codes may make
+LARGE_SIDE = 48  # from which a picture gets the convolutions of Mnih et al. (2015)
 
 
-@dataclass(frozen=True)
-class Image:
-    """A leaf that goes through convolutions: a picture, or a grid such as a game's board."""
-
+@dataclass(frozen=True, kw_only=True)
+class ArrayLayout:
     leaf: int
     axes: tuple[int, ...]  # that put height and width first
     height: int
     width: int
     channels: int
     dtype: np.dtype  # in replay
-    is_grid: bool
-    block: int  # see `layers.fold`
-    codes: range  # a grid's values that are read one-hot
-    has_amounts: bool  # whether its values are also read as numbers
     scales_channels: bool  # each by its own standard deviation, since their units may differ
-    is_binary: bool = False  # a grid of zeros and ones, which are read as they are
-    centre_on: tuple[int, ...] | None = None  # the channel and value that mark the agent's cell
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """As it is stored."""
-        block = self.block
-        channels = self.channels + bool(self.centre_on)
-        return -(-self.height // block), -(-self.width // block), channels * block**2
-
-    @property
-    def planes(self) -> int:
-        """The channels that the network sees of one frame."""
-        return self.shape[2] * (len(self.codes) + self.has_amounts)
 
     @property
     def large(self) -> bool:
         return min(self.height, self.width) >= LARGE_SIDE
 
-    @property
-    def is_costly(self) -> bool:
-        """Whether its convolutions gain from bfloat16."""
-        return self.block > 1 or self.is_grid
-
-    @property
-    def default_frames(self) -> int:
-        """One grey or colour picture shows no motion. Other channels are planes of state."""
-        return 1 if self.is_grid else {1: 4, 3: 2}.get(self.channels, 1)
-
-    def encode(self, array: Array, xp: ModuleType) -> Array:
-        if xp is not np and array.dtype.kind == "f" and self.dtype.kind != "f":
+    def upright(self, array: Array) -> Array:
+        """A batch as (batch, height, width, channels)."""
+        if not isinstance(array, np.ndarray) and array.dtype.kind == "f" != self.dtype.kind:
             # Compiled code can't check the values, as `Leaf.checked` does.
             raise QlearnError(
                 f"The task gives an image of {array.dtype}, and its space says {self.dtype}. "
                 "Make the two agree."
             )
-        array = self.upright(array)
-        if self.centre_on:
-            array = _centred(array, *self.centre_on, xp=xp)
-        return fold(array.astype(self.dtype), self.block, xp)
-
-    def upright(self, array: Array) -> Array:
-        """A batch as (batch, height, width, channels)."""
         array = array.transpose(0, *(axis + 1 for axis in self.axes))
         return array.reshape(len(array), self.height, self.width, self.channels)
 
-    def describe(self) -> str:
-        kind = "a picture" if not self.is_grid else "a grid of codes" if self.codes else "a grid"
+    def _sides(self) -> str:
         channels = "1 channel" if self.channels == 1 else f"{self.channels} channels"
-        text = f"{kind}, {self.height} high and {self.width} wide, with {channels}"
+        return f"{self.height} high and {self.width} wide, with {channels}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Picture(ArrayLayout):
+    shrink: int  # each square of this side becomes one pixel
+    block: int  # see `layers.fold`
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """As it is stored."""
+        side = self.shrink * self.block
+        return -(-self.height // side), -(-self.width // side), self.channels * self.block**2
+
+    @property
+    def layers(self) -> list[Convolution]:
+        if self.block == 1:
+            return _small_layers(self.shape)
+        # On the folded picture, the first layer is one of 8 by 8 with a stride of 4.
+        layers = [Convolution(32, 2, 1), Convolution(64, 4, 2)]
+        while min(sides_after(layers, self.shape)) > 12:
+            layers.append(Convolution(64, 4, 2))
+        return [*layers, Convolution(64, 3, 1)]
+
+    def encode(self, array: Array, xp: ModuleType) -> Array:
+        array = self.upright(array)
+        if self.shrink > 1:
+            array = _shrunk(array, self.shrink, self.dtype.kind != "f", xp)
+        return fold(array.astype(self.dtype), self.block, xp)
+
+    def describe(self) -> str:
+        return f"a picture, {self._sides()}" + f", shrunk {self.shrink} times" * (self.shrink > 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid(ArrayLayout):
+    """Such as a game's board."""
+
+    codes: range  # the values that each have an embedding, since 3 may be no nearer to 4 than to 9
+    has_amounts: bool  # whether its values are read as numbers, with or without that
+    is_binary: bool  # zeros and ones, which need no scaling
+    centre_on: tuple[int, ...] = ()  # the channel and value that mark the agent's cell
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels + bool(self.centre_on)
+
+    @property
+    def layers(self) -> list[Convolution]:
+        """Codes are embedded first, since what a cell holds means the same wherever it is."""
+        return [Convolution(16, 1, 1)] * bool(self.codes) + _small_layers(self.shape)
+
+    def encode(self, array: Array, xp: ModuleType) -> Array:
+        array = self.upright(array)
         if self.centre_on:
-            channel, value = self.centre_on
-            text += f", and centred on the cell where channel {channel} is {value}"
+            array = _centred(array, *self.centre_on, xp=xp)
+        return array.astype(self.dtype)
+
+    def describe(self) -> str:
+        text = f"a grid{' of codes' * bool(self.codes)}, {self._sides()}"
+        if self.centre_on:
+            text += ", and centred on the cell where channel {} is {}".format(*self.centre_on)
         return text
+
+
+Image = Picture | Grid
+
+
+def sides_after(layers: list[Convolution], shape: tuple[int, ...]) -> tuple[int, int]:
+    height, width = shape[:2]
+    for layer in layers:
+        height, width = layer.side_after(height), layer.side_after(width)
+    return height, width
+
+
+def _small_layers(shape: tuple[int, ...]) -> list[Convolution]:
+    layers: list[Convolution] = []
+    while min(sides_after(layers, shape)) > 12:
+        layers.append(Convolution(16 * (len(layers) + 1), 4, 2))
+    return layers or [Convolution(16, 3, 1)]
+
+
+def _shrunk(pictures: Array, side: int, rounded: bool, xp: ModuleType) -> Array:
+    """The mean of each square, so that a thing of one pixel still shows."""
+    for _ in range(2):  # the rows, and then the columns
+        if spare := -pictures.shape[1] % side:
+            pictures = xp.concat([pictures, *[pictures[:, -1:]] * spare], axis=1)
+        lines = (pictures[:, first::side] for first in range(1, side))
+        pictures = sum(lines, pictures[:, ::side].astype(np.float32)).swapaxes(1, 2)
+    if rounded:  # A sum is whole, so with a quarter more no library can round a tie differently.
+        return xp.floor((pictures + (side**2 / 2 + 0.25)) / side**2)
+    return pictures / side**2
 
 
 def _centred(grids: Array, channel: int, value: int, *, xp: ModuleType) -> Array:
@@ -110,129 +151,3 @@ def _centred(grids: Array, channel: int, value: int, *, xp: ModuleType) -> Array
         rolled = rolls.astype(np.float32) @ grids.reshape(batch, side, math.prod(grids.shape[2:]))
         grids, marked = rolled.reshape(grids.shape).swapaxes(1, 2), marked.swapaxes(1, 2)
     return grids
-
-
-def centre_first_grid(
-    leaves: Sequence[Leaf], images: tuple[Image, ...], mark: tuple[int, ...]
-) -> tuple[Image, ...]:
-    grid = next((image for image in images if image.is_grid), None)
-    if grid is None:
-        raise QlearnError("centre_on is for an observation that is read as a grid. Drop it.")
-    if len(mark) != 2 or not 0 <= mark[0] < grid.channels:
-        raise QlearnError(
-            f"centre_on takes a channel from 0 to {grid.channels - 1}, and the value that marks "
-            f"the agent's cell there, such as centre_on=(0, 1). It was given {mark}."
-        )
-    values = _values(leaves[grid.leaf])
-    if not values.low <= mark[1] <= values.high:
-        raise QlearnError(f"The grid's space has no value {mark[1]} to centre on. Fix centre_on.")
-    return tuple(replace(image, centre_on=mark) if image is grid else image for image in images)
-
-
-class _Values(NamedTuple):
-    """What a leaf's space says of its entries."""
-
-    whole: bool
-    low: float
-    high: float
-    alike: bool  # all have the same bounds, as pixels and cells do and features seldom do
-
-    @property
-    def extent(self) -> float:
-        return self.high - self.low
-
-
-def find_images(
-    leaves: Sequence[Leaf],
-    read_as: str | None,
-    channels: str | None,
-    stacked: bool,
-    own_encoder: bool,
-) -> tuple[Image, ...]:
-    def find(read_as: str | None) -> tuple[Image, ...]:
-        found = (_image(i, leaf, read_as, channels, own_encoder) for i, leaf in enumerate(leaves))
-        return tuple(image for image in found if image)
-
-    if own_encoder and read_as != "numbers":
-        return find("image")  # what an encoder is given follows from shapes alone
-    # To ask for stacked frames is to say that there is an image.
-    return find(read_as) or find(read_as or ("image" if stacked else None))
-
-
-def _image(
-    index: int, leaf: Leaf, read_as: str | None, channels: str | None, own_encoder: bool
-) -> Image | None:
-    shape, rank = leaf.shape, len(leaf.shape)
-    if rank < 2 or not isinstance(leaf.space, spaces.Box | spaces.MultiBinary):
-        return None
-    top = rank - 2 - (rank > 2 and (channels or _channel_side(shape)) == "last")
-    height, width = shape[top : top + 2]
-    if min(height, width) < SMALLEST_SIDE:
-        return None
-    values, depth = _values(leaf), leaf.size // (height * width)
-    kind = read_as or _kind(values, height, width, depth, rank, channels)
-    if kind == "numbers":
-        return None
-    is_grid = kind == "grid"
-    if not (is_grid or channels) and rank > 2 and shape[-3] == shape[-1] >= SMALLEST_SIDE:
-        raise QlearnError(
-            f"The channels of an image of shape {shape} could be first or last. "
-            "Say which, with channels='first' or channels='last'."
-        )
-    codes = _codes(values, leaf.size) if is_grid else range(0)
-    declared = np.dtype(leaf.space.dtype)
-    return Image(
-        leaf=index,
-        axes=(top, top + 1, *(axis for axis in range(rank) if axis not in (top, top + 1))),
-        height=height,
-        width=width,
-        channels=depth,
-        dtype=declared if values.whole and declared.itemsize <= 4 else np.dtype(np.float32),
-        is_grid=is_grid,
-        block=4 if min(height, width) >= LARGE_SIDE and not (own_encoder or is_grid) else 1,
-        codes=codes,
-        has_amounts=len(codes) <= values.extent,
-        scales_channels=not values.whole and read_as != "image",
-        is_binary=is_grid and values.whole and (values.low, values.high) == (0, 1),
-    )
-
-
-def _channel_side(shape: tuple[int, ...]) -> str:
-    """A square is the image, and failing that, the channels are the shorter axis."""
-    first, middle, last = shape[-3:]
-    return "last" if first == middle or (last <= first and last != middle) else "first"
-
-
-def _values(leaf: Leaf) -> _Values:
-    if not isinstance(leaf.space, spaces.Box):
-        return _Values(whole=True, low=0, high=1, alike=True)
-    low, high = leaf.space.low, leaf.space.high
-    alike = bool(low.min() == low.max() and high.min() == high.max())
-    return _Values(low.dtype.kind != "f", float(low.min()), float(high.max()), alike)
-
-
-def _kind(
-    values: _Values, height: int, width: int, depth: int, rank: int, channels: str | None
-) -> str:
-    if values.whole and values.extent < 255:
-        return "image" if min(height, width) >= LARGE_SIDE else "grid"
-    bytes_or_fractions = values.alike and (values.low, values.high) in ((0, 255), (0, 1), (-1, 1))
-    looks_drawn = bytes_or_fractions or bool(channels and rank > 2)
-    is_bytes = values.whole and values.extent == 255
-    if min(height, width) >= TABLE_SIDE and (looks_drawn or height == width or depth > 1):
-        return "image"
-    if min(height, width) >= PICTURE_SIDE and (is_bytes or (looks_drawn and rank > 2)):
-        return "image"
-    if is_bytes:
-        return "grid"
-    # A small table of floats loses nothing by being flat, and its columns may be in any units.
-    return "grid" if looks_drawn and rank > 2 else "numbers"
-
-
-def _codes(values: _Values, size: int) -> range:
-    """Whole numbers may name kinds of thing, where 3 is no nearer to 4 than to 9."""
-    if not values.whole or values.extent <= 1:
-        return range(0)
-    first = int(values.low) if values.low > -MOST_CODES else 0
-    codes = range(first, min(first + MOST_CODES, int(values.high) + 1))
-    return codes if size * len(codes) <= MOST_ONE_HOT else range(0)

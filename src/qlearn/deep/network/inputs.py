@@ -1,74 +1,89 @@
-"""How an observation's leaves reach the network: as one vector, and any number of images."""
+"""An observation as a tuple of typed parts, and the arrays in which they are stored."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from qlearn.deep.network.images import Image, centre_first_grid, find_images
+from qlearn.deep.network.images import Grid, Image, Picture
 from qlearn.deep.network.layers import Array
-from qlearn.errors import QlearnError
-from qlearn.tasks.observations import Leaf
+from qlearn.tasks import text
 
-MOST_CATEGORIES = 1_000_000
+MOST_TAILS = 8  # see `scaling.with_tails`
 
 
 class Observation(NamedTuple):
     """Observations as replay stores them, with any leading axes. Frames are stacked along the last
     axis. A stacked vector has a 1 after each frame, or all zeros from before its episode began."""
 
-    vector: Array  # float32: the Boxes' numbers, then each discrete value counted from 0
-    images: tuple[Array, ...]  # each of its `Image.shape` and `Image.dtype`
+    vector: Array  # float32: the numbers and texts, and then each code counted from 0
+    images: tuple[Array, ...]  # each of its own `shape` and `dtype`
 
 
-class InputSettings(Protocol):
-    @property
-    def read_as(self) -> str | None: ...
-    @property
-    def channels(self) -> str | None: ...
-    @property
-    def frames(self) -> int | None: ...
-    @property
-    def centre_on(self) -> tuple[int, ...] | None: ...
+@dataclass(frozen=True)
+class Numbers:
+    leaf: int
+    size: int
+    origins: tuple[float, ...] = ()  # taken away first, in the numbers' own precision
+
+    def encode(self, array: Array) -> Array:
+        array = array.reshape(len(array), self.size)
+        return (array - np.array(self.origins) if self.origins else array).astype(np.float32)
+
+    def describe(self) -> str:
+        return f"{self.size:,} separate numbers"
+
+
+@dataclass(frozen=True)
+class Text:
+    """It is scaled as numbers are, once `tasks.text` has hashed it."""
+
+    leaf: int
+    size: int
+
+    def encode(self, array: Array) -> Array:
+        """Its digest becomes fractions, since `textbook` scales nothing."""
+        is_digest = np.arange(self.size) >= text.WIDTH - text.DIGEST
+        return array.astype(np.float32) * np.where(is_digest, 1 / text.HIGHEST, 1).astype(
+            np.float32
+        )
+
+    def describe(self) -> str:
+        return "text"
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Discrete values, which are read one-hot."""
+
+    leaf: int
+    starts: tuple[int, ...]  # the least value of each entry
+    counts: tuple[int, ...]
+
+
+Part = Numbers | Text | Codes | Grid | Picture
 
 
 @dataclass(frozen=True)
 class Inputs:
-    boxes: tuple[int, ...]  # which leaves are read as numbers
-    numbers: int  # in them
-    discrete: tuple[int, ...]  # which leaves are read one-hot
-    starts: tuple[int, ...]  # of each entry in them
-    counts: tuple[int, ...]
-    images: tuple[Image, ...]
+    parts: tuple[Part, ...]  # one for each leaf
+    clips: bool = False  # whether all outliers are read alike
+    tails: int = 0  # pairs of further inputs, for the outliers' sizes
 
-    @classmethod
-    def of(cls, leaves: Sequence[Leaf], settings: InputSettings, own_encoder: bool = False) -> Self:
-        stacked = (settings.frames or 1) > 1
-        images = find_images(leaves, settings.read_as, settings.channels, stacked, own_encoder)
-        if settings.centre_on:
-            images = centre_first_grid(leaves, images, settings.centre_on)
-        taken = {image.leaf for image in images}
-        flat = {i: leaf for i, leaf in enumerate(leaves) if i not in taken}
-        boxes = {i: leaf for i, leaf in flat.items() if leaf.starts is None}
-        discrete = {i: leaf for i, leaf in flat.items() if i not in boxes}
-        counts = _joined([leaf.counts for leaf in discrete.values()])
-        if sum(counts) > MOST_CATEGORIES:
-            raise QlearnError(
-                f"A network takes up to {MOST_CATEGORIES:,} discrete values as inputs, and this "
-                f"task has {sum(counts):,}. Use algo='q', or give the numbers as a Box."
-            )
-        return cls(
-            boxes=tuple(boxes),
-            numbers=sum(leaf.size for leaf in boxes.values()),
-            discrete=tuple(discrete),
-            starts=_joined([leaf.starts for leaf in discrete.values()]),
-            counts=counts,
-            images=images,
-        )
+    @cached_property
+    def images(self) -> tuple[Image, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Grid | Picture))
+
+    @cached_property
+    def numbers(self) -> int:
+        return sum(part.size for part in self._scaled)
+
+    @cached_property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(count for part in self._codes for count in part.counts)
 
     @property
     def width(self) -> int:
@@ -77,8 +92,8 @@ class Inputs:
 
     @property
     def features(self) -> int:
-        """The vector's width once its discrete values are one-hot."""
-        return self.numbers + sum(self.counts)
+        """The vector's width as the first layer takes it."""
+        return self.numbers + 2 * self.tails + sum(self.counts)
 
     @property
     def large(self) -> bool:
@@ -86,11 +101,7 @@ class Inputs:
 
     @property
     def only_grids(self) -> bool:
-        return bool(self.images) and all(image.is_grid for image in self.images)
-
-    @property
-    def default_frames(self) -> int:
-        return max((image.default_frames for image in self.images), default=1)
+        return {type(image) for image in self.images} == {Grid}
 
     def vector_frames(self, frames: int) -> int:
         """The vector is stacked only where there is no image."""
@@ -98,7 +109,7 @@ class Inputs:
 
     @property
     def step_bytes(self) -> int:
-        return 4 * self.width + sum(math.prod(i.shape) * i.dtype.itemsize for i in self.images)
+        return sum(array.nbytes for array in (self.zeros().vector, *self.zeros().images))
 
     def encode(self, leaves: Sequence[Array], xp: ModuleType = np) -> Observation:
         """Takes one array for each leaf, with a batch axis. `xp` is NumPy or JAX's NumPy."""
@@ -106,44 +117,26 @@ class Inputs:
         return Observation(self.vector(leaves, xp), images)
 
     def vector(self, leaves: Sequence[Array], xp: ModuleType = np) -> Array:
-        if self._is_one_box:  # the usual case, where each further call would show in `act`
-            return leaves[0].reshape(-1, self.numbers).astype(np.float32)
-        batch = len(leaves[0])
-        flat = [leaf.reshape(batch, math.prod(leaf.shape[1:])) for leaf in leaves]
-        pieces = [flat[i].astype(np.float32) for i in self.boxes]
-        if self.discrete:
-            indices = xp.concat([flat[i] for i in self.discrete], axis=1) - self._starts
-            pieces.append(indices.astype(np.float32))
+        batch, pieces = len(leaves[0]), [part.encode(leaves[part.leaf]) for part in self._scaled]
+        if self._codes:
+            codes = [leaves[part.leaf].reshape(batch, len(part.counts)) for part in self._codes]
+            pieces.append((xp.concat(codes, axis=1) - self._starts).astype(np.float32))
+        if len(pieces) == 1:  # the usual case, where each further call would show in `act`
+            return pieces[0]
         return xp.concat(pieces, axis=1) if pieces else xp.zeros((batch, 0), np.float32)
 
     def zeros(self, *batch: int, xp: ModuleType = np) -> Observation:
         images = tuple(xp.zeros((*batch, *image.shape), image.dtype) for image in self.images)
         return Observation(xp.zeros((*batch, self.width), np.float32), images)
 
-    def notes(self, leaves: Sequence[Leaf], frames: int) -> list[str]:
-        """A sentence for the summary on each leaf that could have been read in another way."""
-        notes = [f"The {leaves[i.leaf].name} was read as {i.describe()}." for i in self.images]
-        for leaf in (leaves[i] for i in self.boxes):
-            if leaf.text:
-                notes.append(f"The {leaf.name} is text, and was read as the words in it.")
-            elif sum(side > 1 for side in leaf.shape) > 1:
-                shape = "x".join(map(str, leaf.shape))
-                notes.append(f"The {shape} {leaf.name} was read as {leaf.size:,} separate numbers.")
-        if frames > 1:
-            notes.append(
-                f"The network sees the last {frames} observations, so `act` remembers earlier "
-                "calls: call `reset()` when an episode begins."
-            )
-        return notes
+    @cached_property
+    def _scaled(self) -> list[Numbers | Text]:
+        return [part for part in self.parts if isinstance(part, Numbers | Text)]
 
     @cached_property
-    def _is_one_box(self) -> bool:
-        return self.boxes == (0,) and not self.discrete and self.numbers > 0
+    def _codes(self) -> list[Codes]:
+        return [part for part in self.parts if isinstance(part, Codes)]
 
     @cached_property
     def _starts(self) -> np.ndarray:
-        return np.array(self.starts, np.int32)
-
-
-def _joined(arrays: Sequence[np.ndarray | None]) -> tuple[int, ...]:
-    return tuple(int(n) for array in arrays if array is not None for n in array)
+        return np.array([start for part in self._codes for start in part.starts], np.int32)

@@ -13,7 +13,7 @@ from qlearn.agent.compiling import compiled
 from qlearn.deep.network.layers import NORM_EPSILON, Array, Dense
 from qlearn.deep.network.network import Params
 from qlearn.deep.network.pop_art import new_scale
-from qlearn.deep.network.scaling import FURTHEST, inverse_std
+from qlearn.deep.network.scaling import FURTHEST, LARGEST, TAIL, inverse_std
 from qlearn.deep.network.spec import NetworkSpec
 
 
@@ -29,8 +29,8 @@ def bind(spec: NetworkSpec, params: Params) -> Callable[[Array], np.ndarray]:
     weights = np.concatenate([x.ravel() for layer in layers for x in layer], dtype=np.float32)
     counts = np.array(spec.inputs.counts, np.int64)
     widths = np.array([spec.inputs.features, *spec.hidden, head.width], np.int64)
-    plain = spec.plain
-    return lambda vectors: _q_values(np.asarray(vectors), standard, counts, widths, weights, plain)
+    how = standard, counts, widths, weights, spec.plain, spec.inputs.clips, spec.inputs.tails
+    return lambda vectors: _q_values(np.asarray(vectors), *how)
 
 
 def _forward(
@@ -40,16 +40,25 @@ def _forward(
     widths: np.ndarray,
     weights: np.ndarray,
     plain: bool,
+    clips: bool,
+    tails: int,
 ) -> np.ndarray:
     numbers = standard.shape[1]
     q = np.empty((len(vectors), widths[-1]), np.float32)
     x, y = np.empty(widths.max(), np.float32), np.empty(widths.max(), np.float32)
     for row in range(len(vectors)):
+        x[numbers : widths[0]] = 0
         for i in range(numbers):
             scaled = (vectors[row, i] - standard[0, i]) * standard[1, i]
             x[i] = vectors[row, i] if plain else min(max(scaled, -FURTHEST), FURTHEST)
-        x[numbers : widths[0]] = 0
-        start = numbers
+            if abs(scaled) > TAIL and not (plain or clips):
+                excess = np.sign(scaled) * np.log(min(abs(scaled) / TAIL, LARGEST))
+                x[i] = np.sign(scaled) * TAIL + excess / TAIL
+                if tails:
+                    x[numbers + i % tails] += excess
+        for i in range(numbers, numbers + tails):
+            x[i], x[i + tails] = TAIL * np.sin(x[i]), TAIL * (1 - np.cos(x[i]))
+        start = numbers + 2 * tails
         for i in range(len(counts)):
             if 0 <= vectors[row, numbers + i] < counts[i]:
                 x[start + int(vectors[row, numbers + i])] = 1

@@ -74,21 +74,22 @@ class Convolution(NamedTuple):
         return -(-side // self.stride) - self.kernel // self.stride + 1
 
     def __call__(self, dense: Dense, x: Array) -> jax.Array:
-        if self.kernel == 1:
-            return dense(x)
         high, wide = map(self.side_after, x.shape[1:3])
         # Folding leaves few slices, all of them dense.
         x = fold(x.astype(dense.weight.dtype), self.stride, jnp)
         reach = range(self.kernel // self.stride)
         shifts = [np.s_[:, i : i + high, j : j + wide] for i in reach for j in reach]
-        if high * wide < 256 and self.stride == 1 and x.shape[-1] < 64:
-            # With few channels, a patch is copied quickest as a run of cells from each row.
-            rows, cell = x.reshape(*x.shape[:2], -1), x.shape[-1]
-            runs = [slice(j * cell, (j + self.kernel) * cell) for j in range(wide)]
-            columns = [
-                jnp.concat([rows[:, i : i + high, run] for i in reach], axis=2) for run in runs
+        if wide <= 16 and self.stride == 1 and x.shape[-1] < 64:
+            # With few channels, copying patches takes longer than multiplying whole rows by a
+            # banded matrix, though most of that is zeros.
+            kernel = dense.weight.reshape(self.kernel, self.kernel, -1, self.filters)
+            band = [
+                jnp.pad(kernel, ((0, 0), (j, wide - 1 - j), (0, 0), (0, 0))) for j in range(wide)
             ]
-            return dense(jnp.stack(columns, axis=2))
+            weight = jnp.stack(band, axis=3).reshape(-1, wide * self.filters)
+            rows = jnp.stack([x[:, i : i + self.kernel] for i in range(high)], axis=1)
+            cells = _product(rows.reshape(-1, len(weight)), weight)
+            return cells.reshape(len(x), high, wide, self.filters) + dense.bias
         if high * wide < 256:
             return dense(jnp.concat([x[shift] for shift in shifts], axis=-1))
         # So many patches would overflow the cache; shifting the products instead copies less.

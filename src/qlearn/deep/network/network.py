@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlearn.deep.network import pop_art, scaling
-from qlearn.deep.network.encoders import convolutions
+from qlearn.deep.network.encoders import embedded
+from qlearn.deep.network.images import Grid
 from qlearn.deep.network.inputs import Observation
 from qlearn.deep.network.layers import Array, Dense, layer_norm
 from qlearn.deep.network.pop_art import ValueScale
@@ -60,27 +61,32 @@ def _features(spec: NetworkSpec, params: Params, observation: Observation) -> ja
     rows = jax.tree.map(
         lambda x: x.reshape(math.prod(leading), *x.shape[len(leading) :]), observation
     )
-    scaled = scaling.scale_inputs(spec, params.inputs, rows)
+    vector = scaling.scaled_vector(spec, params.inputs, rows.vector)
+    images = [scaling.scaled_image(spec, params.inputs, *each) for each in enumerate(rows.images)]
+    scaled = Observation(vector, tuple(images))
     if spec.encoder:
         return spec.encoder(params.weights.encoder, scaled)
-    features = [_convolved(spec, params.weights, scaled, i) for i in range(len(scaled.images))]
-    if width := spec.inputs.features:
+    features = [_convolved(spec, params.weights, rows, scaled, i) for i in range(len(images))]
+    if width := spec.inputs.features - 2 * spec.inputs.tails:
         # Beside an image's many features, a few numbers would go unheard.
         others = sum(x.shape[1] for x in features)
         gain = math.sqrt(others / width) if others and not spec.plain else 1
-        features.append(gain * scaled.vector)
+        features.append(gain * vector)
     return jnp.concat(features, axis=1)
 
 
-def _convolved(spec: NetworkSpec, weights: Weights, scaled: Observation, index: int) -> Array:
+def _convolved(
+    spec: NetworkSpec, weights: Weights, stored: Observation, scaled: Observation, index: int
+) -> Array:
     image, x, gate = spec.inputs.images[index], scaled.images[index], weights.gates[index]
-    stack = zip(convolutions(image)[0], weights.convolutions[index], strict=True)
-    for depth, (convolve, dense) in enumerate(stack):
-        costly = spec.bfloat16 and image.is_costly
-        x = jax.nn.relu(convolve(dense.in_bfloat16() if costly else dense, x))
-        if gate is not None and depth == 0:
-            # The rest of the observation, such as a mission, can say which cells matter.
-            x *= 1 + gate(scaled.vector)[:, None, None]
+    for convolve, dense in zip(image.layers, weights.convolutions[index], strict=True):
+        if isinstance(image, Grid) and convolve.kernel == 1:
+            x = jax.nn.relu(embedded(image, dense, stored.images[index], x))
+            if gate is not None:  # the rest, such as a mission, can say which cells matter
+                x *= 1 + gate(scaled.vector)[:, None, None]
+        else:
+            costly = spec.bfloat16 and image.large
+            x = jax.nn.relu(convolve(dense.in_bfloat16() if costly else dense, x))
         # Fused with the next reshaping, a layer's last steps aren't vectorised.
         x = jax.lax.optimization_barrier(x)
     return x.reshape(len(x), -1)

@@ -6,14 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep.network.images import Image
-from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.images import Grid, Image
+from qlearn.deep.network.inputs import Inputs, Observation
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.spec import NetworkSpec
 
-FURTHEST = 10.0  # standard deviations; inputs are clipped there
+FURTHEST = 10.0  # standard deviations, past which a pixel is an outlier
+TAIL = 4.0  # the same for a number
 INPUT_WINDOW = 1e6  # observations that the input scale is a mean of, at most
-_LARGEST = 1e17  # a sum of such numbers' squares fits in a float32
+LARGEST = 1e17  # a sum of such numbers' squares fits in a float32
 
 
 class Moments(NamedTuple):
@@ -35,29 +36,55 @@ def new_input_scale(spec: NetworkSpec) -> InputScale:
     return InputScale(np.zeros((), np.float32), zeros(spec.inputs.numbers), images)
 
 
-def scale_inputs(spec: NetworkSpec, scale: InputScale, observation: Observation) -> Observation:
-    """A batch as the first layer takes it: numbers standardised, and discrete values one-hot."""
+def scaled_vector(spec: NetworkSpec, scale: InputScale, stored: Array) -> jax.Array:
+    """A batch as the first layer takes it: numbers standardised, and codes one-hot."""
+    inputs, batch = spec.inputs, len(stored)
     if spec.vector_frames > 1:
-        frames = observation.vector.reshape(-1, spec.inputs.width + 1)
-        scaled = _scaled_vector(spec, scale, frames[:, :-1]) * frames[:, -1:]
-        return Observation(scaled.reshape(len(observation.vector), -1), ())
-    images = (
-        _planes(image, x, None if spec.plain else scale.images[i], spec.frames)
-        for i, (image, x) in enumerate(zip(spec.inputs.images, observation.images, strict=True))
-    )
-    return Observation(_scaled_vector(spec, scale, observation.vector), tuple(images))
-
-
-def _scaled_vector(spec: NetworkSpec, scale: InputScale, stored: Array) -> jax.Array:
-    vector, indices = jnp.split(stored, [spec.inputs.numbers], axis=1)
+        stored = stored.reshape(-1, inputs.width + 1)
+    vector, indices, shown = jnp.split(stored, [inputs.numbers, inputs.width], axis=1)
     if not spec.plain:
-        vector = _standardised(vector, scale.numbers)
-    if counts := spec.inputs.counts:
+        vector = with_tails(inputs, _standardised(vector, scale.numbers))
+    if counts := inputs.counts:
         if len(counts) > 1:
             indices = indices[:, np.repeat(np.arange(len(counts)), counts)]
         one_hot = indices == np.concatenate([np.arange(n, dtype=np.float32) for n in counts])
         vector = jnp.concat([vector, one_hot.astype(jnp.float32)], axis=1)
-    return vector
+    return (vector * shown).reshape(batch, -1) if spec.vector_frames > 1 else vector
+
+
+def with_tails(inputs: Inputs, numbers: Array) -> jax.Array:
+    """An outlier is read by its logarithm, so that it can't drown the other inputs.
+
+    LayerNorm gives nearly the same features for every large input, so an amount that is seldom
+    anything but 0 would still lose its size. The logarithm's sine and cosine show it at any scale.
+    They are 0 for ordinary numbers, and so several numbers can share one pair.
+    """
+    if inputs.clips:
+        return jnp.clip(numbers, -FURTHEST, FURTHEST)
+    excess = _excess(numbers, TAIL)
+    numbers = jnp.clip(numbers, -TAIL, TAIL) + excess / TAIL
+    if not inputs.tails:
+        return numbers
+    if inputs.tails < inputs.numbers:
+        excess @= np.eye(inputs.tails, dtype=np.float32)[np.arange(inputs.numbers) % inputs.tails]
+    return jnp.concat([numbers, TAIL * jnp.sin(excess), TAIL * (1 - jnp.cos(excess))], axis=1)
+
+
+def scaled_image(spec: NetworkSpec, scale: InputScale, index: int, stack: Array) -> jax.Array:
+    image, x = spec.inputs.images[index], jnp.asarray(stack, jnp.float32)
+    if _is_binary(image):
+        return x
+    if spec.plain:
+        return x * (1 / 255) if image.dtype == np.uint8 else x
+    # Taking each pixel's mean away leaves what moves. Left in, a bright, still background
+    # drowns a small ball, and the network learns a constant.
+    mean, variance = scale.images[index]
+    groups = image.shape[2] if isinstance(image, Grid) else image.channels
+    variance = variance.reshape(-1, groups if image.scales_channels else 1).mean(axis=0)
+    variance = jnp.tile(variance, x.shape[-1] // groups) if len(variance) > 1 else variance
+    x = _standardised(x, Moments(jnp.tile(mean, spec.frames), variance))
+    clipped = jnp.clip(x, -FURTHEST, FURTHEST)
+    return clipped if spec.inputs.clips else clipped + _excess(x, FURTHEST)
 
 
 def inverse_std(moments: Moments) -> Array:
@@ -65,28 +92,17 @@ def inverse_std(moments: Moments) -> Array:
     return (moments.variance + (1e-6 * moments.mean) ** 2 + 1e-30) ** -0.5
 
 
-def _standardised(x: Array, moments: Moments) -> jax.Array:
-    return jnp.clip((x - moments.mean) * inverse_std(moments), -FURTHEST, FURTHEST)
+def _standardised(x: Array, moments: Moments) -> Array:
+    return (x - moments.mean) * inverse_std(moments)
 
 
-def _planes(image: Image, stack: Array, moments: Moments | None, frames: int) -> jax.Array:
-    x = amounts = jnp.asarray(stack, jnp.float32)
-    if moments is not None and not image.is_binary:
-        # Taking each pixel's mean away leaves what moves. Left in, a bright, still background
-        # drowns a small ball, and the network learns a constant.
-        groups = image.shape[2] // image.block**2 if image.scales_channels else 1
-        variance = moments.variance.reshape(-1, groups).mean(axis=0)
-        repeats = x.shape[-1] // groups if groups > 1 else 1
-        amounts = _standardised(
-            x, Moments(jnp.tile(moments.mean, frames), jnp.tile(variance, repeats))
-        )
-    elif image.dtype == np.uint8 and not image.is_binary:
-        amounts = x * (1 / 255)
-    if not image.codes:
-        return amounts
-    one_hot = x[..., None] == np.array(image.codes, np.float32)
-    planes = one_hot.reshape(*x.shape[:-1], -1).astype(jnp.float32)
-    return jnp.concat([planes, amounts], axis=-1) if image.has_amounts else planes
+def _excess(x: Array, bound: float) -> jax.Array:
+    """The logarithm of how many times `x` is past the bound, with its sign."""
+    return jnp.sign(x) * jnp.log(jnp.clip(abs(x) / bound, 1, LARGEST))
+
+
+def _is_binary(image: Image) -> bool:
+    return isinstance(image, Grid) and image.is_binary
 
 
 def track_inputs(
@@ -111,16 +127,16 @@ def track_inputs(
 
     numbers = tracked(scale.numbers, observation.vector[:, : spec.inputs.numbers])
     each = zip(spec.inputs.images, scale.images, observation.images, strict=True)
-    images = (moments if image.is_binary else tracked(moments, x) for image, moments, x in each)
+    images = (moments if _is_binary(image) else tracked(moments, x) for image, moments, x in each)
     return InputScale(total, numbers, tuple(images))
 
 
 def _winsorised(x: jax.Array, valid: Array, moments: Moments) -> jax.Array:
-    """Clipped as the network's inputs are, so that a wild reading can't swamp the scale. Numbers
-    that stay out there still widen it within a few blocks."""
-    x = jnp.clip(jnp.where(valid[:, None], x, x[valid.argmax()]), -_LARGEST, _LARGEST)
+    """Clipped, so that an outlier can't swamp the scale. Numbers that stay out there still widen it
+    within a few blocks."""
+    x = jnp.clip(jnp.where(valid[:, None], x, x[valid.argmax()]), -LARGEST, LARGEST)
     # Until a number has varied, there is only the block to go by. A median of three, and the
-    # geometric mean of the gaps between rows, are hardly moved by a wild one and need no sorting.
+    # geometric mean of the gaps between rows, are hardly moved by an outlier and need no sorting.
     a, b, c = x[0], x[len(x) // 2], x[-1]
     median = jnp.clip(a, jnp.minimum(b, c), jnp.maximum(b, c))
     gaps = abs(x - jnp.roll(x, len(x) // 3 + 1, axis=0))

@@ -4,20 +4,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, Self
 
-from qlearn.deep.network.encoders import OwnEncoder, convolutions
+from qlearn.deep.network.encoders import OwnEncoder, image_features
 from qlearn.deep.network.head import Head
-from qlearn.deep.network.inputs import Inputs, InputSettings
+from qlearn.deep.network.inputs import Inputs
 from qlearn.errors import QlearnError
 from qlearn.tasks.task import Task
 
 __all__ = ["NetworkSpec", "OwnEncoder"]
 
 
-class NetworkSettings(InputSettings, Protocol):
+class NetworkSettings(Protocol):
     """With their defaults filled in. A recurrent network's also have a `memory_size`."""
 
     @property
     def hidden(self) -> tuple[int, ...] | None: ...
+    @property
+    def frames(self) -> int | None: ...
     @property
     def dueling(self) -> bool | None: ...
     @property
@@ -40,11 +42,13 @@ class NetworkSpec:
     bfloat16: bool = False  # for the costly layers' products; only updates ask for it
 
     @classmethod
-    def of(cls, task: Task, settings: NetworkSettings, encoder: OwnEncoder | None = None) -> Self:
+    def of(
+        cls, task: Task, inputs: Inputs, settings: NetworkSettings, encoder: OwnEncoder | None
+    ) -> Self:
         if not settings.hidden:
             raise QlearnError("hidden needs at least one layer, such as hidden=(64, 64).")
         return cls(
-            inputs=Inputs.of(task.leaves, settings, own_encoder=encoder is not None),
+            inputs=inputs,
             head=Head(
                 task.actions.dimensions,
                 bool(settings.dueling),
@@ -73,7 +77,7 @@ class NetworkSpec:
             features = self.encoder.features(self.inputs, self.frames)
         else:
             features = self.inputs.features * self.vector_frames
-            features += sum(convolutions(image)[1] for image in self.inputs.images)
+            features += sum(map(image_features, self.inputs.images))
         widths = [features, *self.hidden]
         if self.memory_size:
             widths[0] += self.head.width  # the previous action
@@ -86,8 +90,7 @@ class NetworkSpec:
 
     @property
     def has_costly_layers(self) -> bool:
-        images = any(image.is_costly for image in self.inputs.images)
-        return images or any(is_costly(*shape) for shape in self.dense_shapes[:-1])
+        return self.inputs.large or any(is_costly(*shape) for shape in self.dense_shapes[:-1])
 
 
 def is_costly(inputs: int, outputs: int) -> bool:

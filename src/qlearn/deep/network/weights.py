@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlearn.deep.network.encoders import convolutions
-from qlearn.deep.network.images import Image
+from qlearn.deep.network.encoders import has_codes, new_convolutions
 from qlearn.deep.network.layers import GRU, Array, Dense
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.errors import QlearnError, require_memory
@@ -25,16 +24,18 @@ class Weights(NamedTuple):
 def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
     _require_room(spec.dense_weights)
     images = () if spec.encoder else spec.inputs.images
-    stacks = tuple(_new_stack(image, spec.frames, rng) for image in images)
+    stacks = tuple(new_convolutions(image, spec.frames, rng) for image in images)
     features = spec.inputs.features
     first_shape, *later_shapes, head_shape = spec.dense_shapes
-    first = Dense.new(*first_shape, rng)
+    # The tails' inputs are nearly always 0, so the first weights are as large as without them.
+    unused = 2 * spec.inputs.tails * spec.vector_frames
+    first = Dense.new(*first_shape, rng, gain=(1 - unused / first_shape[0]) ** -0.5)
     core = GRU.new(spec.hidden[0], spec.memory_size, rng) if spec.memory_size else None
     return Weights(
         encoder=dict(spec.encoder.weights) if spec.encoder else {},
         convolutions=stacks,
         gates=tuple(
-            Dense.new(features, len(stack[0].bias), rng) if image.codes and features else None
+            Dense.new(features, len(stack[0].bias), rng) if has_codes(image) and features else None
             for image, stack in zip(images, stacks, strict=True)
         ),
         hidden=(first, *(Dense.new(*shape, rng) for shape in later_shapes)),
@@ -42,12 +43,6 @@ def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
         # A zero head predicts nothing in any units, so the rewards' scale can't matter.
         head=Dense.new(*head_shape, rng, gain=1 if spec.plain else 0),
     )
-
-
-def _new_stack(image: Image, frames: int, rng: np.random.Generator) -> tuple[Dense, ...]:
-    layers, _ = convolutions(image)
-    channels = [image.planes * frames, *(layer.filters for layer in layers[:-1])]
-    return tuple(layer.new(n, rng) for layer, n in zip(layers, channels, strict=True))
 
 
 def _require_room(count: int) -> None:
