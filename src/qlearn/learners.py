@@ -14,6 +14,7 @@ from qlearn.agent.episodes import EpisodeCallback
 from qlearn.agent.interrupts import Interrupted
 from qlearn.agent.recipe import Recipe
 from qlearn.agent.runs.run import DESCRIPTION, RunFolder
+from qlearn.agent.scoring.players import Player
 from qlearn.agent.training.log import Log, LogTask
 from qlearn.agent.training.loop import Callback
 from qlearn.algorithms import algorithm, pick
@@ -34,8 +35,6 @@ def create(
 ) -> AnyAgent:
     """An untrained agent."""
     keywords = {name: value for name, value in keywords.items() if value is not None}
-    if "opponent" in keywords:
-        keywords["opponent"] = _opponent(keywords["opponent"])
     opened = task if isinstance(task, Log) and not task_args else Task.open(task, task_args)
     if start_from is not None:
         if isinstance(start_from, str | os.PathLike):
@@ -64,8 +63,8 @@ def train(
     """Train an agent on a task. With `out`, the run is saved there as it goes. With `start_from`,
     it begins from the values of another run, which is left as it is.
 
-    Other keywords are `eval_task`, `opponent`, rules of your own such as `target`, and the
-    learner's settings, which `help(qlearn.DQN)` lists. Ctrl-C returns the agent as it stands.
+    Other keywords are `baseline`, `eval_task`, `opponent`, rules of your own such as `target`, and
+    the learner's settings, which `help(qlearn.DQN)` lists. Ctrl-C returns the agent as it stands.
     """
     if tensorboard and out is None:
         raise QlearnError("tensorboard logs into the run's folder. Give out= too.")
@@ -135,6 +134,7 @@ def load(
     task_args: Mapping[str, object] | None = None,
     eval_task: object = None,
     opponent: object = None,
+    baseline: object = None,
     **rules: object,
 ) -> AnyAgent:
     """Open a run. It acts at once. Opening never runs code that the folder names, so a task or a
@@ -165,8 +165,7 @@ def load(
         scored_on = opened.reopen_beside(second_described, eval_task)
     elif second_described:
         scored_on = Task.reopen(second_described, keyword="eval_task")
-    return kind.agent_type.restore(folder, saved, opened, scored_on, named, _opponent(opponent))
+    return kind.agent_type.restore(folder, saved, opened, scored_on, named, opponent, baseline)
 
 
-def _opponent(given: object) -> object:
-    return load(given) if isinstance(given, str | os.PathLike) else given
+Player.load_run = load

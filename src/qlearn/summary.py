@@ -1,5 +1,6 @@
-"""The verdict on an agent: its score, beside random play and, where known, the optimum."""
+"""The verdict on an agent: its score, beside a baseline and, where known, the optimum."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ import numpy as np
 
 from qlearn.agent import progress
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.evaluation import Evaluation
+from qlearn.agent.evaluation import RANDOM_PLAY, Evaluation, Interval
 from qlearn.agent.seeds import Stream, derive
 from qlearn.tasks.maze import Route
 from qlearn.tasks.model import Model
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from qlearn.tabular.solver import Solution
 
 USUAL_EPISODES, MOST_EPISODES = 100, 100_000
-_PRECISION = 0.05  # wanted of the interval's half-width, as a share of the gain over random play
+_PRECISION = 0.05  # wanted of the interval's half-width, as a share of the gain
 _STEP_SHARE, _TIME_SHARE = 0.15, 0.06  # of the run's, for the agent's episodes
 _LEAST_SECONDS = 8.0
 
@@ -39,28 +40,38 @@ class Exact:
 class Summary:
     agent: AnyAgent
     score: Evaluation
-    random: Evaluation
     exact: Exact | None
-
-    @property
-    def beats_random(self) -> bool:
-        return beats_random(self.score, self.random)
 
     def as_json(self) -> dict[str, object]:
         agent, score, exact = self.agent, self.score, self.exact
+        is_random = score.baseline_name == RANDOM_PLAY
+        beats = None if score.verdict == "too few episodes" else score.verdict == "better"
+        means, gains = {name: score.info_mean(name) for name in score.infos}, score.info_gains
         found: dict[str, object] = {
             "task": agent.task.name,
             "algo": agent.algo,
             "steps": agent.steps,
+            "environment_steps": agent.environment_steps,
             "stopped": agent.stopped,
             "mean_return": score.mean,
-            "interval": list(score.interval) if score.interval else None,
+            "interval": _listed(score.interval),
             "episodes": len(score.returns) if score.interval else 1,
             "cut_off": score.cut_off,
-            "random_return": self.random.mean,
-            "beats_random": self.beats_random,
+            "baseline": score.baseline_name,
+            "baseline_return": score.baseline.mean,
+            "baseline_episodes": len(score.baseline.returns),
+            "gain": score.gain,
+            "gain_interval": _listed(score.gain_interval),
+            "verdict": score.verdict,
+            "beats_baseline": beats,
+            "random_return": score.baseline.mean if is_random else None,
+            "beats_random": beats if is_random else None,
             **score.figures,
             "info": score.info,
+            "info_intervals": {name: _listed(mean.interval) for name, mean in means.items()},
+            "info_episodes": {name: mean.episodes for name, mean in means.items()},
+            "info_gains": {name: gain.value for name, gain in gains.items()},
+            "info_gain_intervals": {name: _listed(gain.interval) for name, gain in gains.items()},
             "notes": agent.notes(),
         }
         if agent.tabular:
@@ -82,42 +93,36 @@ class Summary:
         return found
 
 
-def beats_random(score: Evaluation, random: Evaluation) -> bool:
-    """Whether the gap is beyond the noise of both. One held-out episode is a single sample, and so
-    is held against the standard deviation of random play's episodes."""
-    noise = math.hypot(score.standard_error, random.standard_error)
-    if score.interval is None:
-        noise = float(random.returns.std())
-    return score.mean - random.mean > 1.96 * noise + 1e-9 * abs(random.mean)
+def _listed(interval: Interval | None) -> list[float] | None:
+    return list(interval) if interval else None
 
 
-def summarise(agent: AnyAgent, episodes: int | None = None, seed: int | None = None) -> Summary:
+def summarise(
+    agent: AnyAgent, episodes: int | None = None, seed: int | None = None, baseline: object = None
+) -> Summary:
     """With no number of `episodes`, as many as the interval needs, within a share of the run."""
     trained = agent.metrics[-1].get("seconds", 0) if agent.metrics else 0
-    seconds = max(_LEAST_SECONDS, _TIME_SHARE * trained)
+    seconds = max(_LEAST_SECONDS, _TIME_SHARE * trained) if episodes is None else math.inf
+    play = functools.partial(agent.evaluate, seed=seed, seconds=seconds, baseline=baseline)
     with progress.bar(f"Scoring {agent.title} on {agent.eval_task.name}", None, unit=None):
-        if episodes is None:
-            score = agent.evaluate(USUAL_EPISODES, seed=seed, seconds=seconds)
-        else:
-            score = agent.evaluate(episodes, seed=seed)
-        random = agent.evaluate_random_play(seconds=seconds / 4)
-        if episodes is None and (more := _episodes_needed(agent, score, random)):
-            score = agent.evaluate(more, seed=seed, seconds=seconds)
-            longer = max(1, float(random.lengths.mean() / score.lengths.mean()))
-            more = max(len(random.returns), int(len(score.returns) / longer))
-            random = agent.evaluate_random_play(more, seconds=seconds)
+        score = play(USUAL_EPISODES if episodes is None else episodes)
+        if episodes is None and (more := _episodes_needed(agent, score)):
+            score = play(more)
+        score.baseline  # noqa: B018 (played here, under the bar)
     seed = agent.settings.seed if seed is None else seed
-    return Summary(agent, score, random, _exact(agent, score, seed))
+    return Summary(agent, score, _exact(agent, score, seed))
 
 
-def _episodes_needed(agent: AnyAgent, score: Evaluation, random: Evaluation) -> int | None:
+def _episodes_needed(agent: AnyAgent, score: Evaluation) -> int | None:
     """None where the usual number will do, or few more can be afforded."""
-    if len(score.returns) < USUAL_EPISODES or score.identical:
+    if len(score.returns) < USUAL_EPISODES or not score.gain_interval:
+        return None
+    low, high = score.gain_interval
+    if score.identical and score.verdict != "no different":
         return None
     # The gain is itself noisy, so it is taken at the least that it may be.
-    noise = math.hypot(score.standard_error, random.standard_error)
-    wanted = _PRECISION * max(abs(score.mean - random.mean) - 2 * noise, 1e-3 * noise, 1e-300)
-    needed = USUAL_EPISODES * min(1.96 * score.standard_error / wanted, 1e3) ** 2
+    wanted = _PRECISION * max(low, -high, 1e-3 * (high - low), 1e-300)
+    needed = USUAL_EPISODES * min((high - low) / 2 / wanted, 1e3) ** 2
     affordable = _STEP_SHARE * agent.steps / float(score.lengths.mean())
     episodes = int(min(needed, affordable, MOST_EPISODES)) // USUAL_EPISODES * USUAL_EPISODES
     return episodes if episodes > USUAL_EPISODES else None

@@ -9,20 +9,24 @@ from qlearn.agent import statistics
 from qlearn.agent.scoring import rollouts
 from qlearn.summary import summarise
 from qlearn.tasks.actions import Actions
-from qlearn.tasks.stepping import Stepper
 
 
 def test_equal_scores_have_an_interval():
     assert statistics.mean_interval(np.full(100, 500.0)) == (500, 500)
 
 
-@pytest.mark.parametrize("count", [30, 3000])
-def test_the_interval_agrees_with_scipy(count):
-    returns = np.random.default_rng(0).exponential(size=count)
-    theirs = stats.bootstrap([returns], np.mean, method="percentile", n_resamples=2000, rng=1)
-    margin = 0.3 * returns.std() / count**0.5
-    ours = statistics.mean_interval(returns)
-    assert ours == pytest.approx(tuple(theirs.confidence_interval), abs=margin)
+@pytest.mark.parametrize(("failures", "count"), [(0, 8), (1, 100), (12, 30), (900, 3000)])
+def test_the_interval_of_a_share_is_clopper_and_pearsons(failures, count):
+    theirs = stats.binomtest(failures, count).proportion_ci(method="exact")
+    ours = statistics.mean_interval((np.arange(count) < failures).astype(float), 0, 1)
+    assert ours == pytest.approx(tuple(theirs), abs=0.06 * (theirs.high - theirs.low))
+
+
+@pytest.mark.parametrize("count", [300, 3000])
+def test_the_interval_of_many_returns_agrees_with_students(count):
+    returns = np.random.default_rng(0).normal(size=count)
+    theirs = stats.ttest_1samp(returns, 0).confidence_interval()
+    assert statistics.mean_interval(returns) == pytest.approx(tuple(theirs), abs=0.4 / count**0.5)
 
 
 def test_an_endless_episode_stops_at_the_cap_and_says_so():
@@ -36,9 +40,9 @@ def test_an_endless_episode_stops_at_the_cap_and_says_so():
 def play_at_random(lengths, episodes, **options):
     envs = [Toy(lambda s, a, rng: (0, 1.0, False), limit=length) for length in lengths]
     actions = Actions(envs[0].action_space)
-    steppers, actor = [Stepper(env, actions) for env in envs], rollouts.random_actor(actions, 0)
+    actor = rollouts.random_actor(actions, 0)
     played = rollouts.Episodes(actions, actor, episodes, gamma=0.5, cap=99, **options)
-    played.play(steppers, seed=0)
+    played.play(envs, seed=0)
     return played.evaluation()
 
 
@@ -128,7 +132,7 @@ def test_the_closing_evaluation_plays_as_many_episodes_as_its_interval_needs():
     summary = summarise(qlearn.train(coin(0.1), steps=60_000))
     low, high = summary.score.interval
     assert low < 0.6 < high < low + 0.03  # 100 episodes would give 0.19
-    assert summary.beats_random
+    assert summary.score.verdict == "better"
     assert len(summarise(qlearn.train("maze")).score.returns) == 100
 
 

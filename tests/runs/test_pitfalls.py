@@ -2,7 +2,6 @@
 
 import dataclasses
 import gc
-import itertools
 import json
 import random
 
@@ -10,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from runs.common import STEPS, assert_same_runs, new, observations
-from runs.walks import Endless, Walk
+from runs.walks import Endless
 
 import qlearn
 from qlearn.agent.runs.run import RunFolder
@@ -62,21 +61,6 @@ def test_endless_episodes_stop_at_the_cap_with_an_exact_interval(algo):
     played = new(algo, Endless).evaluate(3, max_steps=500)
     assert (played.cut_off, played.interval) == (3, (500, 500))
     assert "cut off at 500 steps" in repr(played)
-
-
-@pytest.mark.parametrize("algo", ["dqn", "drqn"])
-def test_parallel_evaluation_does_not_favour_short_episodes(algo):
-    lengths = itertools.cycle([1, 30])
-
-    class Uneven(Walk):
-        def __init__(self):
-            self.length = next(lengths)
-
-        def step(self, action):
-            self.place += 1
-            return 0, 1.0, self.place == self.length, False, {}
-
-    assert sorted(new(algo, Uneven).evaluate(8).returns) == [1] * 4 + [30] * 4
 
 
 def test_evaluation_leaves_training_unchanged(algo, sample, tmp_path):

@@ -27,9 +27,9 @@ from qlearn.agent.runs.run import Contents, RunDescription, RunFolder
 from qlearn.agent.runs.saving import Loaded
 from qlearn.agent.runs.store import Store
 from qlearn.agent.scoring import games
-from qlearn.agent.scoring.evaluators import EpisodeEvaluator, TargetScore
+from qlearn.agent.scoring.players import Player
 from qlearn.agent.scoring.rollouts import EnvironmentRollouts
-from qlearn.agent.scoring.scoring import Scoring
+from qlearn.agent.scoring.scoring import RANDOM_STEPS, Scoring
 from qlearn.agent.settings import Settings
 from qlearn.agent.training.environment_source import EnvironmentSource
 from qlearn.agent.training.first_steps import Facts
@@ -72,6 +72,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         task_args: Mapping[str, object] | None = None,
         eval_task: object = None,
         opponent: object = None,
+        baseline: object = None,
         chosen: Iterable[RecipeRow] = (),
         **keywords: object,
     ) -> None:
@@ -84,7 +85,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         settled = Recipe.of("given", GIVEN, algo=self.algo).with_rows(chosen)
         settled = settled.with_rows(Recipe.of("given", GIVEN, **given))
         opened = open_task(task, task_args, eval_task, type(self), settled, rules)
-        self._begin(opened.task, opened.eval_task, opponent, rules)
+        self._begin(opened.task, opened.eval_task, opponent, baseline, rules)
         self.recorded_rules = {name: own_rules.name_of(rule) for name, rule in rules.items()}
         self.rule_options = own_rules.options_of(rules)
         self._settled, self.given = opened.settled, given
@@ -96,11 +97,13 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         task: Task,
         eval_task: Task | None,
         opponent: object,
+        baseline: object,
         rules: own_rules.Rules,
         read_from: RunFolder | None = None,
     ) -> None:
         self.task, self.eval_task, self.rules = task, eval_task or task, rules
         self.opponent = games.as_opponent(opponent, task)
+        self.baseline = Player.of(baseline, task, "baseline")
         self.position = Position()
         self.metrics: list[Row] = []
         self.snapshots: dict[int, np.ndarray] = {}  # of a table, by step
@@ -126,10 +129,11 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         eval_task: Task | None,
         rules: own_rules.Rules,
         opponent: object = None,
+        baseline: object = None,
     ) -> Self:
         """The agent that a run folder holds. Users call `qlearn.load`."""
         self = cls.__new__(cls)
-        self._begin(task, eval_task, opponent, rules, folder)
+        self._begin(task, eval_task, opponent, baseline, rules, folder)
         source = folder.shown if folder else Path("the copy")
         self.recorded_rules = dict(saved.description.rules)
         own_rules.require_recorded(rules, self.recorded_rules)
@@ -198,8 +202,18 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     @property
     def steps(self) -> int:
-        """Environment steps so far."""
+        """The steps that it has learned from."""
         return self.position.steps
+
+    @property
+    def environment_steps(self) -> int:
+        """Every step that an environment has taken for this run, evaluation included."""
+        at = self.position
+        return (
+            (0 if self.task.description.kind == "log" else at.steps)
+            + at.evaluation_steps
+            + at.other_steps
+        )
 
     @property
     def stopped(self) -> str | None:
@@ -381,30 +395,30 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         *,
         seed: int | None = None,
         max_steps: int | None = None,
+        baseline: object = None,
         opponent: object = None,
         seconds: float = math.inf,
     ) -> Evaluation:
         """Play greedy episodes that training never saw. Where the task has no time limit, they
         are cut off at `max_steps`, or 10,000. After `seconds`, no more episodes begin.
 
+        The result's `gain` is over the `baseline` on the same seeds: a function of the observation
+        (and mask), an agent or a run. By default it is the agent's own, or else random play.
+
         In a game, they are against random play or the `opponent`, from each seat in turn.
         """
+        beside = Player.of(baseline, self.task, "baseline") or self.baseline
         rival = games.as_opponent(opponent, self.task)
         scoring = self._present_scoring()
-        return scoring.play(self.policy, episodes, seconds, seed, max_steps, rival)
+        return scoring.play(self.policy, episodes, seconds, seed, max_steps, rival, beside)
 
     def evaluate_random_play(
         self, episodes: int | None = None, *, seconds: float = math.inf
     ) -> Evaluation:
         """The score to beat: by default 100 episodes of random legal actions, or fewer if they are
         long."""
-        scoring = self._present_scoring()
-        if episodes is None:
-            first = scoring.play(None, 3, seconds)
-            episodes = min(100, int(20_000 / first.lengths.mean()))
-            if episodes <= 3:
-                return first
-        return scoring.play(None, episodes, seconds)
+        count, enough = (100, RANDOM_STEPS) if episodes is None else (episodes, math.inf)
+        return self._present_scoring().play(None, count, seconds, enough_steps=enough)
 
     def end_episodes(self) -> None:
         """Call this on using the evaluation task's environment, which may be training's too."""
@@ -428,7 +442,15 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         copy is made as if by saving and loading."""
         second = None if self.eval_task is self.task else self.eval_task
         saved = self._store.contents().copy()
-        return type(self).restore, (None, saved, self.task, second, self.rules, self.opponent)
+        return type(self).restore, (
+            None,
+            saved,
+            self.task,
+            second,
+            self.rules,
+            self.opponent,
+            self.baseline,
+        )
 
     def checkpoint_to(self, path: str | os.PathLike[str]) -> None:
         """From now on, `learn` saves in this folder at intervals and when it ends."""
@@ -466,15 +488,17 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     def usual_parts(self, learner: Learner) -> tuple[Source, Evaluator]:
         source, evaluator = self._make_source(learner), self._make_evaluator(learner)
-        if (target := self.settings.target_score) is not None:
-            arena = self._trainer.scoring.arena(self.eval_task)
-            evaluator = TargetScore(evaluator, learner, arena, target, self.settings.seed)
-        return source, evaluator
+        return source, self._trainer.scoring.with_target(evaluator, learner)
 
     def _make_scoring(self) -> Scoring:
         tasks = self.task, self.eval_task
         return Scoring(
-            *tasks, self.settings, self._make_rollouts, self._is_compiled, self.end_episodes
+            *tasks,
+            self._trainer.budget,
+            self.metrics,
+            self._make_rollouts,
+            self._is_compiled,
+            self.end_episodes,
         )
 
     def _make_source(self, learner: Any) -> Source:
@@ -499,16 +523,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         return EnvironmentRollouts(task, envs, gamma, self.opponent, on_use, self._parallel)
 
     def _make_evaluator(self, learner: Any) -> Evaluator:
-        arena = self._trainer.scoring.undisturbing_arena
-        return EpisodeEvaluator(
-            learner,
-            self.position,
-            self.metrics,
-            self.policy,
-            self.settings.seed,
-            training=arena(self.task),
-            held_out=None if self.eval_task is self.task else arena(self.eval_task),
-            keeps_best=not self.tabular,
+        return self._trainer.scoring.evaluator(
+            learner, self.policy, not self.tabular, self.plan.stride
         )
 
     @property

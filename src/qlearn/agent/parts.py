@@ -17,6 +17,7 @@ class Choice(NamedTuple):
 
     actions: Sequence[Action]
     values: Sequence[float]  # predicted for those actions; NaN in a state that it has no value for
+    exact: Sequence[object] | None = None  # in the environment's terms, where those say more
 
 
 class Actor(Protocol):

@@ -35,6 +35,8 @@ class Position:
     levelled: bool = False  # whether the score has levelled off, so that the schedules end early
     reached_target: bool = False
     warm_start: bool = False  # whether the run began from another's values
+    evaluation_steps: int = 0  # that scoring took during training
+    other_steps: int = 0  # of reported scores, and any others that no budget covers
     facts_at: int = 0  # the step at which the recipe is made again; 0 once it is final
     open_schedule: bool = False  # whether the schedules lengthen as the run goes on
 

@@ -9,12 +9,15 @@ from qlearn.errors import QlearnError
 from qlearn.tasks.naming import load_from_file
 
 METAVAR = "FILE.py:NAME"
+_PLAYERS = "baseline", "opponent"  # which may be run folders too
 _HELP = {
     "encoder": "An Equinox module of your own, or a function that makes one.",
     "target": "A target rule of your own.",
     "loss": "A loss of your own.",
     "exploration": "An exploration rule of your own.",
     "optimizer": "An Optax optimiser.",
+    "baseline": "The policy to beat: a function from an observation to an action, or a run "
+    "folder. By default, random play.",
     "opponent": "In a game, whom to evaluate against: a function from an observation to an "
     "action, or a run folder. By default, random play.",
 }
@@ -23,7 +26,7 @@ _HELP = {
 def names() -> list[str]:
     """The keywords that take code."""
     rules = (name for each in algorithms.ALGORITHMS.values() for name in each.rule_names)
-    return list(dict.fromkeys([*rules, "opponent"]))
+    return list(dict.fromkeys([*rules, *_PLAYERS]))
 
 
 def add_flags(parser: argparse.ArgumentParser, leave_out: set[str]) -> None:
@@ -48,7 +51,7 @@ def load_all(given: argparse.Namespace) -> dict[str, object]:
 
 
 def load(name: str, text: str) -> object:
-    if name == "opponent" and (text == "random" or os.path.isdir(text)):
+    if name in _PLAYERS and (text == "random" or os.path.isdir(text)):
         return None if text == "random" else text
     file, _, attribute = text.rpartition(":")
     if not file.endswith(".py"):

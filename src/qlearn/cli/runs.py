@@ -83,18 +83,18 @@ def _show(
     from qlearn.views import terminal
     from qlearn.views.learning import scores
 
-    opening = terminal.opening_lines(agent)
     if isinstance(agent.task, LogTask):
         from qlearn.logs.summary import LogSummary
         from qlearn.views.report import log
 
         estimated = LogSummary.of(agent)
-        lines = [*opening, *log.result_lines(estimated), ("Run", run)]
+        lines = [*terminal.opening_lines(agent), *log.result_lines(estimated), ("Run", run)]
         output.result({"run": run} | estimated.as_json(), lines)
         return
     summary = summarise(agent, episodes, seed)
     found = {"run": run} | summary.as_json()
-    lines = [*opening, *terminal.result_lines(summary), ("Run", run)]
+    lines = [terminal.verdict_line(summary), *terminal.opening_lines(agent)]
+    lines += [*terminal.result_lines(summary), ("Run", run)]
     if summary.exact:
         if summary.exact.route:
             found["first_right"] = scores.first_right(summary)

@@ -42,11 +42,24 @@ class Variant:
     def steps(self) -> Estimate | None:
         return self.samples["steps"].estimate if self.finished else None
 
+    @cached_property
+    def gain(self) -> Estimate | None:
+        """As `score`, for the seeds' paired gains over a baseline that was given."""
+        if "baseline" not in self.settings or not self.finished:
+            return None
+        gains = [outcome.measure("gain") for outcome in self.finished]
+        # Against a constant, which gives the interval that is widened for the number of seeds.
+        return Sample(gains, 0).minus(Sample([0.0] * len(gains), 1))
+
     @property
-    def is_like_random(self) -> bool:
-        """Whether most of its trials play no better than at random."""
-        alike = sum(outcome.summary.get("beats_random") is False for outcome in self.finished)
+    def is_behind(self) -> bool:
+        """Whether most of its trials play no better than their baseline."""
+        alike = sum(outcome.summary.get("beats_baseline") is False for outcome in self.finished)
         return 2 * alike > len(self.finished)
+
+    @property
+    def baseline(self) -> str:
+        return str(self.finished[0].summary["baseline"])
 
     def as_json(self) -> Row:
         return {
@@ -57,6 +70,9 @@ class Variant:
             "solved": self.solved,
             "score": self.score and self.score.value,
             "interval": self.score and [self.score.low, self.score.high],
+            "gain": self.gain and self.gain.value,
+            "gain_low": self.gain and self.gain.low,
+            "gain_high": self.gain and self.gain.high,
             "steps": self.steps and self.steps.value,
         }
 
@@ -148,8 +164,10 @@ class Comparison:
 
     @property
     def warnings(self) -> list[str]:
-        alike = [variant.label for variant in self.variants if variant.is_like_random]
-        found = [f"No better than random play on most seeds: {'; '.join(alike)}."] * bool(alike)
+        behind = [variant for variant in self.variants if variant.is_behind]
+        names = " or ".join(dict.fromkeys(variant.baseline for variant in behind))
+        labels = "; ".join(variant.label for variant in behind)
+        found = [f"No better than {names} on most seeds: {labels}."] * bool(behind)
         shared = (
             "Every seed learned from the same log, so these intervals show only the learner's "
             "noise. `qlearn eval` on a trial gives the estimate's own interval, which is wider."
@@ -168,6 +186,10 @@ class Comparison:
             ]
             for variant in self.variants
         ]
+        if any(variant.gain for variant in self.variants):
+            header[1:1] = ["Gain over the baseline", "95% interval"]
+            for row, each in zip(rows, self.variants, strict=True):
+                row[1:1] = _cells(each.gain, len(each.finished)) if each.gain else ["-", "-"]
         # Only a run with no length asks whether it has solved the task.
         if all(each.settings.keys() & {"steps", "episodes", "seconds"} for each in self.variants):
             solved = header.index("Solved")

@@ -19,7 +19,7 @@ Keywords = dict[str, object]
 
 MOST_VARIANTS = 200
 TASK = "task."  # begins the name of a task's argument, as in task.slip
-RUNS = ("start_from", "opponent")  # the keywords that may name a saved run
+RUNS = ("start_from", "baseline", "opponent")  # the keywords that may name a saved run
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # on Windows
 
 

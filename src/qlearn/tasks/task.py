@@ -9,7 +9,7 @@ from functools import cached_property
 import gymnasium as gym
 
 from qlearn.errors import QlearnError
-from qlearn.tasks import naming, registry, stepping
+from qlearn.tasks import naming, registry, stepping, wrappers
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.adapters.vector import FirstOfVector
 from qlearn.tasks.compiled import CompiledEnv, CompiledTask
@@ -47,6 +47,7 @@ class Task:
         self._origin, self._keyword = origin, "task"
         self._description: TaskDescription
         self._state: object = None  # of the user's object, when it was last read
+        self._keeps_to_one = False
         self.revision = 0  # how often `refresh` has found that changed
         self._adopt(description)
 
@@ -172,7 +173,11 @@ class Task:
     @property
     def single(self) -> bool:
         """Whether there is only one environment."""
-        return self._maker.single
+        return self._keeps_to_one or self._maker.single
+
+    def keep_to_one(self) -> None:
+        """Its environments share their state, so the first serves for everything."""
+        self._keeps_to_one = True
 
     @property
     def fixed_envs(self) -> int | None:
@@ -183,8 +188,8 @@ class Task:
 
     def make(self) -> gym.Env:
         """Another environment, or the only one."""
-        self.env  # noqa: B018 (the first is checked against the description)
-        return self._maker.make()
+        first = self.env  # which is checked against the description
+        return first if self._keeps_to_one else self._maker.make()
 
     def release(self, env: gym.Env) -> None:
         """Close an environment from `make` that is no longer needed."""
@@ -300,6 +305,7 @@ class Task:
     def _from_origin(cls, origin: Origin) -> "Task":
         maker = Maker(origin)
         env = maker.first
+        wrappers.require_fixed(env.vector.envs if isinstance(env, FirstOfVector) else env)
         model = trust.known_model(env)
         opened = cls(maker.describe(model))
         opened._origin, opened._maker, opened.model = origin, maker, model

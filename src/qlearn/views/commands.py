@@ -47,7 +47,7 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
     arguments = {key: _word(value) for key, value in task.description.arguments.items()}
     shown = {key: without_folders(word) for key, word in arguments.items()}
     own = {rule: f"FILE.py:{called}" for rule, called in agent.recorded_rules.items()}
-    own |= {"opponent": "FILE.py:NAME"} if agent.opponent else {}
+    own |= {each.role: "FILE.py:NAME" for each in (agent.opponent, agent.baseline) if each}
     # A run that went past its planned length did so with its schedules at their ends.
     further = agent.steps - _rounded_up(settings.steps or 0, getattr(settings, "envs", 1))
     resumes = bool(settings.steps) and further > 0

@@ -3,31 +3,26 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import astuple, dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from qlearn.agent import statistics
 from qlearn.agent.arrays import Arrays
-from qlearn.agent.evaluation import Evaluation
+from qlearn.agent.evaluation import FOR_A_VERDICT, Evaluation
 from qlearn.agent.metrics import Row
-from qlearn.agent.parts import Assessment, Evaluator, Learner, Play, Policy, Rollouts
-from qlearn.agent.position import Position
+from qlearn.agent.parts import Assessment, Evaluator, Learner, Play, Policy
+from qlearn.agent.scoring.budget import ROUTINE_SHARE, SHARE, Arena, Budget
 from qlearn.agent.seeds import Stream, derive
+from qlearn.errors import QlearnError
 
 FEWEST, MOST, THOROUGH = 3, 2000, 100  # episodes
 _MOST_STARTS = 2000
 _EARLIEST_PLATEAU = 0.2  # of the schedules
+_FEWEST_CONTESTS = 8  # in a run, for which each gets fewer episodes if it must
+_MOST_INFO = 8  # keys in the metrics
+_MOST_FOR_A_TARGET = 3000  # episodes
 
-
-class Arena(NamedTuple):
-    """Where policies are scored during training."""
-
-    rollouts: Rollouts
-    cap: int  # on an episode's steps
-    threshold: float | None  # the mean return at which the task counts as solved
-    share: float  # steps of evaluation for each step of training
-    slow: bool = False  # whether even the fewest episodes must wait until they fit that share
+Playing = Generator[Play, Evaluation, Evaluation | None]
 
 
 @dataclass(frozen=True)
@@ -42,6 +37,10 @@ class Score:
         variance = (1 - share) * (self.variance + share * gap**2) + share * float(returns.var())
         return Score(self.episodes + len(returns), self.mean + share * gap, variance)
 
+    @property
+    def standard_error(self) -> float:
+        return math.sqrt(self.variance / max(self.episodes - 1, 1))
+
     def contradicts(self, other: "Score") -> bool:
         """Whether the two are too far apart to be of one policy on one task."""
         variance = max(self.variance, other.variance) * (1 / self.episodes + 1 / other.episodes)
@@ -49,14 +48,16 @@ class Score:
 
 
 def confirm(
-    play: Callable[[int, int], Play], score: Score, threshold: float
+    play: Callable[[int, int], Playing], score: Score, threshold: float
 ) -> Generator[Play, Evaluation, tuple[Score, bool]]:
     """Play on, to see if a policy has surely reached a mean return. The margin is three times the
     noise of a fresh test of 100 episodes. Rare failures show only in many episodes, but a first
     miss ends the test."""
     reached = score.mean >= threshold
     for attempt in range(1, 5) if reached else ():
-        score = score.plus((yield play(THOROUGH * (attempt + 1) // 4, attempt)).returns)
+        if not (played := (yield from play(THOROUGH * (attempt + 1) // 4, attempt))):
+            return score, False
+        score = score.plus(played.returns)
         reached = score.mean - 0.3 * math.sqrt(score.variance) >= threshold
         if not reached or (attempt > 1 and score.variance == 0):
             break
@@ -68,7 +69,7 @@ class EpisodeEvaluator:
 
     A later policy has learned from more, so it takes over unless it is clearly worse. The kept one
     plays the same episodes whenever it is challenged, so neither luck nor a task that has since
-    changed keeps it in place.
+    changed keeps it in place. Only the policy that a run started from must be beaten.
 
     A reported score must play no part in that choice. So `held_out`, the task that is reported on,
     chooses only until one of its episodes begins as another did, which shows that it has no fresh
@@ -80,73 +81,115 @@ class EpisodeEvaluator:
     def __init__(
         self,
         learner: Learner,
-        position: Position,
+        budget: Budget,
         metrics: list[Row],
         saved: Policy,
-        seed: int,
         training: Arena | None,
         held_out: Arena | None = None,
         keeps_best: bool = True,
     ) -> None:
-        self._learner, self._position, self._metrics, self._seed = learner, position, metrics, seed
+        self._learner, self._budget, self._metrics = learner, budget, metrics
+        self._position, self._seed = budget.position, budget.settings.seed
         self._training, self._held_out, self._keeps_best = training, held_out, keeps_best
         self.best: Policy | None = None
         self._saved = saved
         self._score = Score()
         self._episode_length = 0.0  # until one has been played
-        self._steps_played = 0.0
+        self._kept_step = -1  # at which `best` was the latest policy, where that is known
         self._random_score = math.nan  # until it is needed
         self._starts: frozenset[float] = frozenset()  # of the held-out episodes
         self._repeats = False
 
     def assess(self, row: Row, may_stop: bool) -> Generator[Play, Evaluation, Assessment]:
-        before = dict(vars(self))
+        before, at = dict(vars(self)), self._position
+        spent = at.evaluation_steps
         try:
             return (yield from self._assess(may_stop))
         except BaseException:  # an interrupted evaluation is done again, and must give the same
             vars(self).update(before)
+            at.other_steps += at.evaluation_steps - spent
+            at.evaluation_steps = spent
             raise
 
     def _assess(self, may_stop: bool) -> Generator[Play, Evaluation, Assessment]:
         shown, step = self._held_out or self._training, self._position.steps
         if shown is None:
             return Assessment({})
-        since = step - (self._metrics[-1]["steps"] if self._metrics else 0)
-        last = step - since < self._position.schedule_length <= step
-        if (
-            shown.slow
-            and not last
-            and self._score.episodes
-            and self._steps_played > shown.share * step
-        ):
+        latest, played = self._learner.policy.copy(), None
+        if episodes := self._episodes_due(shown):
+            is_first = not self._episode_length
+            played = yield from self._play(shown, latest, episodes, must=True)
+            if is_first and played and (more := self._episodes_due(shown)) > 4 * episodes:
+                played = (yield from self._play(shown, latest, more)) or played
+        if played is None:
+            scored = [row["steps"] for row in self._metrics if "score" in row]
+            if self._is_last and not self._holds_start and max(scored, default=0) < 0.75 * step:
+                self.best = None  # time ran out, and the kept policy is from long before
             return Assessment({})
-        # More episodes at the end, where the choice matters most.
-        budget = since * shown.share * (4 if last else 1)
-        latest = self._learner.policy.copy()
-        episodes = int(np.clip(budget / (self._episode_length or budget or 1), FEWEST, MOST))
-        played = yield from self._play(shown, latest, episodes)
-        if not self._episode_length and played.lengths.sum() < budget / 4:
-            episodes = int(min(budget / played.lengths.mean(), MOST))
-            played = yield from self._play(shown, latest, episodes)
-        self._episode_length = float(played.lengths.mean())
         found = {
             "score": played.mean,
             "predicted": played.predicted,
             "earned": played.discounted_return,
-        }
+        } | _info_columns(played)
 
         arena: Arena | None = shown
         if self._held_out and self._is_exhausted(played):
-            arena = self._training
-            if arena is None:
+            arena, episodes = self._training, len(played.returns)
+            played = arena and (yield from self._play(arena, latest, episodes, must=True))
+            if not played:
                 return Assessment(found)
-            played = yield from self._play(arena, latest, episodes)
+            found["train_score"] = played.mean
         assert arena is not None
         solved = yield from self._choose(arena, latest, played, may_stop)
+        if self.best is not None and self._kept_step >= 0:
+            found["kept_step"] = self._kept_step
         if solved:
             return Assessment(found, "solved")
-        levelled = may_stop and shown.threshold is None and self._has_levelled(shown, found)
+        levelled = may_stop and arena.threshold is None and self._has_levelled(arena, found)
         return Assessment(found, levelled=levelled)
+
+    @property
+    def _holds_start(self) -> bool:
+        """Whether `best` is the policy that the run started from."""
+        return self._kept_step == 0
+
+    @property
+    def _is_last(self) -> bool:
+        at, before = self._position, self._metrics[-1]["steps"] if self._metrics else 0
+        return bool(at.stopped) or before < at.schedule_length <= at.steps
+
+    @property
+    def _is_needed(self) -> bool:
+        """Whether the kept policy depends on this evaluation more than on another."""
+        is_unmeasured = self.best is not None and not self._score.episodes
+        return self._is_last or is_unmeasured or not self._position.steps
+
+    def _episodes_due(self, arena: Arena) -> int:
+        """For the latest policy. None are, until the run has taken the steps that pay for them."""
+        at, length, whole = self._position, self._episode_length, self._budget.length
+        if not length:
+            return FEWEST if whole == math.inf else 1
+        since = at.steps - (self._metrics[-1]["steps"] if self._metrics else 0)
+        # More episodes at the end, where the choice matters most.
+        wanted = int(
+            np.clip(since * arena.share * (4 if self._is_last else 1) / length, FEWEST, MOST)
+        )
+        if self._is_needed:
+            # The kept policy may have to play as many, and episodes may have grown longer.
+            return int(np.clip(self._room / (3 * length), 1, wanted if at.steps else THOROUGH // 4))
+        share = arena.share if arena.slow else ROUTINE_SHARE
+        earned = (share * at.steps - at.evaluation_steps) / length
+        if whole == math.inf:
+            return 0 if arena.slow and earned < 0 else wanted
+        fewest = int(np.clip(ROUTINE_SHARE * whole / (_FEWEST_CONTESTS * length), 1, FEWEST))
+        return min(wanted, int(earned)) if earned >= fewest else 0
+
+    @property
+    def _room(self) -> float:
+        room = self._budget.room(SHARE if self._is_last else ROUTINE_SHARE)
+        return (
+            room if self._position.steps else min(room / 2, 0.05 * self._position.schedule_length)
+        )
 
     def forget_scores(self) -> None:
         self._score, self._random_score = Score(), math.nan
@@ -155,32 +198,35 @@ class EpisodeEvaluator:
         return {
             "score": np.array(astuple(self._score), float),
             "episode_length": np.array(self._episode_length),
-            "steps_played": np.array(self._steps_played),
             "random_score": np.array(
                 [] if math.isnan(self._random_score) else [self._random_score]
             ),
             "starts": np.array(sorted(self._starts), float),
             "repeats": np.array(self._repeats),
             "has_best": np.array(self.best is not None),
-        }
+        } | ({"kept_step": np.array(self._kept_step)} if self._kept_step >= 0 else {})
 
     def restore(self, arrays: Arrays) -> None:
         self._score = Score(*arrays["score"].tolist())
         self._episode_length = float(arrays["episode_length"])
-        self._steps_played = float(arrays["steps_played"])
+        self._kept_step = int(arrays.get("kept_step", -1))
         self._random_score = next(iter(arrays["random_score"].tolist()), math.nan)
         self._starts, self._repeats = frozenset(arrays["starts"].tolist()), bool(arrays["repeats"])
         self.best = self._saved if arrays["has_best"] else None
 
-    def _request(self, arena: Arena, policy: Policy, episodes: int, attempt: int = 0) -> Play:
-        seed = derive(self._seed, Stream.SELECTION, self._position.steps, attempt)
-        return Play(arena.rollouts, policy, episodes, seed, arena.cap)
-
     def _play(
-        self, arena: Arena, policy: Policy, episodes: int
-    ) -> Generator[Play, Evaluation, Evaluation]:
-        played = yield self._request(arena, policy, episodes)
-        self._steps_played += float(played.lengths.sum())
+        self, arena: Arena, policy: Policy, episodes: int, attempt: int = 0, must: bool = False
+    ) -> Playing:
+        """A policy that `must` play at a needed evaluation gets one episode, however long."""
+        at, length, room = self._position, self._episode_length, self._room
+        if must and self._is_needed and episodes == 1 and room < (2 * length or arena.cap):
+            room = math.inf
+        seed, spent = derive(self._seed, Stream.SELECTION, at.steps, attempt), at.evaluation_steps
+        request = Play(arena.rollouts, policy, episodes, seed, arena.cap)
+        played = yield from self._budget.play(request, room, length)
+        if must:
+            at_least = max(length, at.evaluation_steps - spent)  # where none came to its end
+            self._episode_length = float(played.lengths.mean() if played else at_least)
         return played
 
     def _is_exhausted(self, played: Evaluation) -> bool:
@@ -188,7 +234,7 @@ class EpisodeEvaluator:
             before = len(self._starts)
             self._starts |= set(played.starts.astype(float).tolist())
             if len(self._starts) < before + len(played.starts):
-                self._repeats, self.best = True, None
+                self._repeats, self.best = True, self.best if self._holds_start else None
                 self._starts = frozenset()
                 self.forget_scores()
         return self._repeats
@@ -200,7 +246,7 @@ class EpisodeEvaluator:
         score, solved = Score().plus(played.returns), False
         if may_stop and arena.threshold is not None:
             score, solved = yield from confirm(
-                lambda *how: self._request(arena, latest, *how), score, arena.threshold
+                lambda *how: self._play(arena, latest, *how), score, arena.threshold
             )
         unmeasured = not self._score.episodes
         if self.best is not None and not solved and (unmeasured or self._is_worse(score)):
@@ -208,16 +254,24 @@ class EpisodeEvaluator:
             episodes = len(played.returns)
             settled = self._score.episodes >= 4 * max(episodes, THOROUGH)
             again = yield from self._play(arena, self.best, FEWEST if settled else episodes)
-            fresh = Score().plus(again.returns)
-            changed = unmeasured or self._score.contradicts(fresh)
-            self._score = fresh if changed else self._score.plus(again.returns)
+            if again:
+                fresh = Score().plus(again.returns)
+                changed = unmeasured or self._score.contradicts(fresh)
+                self._score = fresh if changed else self._score.plus(again.returns)
         if self._keeps_best and (self.best is None or solved or not self._is_worse(score)):
-            self.best, self._score = latest, score
+            self.best, self._score, self._kept_step = latest, score, self._position.steps
         return solved
 
     def _is_worse(self, score: Score) -> bool:
-        noise = math.sqrt(min(self._score.variance, score.variance) / score.episodes)
-        return score.mean < self._score.mean - noise
+        kept = self._score
+        if not kept.episodes:
+            return self._holds_start
+        if self._holds_start:
+            noise = max(kept.variance, score.variance) / score.episodes + kept.standard_error**2
+            return score.mean <= kept.mean + math.sqrt(noise)
+        return score.mean < kept.mean - math.sqrt(
+            min(kept.variance, score.variance) / score.episodes
+        )
 
     def _has_levelled(self, arena: Arena, found: Row) -> bool:
         """Whether the last quarter of the run is no better than the second, beyond the noise, and
@@ -225,9 +279,10 @@ class EpisodeEvaluator:
         step = self._position.steps
         if step < _EARLIEST_PLATEAU * self._position.schedule_length:
             return False
-        rows = [row for row in [*self._metrics, found | {"steps": step}] if "score" in row]
+        name = "train_score" if self._repeats else "score"
+        rows = [row for row in [*self._metrics, found | {"steps": step}] if name in row]
         earlier, later = (
-            np.array([row["score"] for row in rows if low < row["steps"] / step <= high])
+            np.array([row[name] for row in rows if low < row["steps"] / step <= high])
             for low, high in ((0.25, 0.5), (0.75, 1))
         )
         if min(len(earlier), len(later)) < 3:
@@ -235,21 +290,41 @@ class EpisodeEvaluator:
         if math.isnan(self._random_score):
             episodes = int(np.clip(0.02 * step / self._episode_length, FEWEST, MOST))
             seed = derive(self._seed, Stream.SELECTION)
-            self._random_score = arena.rollouts.play(None, episodes, seed, arena.cap).mean
+            at_random = arena.rollouts.play(None, episodes, seed, arena.cap)
+            self._random_score = at_random.mean
+            self._position.evaluation_steps += at_random.steps
         noise = math.hypot(*map(statistics.standard_error, (earlier, later)))
         learned = float(later.mean()) - self._random_score
         gain = float(later.mean() - earlier.mean())
         return learned > 5 * noise and gain <= max(noise, 0.002 * learned)
 
 
+def _info_columns(played: Evaluation) -> Row:
+    row: Row = {}
+    for key in list(played.infos)[:_MOST_INFO]:
+        name, (mean, interval, episodes) = "info." + " ".join(key.split()), played.info_mean(key)
+        row |= {name: mean, f"{name}.episodes": episodes}
+        row |= {f"{name}.low": interval[0], f"{name}.high": interval[1]} if interval else {}
+    return row
+
+
 class TargetScore:
-    """Adds to another evaluator the test of whether its policy has reached a mean return."""
+    """Adds to another evaluator the test of whether its policy has surely reached a mean return.
+
+    As in choosing a policy, `held_out` decides only while it has fresh episodes to give.
+    """
 
     def __init__(
-        self, inner: Evaluator, learner: Learner, arena: Arena, target: float, seed: int
+        self,
+        inner: Evaluator,
+        learner: Learner,
+        budget: Budget,
+        target: float,
+        training: Arena | None,
+        held_out: Arena | None,
     ) -> None:
-        self._inner, self._learner, self._arena = inner, learner, arena
-        self._target, self._seed = target, seed
+        self._inner, self._learner, self._budget, self._target = inner, learner, budget, target
+        self._training, self._held_out = training, held_out
 
     @property
     def best(self) -> Policy | None:
@@ -257,17 +332,46 @@ class TargetScore:
 
     def assess(self, row: Row, may_stop: bool) -> Generator[Play, Evaluation, Assessment]:
         found = yield from self._inner.assess(row, False)
-        policy, arena = self.best or self._learner.policy, self._arena
-
-        def play(episodes: int, attempt: int) -> Play:
-            seed = derive(self._seed, Stream.SELECTION, int(row["steps"]), attempt, 0)
-            return Play(arena.rollouts, policy, episodes, seed, arena.cap)
-
-        if found.row.get("score", math.inf) < self._target:
+        if "train_score" in found.row:
+            self._held_out = None
+        shown, at = found.row.get("train_score", found.row.get("score")), self._budget.position
+        is_paid_for = self._budget.length == math.inf or at.evaluation_steps <= SHARE / 2 * at.steps
+        if not (is_paid_for if shown is None else shown >= self._target):
             return found
-        score = Score().plus((yield play(FEWEST, 0)).returns)
-        _, reached = yield from confirm(play, score, self._target)
-        return found._replace(row={"score": score.mean} | found.row, reached_target=reached)
+        score, reached = yield from self._test()
+        measured = {"score": score.mean} if score.episodes else {}
+        return found._replace(row=measured | found.row, reached_target=reached)
+
+    def _test(self) -> Generator[Play, Evaluation, tuple[Score, bool]]:
+        """Doubles the episodes while their mean passes the target, until it does so by three
+        standard errors. Rare failures show only in many episodes, so fewer than 100 are accepted
+        only where the budget has no more."""
+        arena, budget, at = self._held_out or self._training, self._budget, self._budget.position
+        if arena is None:
+            raise QlearnError(
+                "The eval_task repeats its episodes, so stopping on them would flatter its score. "
+                "Drop target_score, or give the training task as a class or a function."
+            )
+        policy, score, starts = self.best or self._learner.policy, Score(), set[float]()
+        spared, length, sure = budget.room(SHARE) / 2, 0.0, False  # for the next test, after a miss
+        while score.episodes < _MOST_FOR_A_TARGET and not (sure and score.episodes >= THOROUGH):
+            episodes = max(FEWEST, int(score.episodes))
+            seed = derive(budget.settings.seed, Stream.SELECTION, at.steps, int(score.episodes), 0)
+            request = Play(arena.rollouts, policy, episodes, seed, arena.cap)
+            room = budget.room(SHARE)
+            room -= spared if score.episodes >= FOR_A_VERDICT and room < math.inf else 0
+            if not (played := (yield from budget.play(request, room, length))):
+                break
+            score, length = score.plus(played.returns), float(played.lengths.mean())
+            starts.update(played.starts.tolist())
+            if self._held_out and len(starts) < min(score.episodes, THOROUGH):
+                self._held_out = None
+                return (yield from self._test())
+            is_enough = score.episodes >= FOR_A_VERDICT
+            sure = is_enough and score.mean - 3 * score.standard_error >= self._target
+            if score.mean + score.standard_error < self._target:
+                break
+        return score, sure
 
     def forget_scores(self) -> None:
         self._inner.forget_scores()

@@ -1,25 +1,31 @@
 """Playing out a fixed set of episodes in Python environments."""
 
+import contextlib
+import copy
 import math
 import numbers
 import pickle
 import time
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, cast
 
+import gymnasium as gym
 import numpy as np
 
 from qlearn.agent import interrupts, progress
-from qlearn.agent.evaluation import CAP, Ending, Evaluation
+from qlearn.agent.evaluation import CAP, FOR_A_VERDICT, Ending, Evaluation
 from qlearn.agent.parts import Actor, Choice, Policy
 from qlearn.agent.scoring import games
+from qlearn.agent.scoring.players import Player
 from qlearn.agent.seeds import derive
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.adapters.games import waiting_info
 from qlearn.tasks.adapters.vector import FirstOfVector, Lockstep
+from qlearn.tasks.environments import copies
+from qlearn.tasks.environments.generators import Generators
 from qlearn.tasks.environments.group import Group
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
@@ -30,6 +36,18 @@ from qlearn.tasks.transition import Action, Mask
 # bring no reward and no new picture.
 STALL_STEPS = 300
 _SMALLEST_PICTURE = 100  # numbers
+_WATCHED_EPISODES = 10  # for whether their steps draw random numbers
+
+
+class Limit(NamedTuple):
+    """At `steps` or the `deadline`, play stops at once and drops the episodes that are open."""
+
+    steps: float = math.inf
+    deadline: float = math.inf  # by `time.perf_counter`
+    enough: float = math.inf  # steps, after which no episode begins unless a verdict needs it
+
+
+NO_LIMIT = Limit()
 
 
 @dataclass(slots=True)
@@ -65,59 +83,72 @@ class _Episode:
     discounted: float = 0.0
     predicted: float | None = None
     length: int = 0
-    ending: Ending = Ending.CUT_OFF
+    ending: Ending | None = None
+    drawn_before: bytes | None = None  # the generators' states after its reset
     info: dict[str, float] = field(default_factory=dict)
 
     def has_stalled(self, reward: float) -> bool:
         return self.stall is not None and self.stall.has_set_in(self.observation, reward)
 
 
+@dataclass
 class EnvironmentRollouts:
     """Plays in environments other than training's, wherever the task has others."""
 
-    def __init__(
-        self,
-        task: Task,
-        envs: int,
-        gamma: float,
-        opponent: games.Opponent | None = None,
-        on_use: Callable[[], None] = lambda: None,
-        parallel: str = "auto",
-    ) -> None:
-        self._task, self._envs, self._gamma = task, envs, gamma
-        self._opponent, self._on_use = opponent, on_use
-        self._parallel = parallel
+    task: Task
+    envs: int
+    gamma: float
+    opponent: Player | None = None
+    on_use: Callable[[], None] = lambda: None
+    parallel: str = "auto"
+
+    def __post_init__(self) -> None:
         self._group: Group | None = None
+        self._follows_seed: bool | None = None  # until it is needed
 
     def play(
-        self, policy: Policy | None, episodes: int, seed: int, cap: int, seconds: float = math.inf
+        self,
+        policy: Policy | Player | None,
+        episodes: int,
+        seed: int,
+        cap: int,
+        seconds: float = math.inf,
+        limit: Limit = NO_LIMIT,
+        reported: bool = False,
     ) -> Evaluation:
-        task, actions = self._task, self._task.actions
-        self._on_use()
-        envs = task.fixed_envs or self._envs
-        self._group = self._group or Group(task, 1 if task.fixed_envs else envs, self._parallel)
-        steppers = self._group.steppers[: episodes if policy else 1]
+        """A `reported` score is played in one environment, unless its copies are surely
+        independent. A user's function always is, since it may remember its episode."""
+        task, actions = self.task, self.task.actions
+        self.on_use()
+        count = task.fixed_envs or self.envs
+        group = self._group = self._group or Group(
+            task, 1 if task.fixed_envs else count, self.parallel
+        )
+        envs = [stepper.env for stepper in group.steppers[:episodes]]
+        is_alone = policy is None or isinstance(policy, Player)
+        if is_alone or (reported and not self._has_independent_copies(group)):
+            envs, count = envs[:1], task.fixed_envs or 1
         at_random = random_actor(actions, seed)
-        opponent = games.as_actor(self._opponent, actions, envs) if self._opponent else at_random
+        opponent = self.opponent.actor(count) if self.opponent else at_random
         played = Episodes(
             actions,
             # Always as many rows, so that a network compiles for one size of batch.
-            actor=policy.actor(envs) if policy else at_random,
+            actor=policy.actor(count) if policy else at_random,
             wanted=episodes,
-            gamma=self._gamma,
+            gamma=self.gamma,
             cap=cap,
             opponent=opponent if task.game else None,
-            opponent_has_memory=bool(self._opponent and self._opponent.with_memory),
+            opponent_has_memory=bool(self.opponent and self.opponent.with_memory),
             stops_stalls=stops_stalls(task, cap),
             truncation=Ending.CUT_OFF if task.limit_is_a_cap else Ending.TRUNCATED,
             seconds=seconds,
+            limit=limit,
         )
-        if isinstance(first := steppers[0].env, FirstOfVector):
+        if isinstance(first := envs[0], FirstOfVector):
             played.play_in_lockstep(first.lockstep, seed)
         else:
-            # In a game, the opponent may replace the action that the actor chose.
-            played.play(steppers, seed, submit=None if task.game else self._group.submit)
-        return played.evaluation()
+            played.play(envs, seed, submit=group.submit if group.processes else None)
+        return played.evaluation(group.take_spare_steps())
 
     def close(self) -> None:
         """Others are made if they are needed."""
@@ -125,11 +156,21 @@ class EnvironmentRollouts:
             self._group.close()
         self._group = None
 
+    def _has_independent_copies(self, group: Group) -> bool:
+        """Copies with a generator that ignores the seed may all play the same episodes. Finding
+        that out takes steps, which pay only where the copies step at the same time."""
+        if group.processes and self._follows_seed is None:
+            replays = copies.Replays(self.task.actions)
+            self._follows_seed = replays.repeats(group.steppers[0].env)
+            group.spare_steps += replays.steps
+        return copies.is_trusted(self.task) or bool(self._follows_seed)
+
 
 @dataclass
 class Episodes:
     """A fixed set of episodes, each played to its end, so that short ones aren't favoured.
 
+    Each has a seed of its own, so two policies meet the same conditions in episodes of one number.
     In a game, the agent moves first in the even episodes and second in the odd ones. After
     `seconds`, the environments finish the round of episodes that any of them has begun.
     """
@@ -144,8 +185,10 @@ class Episodes:
     stops_stalls: bool = False
     truncation: Ending = Ending.TRUNCATED
     seconds: float = math.inf
+    limit: Limit = NO_LIMIT
 
     def __post_init__(self) -> None:
+        self._steps, self._largest_reward, self._stochastic = 0, 0.0, False
         self._played: dict[int, _Episode] = {}
         self._offsets = np.cumsum([0, *self.actions.dimensions[:-1]]).tolist()
         self._counts, self._unvisited = [0] * self.actions.width, 0
@@ -153,105 +196,148 @@ class Episodes:
 
     def play(
         self,
-        steppers: list[Stepper],
+        envs: Sequence[gym.Env],
         seed: int,
         lockstep: Lockstep | None = None,
-        submit: Callable[[dict[int, Action]], None] | None = None,
+        submit: Callable[[dict[int, object]], None] | None = None,
     ) -> None:
         """Environment `i` of `n` plays episodes `i`, `i + n`, ...; in lockstep, only the first."""
-        first, envs = len(self._played), len(steppers)
-        numbers = {env: first + env for env in range(min(envs, self.wanted - first))}
-        playing = {
-            env: self._begin(steppers[env], number, derive(seed, number))
-            for env, number in numbers.items()
-        }
-        while playing:
-            interrupts.check()
+        as_given = copy.copy(self.actions)
+        as_given.value = lambda move: move  # a user's function may act between the bins
+        steppers = [Stepper(env, as_given) for env in envs]
+        self._first_seed = derive(seed, 0)
+        with contextlib.ExitStack() as stack:
+            self._generators = [stack.enter_context(Generators(env)) for env in envs]
             try:
-                # A policy with memory learned from both sides' positions, so it is shown them all.
-                choice = _ask(self.actor, playing)
-                self._deadline = self._deadline or time.perf_counter() + self.seconds
-                if lockstep:
-                    values = map(self.actions.value, choice.actions)
-                    lockstep.advance(dict(zip(playing, values, strict=True)))
-                elif submit:
-                    submit(dict(zip(playing, choice.actions, strict=True)))
-                replies = self._replies(playing) if self.opponent else {}
-                for env, action, value in zip(list(playing), *choice, strict=True):
-                    if self._step(playing[env], replies.get(env, action), value):
-                        continue
-                    if time.perf_counter() >= self._deadline:
-                        begun = (max(self._played) // envs + 1) * envs
-                        self.wanted = min(self.wanted, max(2, begun))
-                    numbers[env] += envs
-                    if numbers[env] < self.wanted and not lockstep:
-                        playing[env] = self._begin(steppers[env], numbers[env], None)
-                    else:
-                        del playing[env]
+                self._play(steppers, lockstep, submit)
             except QlearnError as error:
-                age = next(iter(playing.values())).stepper.age
+                age = max(stepper.age for stepper in steppers)
                 raise QlearnError(f"In evaluation, at step {age}: {error}") from None
 
     def play_in_lockstep(self, lockstep: Lockstep, seed: int) -> None:
         """A vector environment can only step all its environments at once."""
-        steppers = [Stepper(env, self.actions) for env in lockstep.envs()]
         while len(self._played) < self.wanted:
-            self.play(steppers, seed, lockstep)
+            self.play(lockstep.envs(), seed, lockstep)
 
-    def evaluation(self) -> Evaluation:
-        finished = [self._played[number] for number in sorted(self._played)]
+    def evaluation(self, spare_steps: int = 0) -> Evaluation:
+        """Of the episodes before the first that was left open."""
+        finished = []
+        for number in range(len(self._played)):
+            if number not in self._played or self._played[number].ending is None:
+                break
+            finished.append(self._played[number])
         returns = np.array([episode.total for episode in finished])
+        lengths = np.array([episode.length for episode in finished], int)
+        names = dict.fromkeys(name for episode in finished for name in episode.info)
         return Evaluation(
             returns=returns,
             discounted_returns=np.array([episode.discounted for episode in finished]),
             predicted_values=np.array([episode.predicted or 0.0 for episode in finished]),
-            lengths=np.array([episode.length for episode in finished]),
+            lengths=lengths,
             endings=np.array([episode.ending for episode in finished]),
             starts=np.array([episode.start for episode in finished]),
             action_counts=np.array(self._counts),
             cap=self.cap,
             unvisited_steps=self._unvisited,
             figures=games.outcomes(returns) if self.opponent else {},
-            info=_means([episode.info for episode in finished]),
+            infos={n: np.array([each.info.get(n, np.nan) for each in finished]) for n in names},
+            other_steps=self._steps - int(lengths.sum()) + spare_steps,
+            largest_reward=self._largest_reward,
+            stochastic=self._stochastic,
         )
 
-    def _begin(self, stepper: Stepper, number: int, seed: int | None) -> _Episode:
+    def _play(
+        self,
+        steppers: list[Stepper],
+        lockstep: Lockstep | None,
+        submit: Callable[[dict[int, object]], None] | None,
+    ) -> None:
+        first, envs = len(self._played), len(steppers)
+        numbers = {env: first + env for env in range(min(envs, self.wanted - first))}
+        playing = {env: self._begin(env, steppers[env], n) for env, n in numbers.items()}
+        while playing:
+            interrupts.check()
+            now, coming = time.perf_counter(), envs if lockstep else len(playing)
+            if self._steps + coming > self.limit.steps or now >= self.limit.deadline:
+                self.wanted = 0
+                return
+            # A policy with memory learned from both sides' positions, so it is shown them all.
+            choice = _ask(self.actor, playing)
+            self._deadline = self._deadline or time.perf_counter() + self.seconds
+            moves = self._moves(playing, choice) | (self._replies(playing) if self.opponent else {})
+            if lockstep:
+                lockstep.advance(moves)
+                coming -= lockstep.steps.count(None)  # which only reset
+            elif submit:
+                submit(moves)
+            self._steps += coming
+            for env, action, value in zip(list(playing), choice.actions, choice.values):  # noqa: B905
+                if playing[env].turn > 0:
+                    self._note(playing[env], action, value)
+                if self._step(env, playing[env], moves[env]):
+                    continue
+                has_enough = self._steps >= self.limit.enough and numbers[env] + 1 >= FOR_A_VERDICT
+                if has_enough or time.perf_counter() >= self._deadline:
+                    begun = (max(self._played) // envs + 1) * envs
+                    self.wanted = min(self.wanted, max(2, begun))
+                numbers[env] += envs
+                if numbers[env] < self.wanted and not lockstep:
+                    playing[env] = self._begin(env, steppers[env], numbers[env])
+                else:
+                    del playing[env]
+
+    def _begin(self, env: int, stepper: Stepper, number: int) -> _Episode:
+        seed = (self._first_seed + number) % 2**31
+        self._generators[env].seed(seed)
         observation, turn = stepper.reset(seed), -1 if self.opponent and number % 2 else 1
         stall = Stall() if self.stops_stalls else None
         self._played[number] = _Episode(stepper, observation, _digest(observation), turn, stall)
+        if number < _WATCHED_EPISODES and not self._stochastic:
+            self._played[number].drawn_before = self._generators[env].state()
         if number < 100 or not number % 100:
             progress.note(f"evaluating, episode {len(self._played):,} of {self.wanted:,}")
         return self._played[number]
 
-    def _replies(self, playing: dict[int, _Episode]) -> dict[int, Action]:
+    def _moves(self, playing: dict[int, _Episode], choice: Choice) -> dict[int, object]:
+        """Each environment's action, in its own terms."""
+        return dict(zip(playing, choice.exact or map(self.actions.value, choice.actions)))  # noqa: B905
+
+    def _replies(self, playing: dict[int, _Episode]) -> dict[int, object]:
         """The opponent's action in each environment where it is to move."""
         to_move = {env: episode for env, episode in playing.items() if episode.turn < 0}
         shown = playing if self.opponent_has_memory else to_move
-        actions = _ask(self.opponent, shown).actions if self.opponent and shown else []
-        return {env: action for env, action in zip(shown, actions, strict=True) if env in to_move}
+        moves = self._moves(shown, _ask(self.opponent, shown)) if self.opponent and shown else {}
+        return {env: moves[env] for env in to_move}
 
-    def _step(self, episode: _Episode, action: Action, value: float) -> bool:
+    def _note(self, episode: _Episode, action: Action, value: float) -> None:
+        if math.isnan(value):
+            self._unvisited, value = self._unvisited + 1, 0.0
+        if episode.predicted is None:
+            episode.predicted = value
+        if isinstance(action, int):
+            self._counts[action] += 1
+        else:
+            for offset, index in zip(self._offsets, np.ravel(action), strict=True):
+                self._counts[offset + index] += 1
+
+    def _step(self, env: int, episode: _Episode, move: object) -> bool:
         """Returns whether the episode goes on."""
         stepper = episode.stepper
-        if episode.turn > 0:
-            if math.isnan(value):
-                self._unvisited, value = self._unvisited + 1, 0.0
-            if episode.predicted is None:
-                episode.predicted = value
-            if isinstance(action, int):
-                self._counts[action] += 1
-            else:
-                for offset, index in zip(self._offsets, np.ravel(action), strict=True):
-                    self._counts[offset + index] += 1
         discount = self.gamma**stepper.age
-        episode.observation, reward, terminated, truncated = stepper.step(action)
+        episode.observation, reward, terminated, truncated = stepper.step(cast(Action, move))
         episode.total += episode.turn * reward
         episode.discounted += episode.turn * discount * reward
         episode.turn *= stepper.sign
+        if abs(reward) > self._largest_reward:
+            self._largest_reward = abs(reward)
         if terminated or truncated:
             episode.ending = Ending.TERMINATED if terminated else self.truncation
         elif stepper.age < self.cap and not episode.has_stalled(reward):
             return True
+        else:
+            episode.ending = Ending.CUT_OFF
+        if episode.drawn_before is not None:
+            self._stochastic |= self._generators[env].has_drawn(episode.drawn_before)
         info = stepper.info if episode.turn > 0 else waiting_info(stepper.info)
         episode.length, episode.info = stepper.age, _numbers(info)
         episode.observation, episode.stall = None, None
@@ -293,12 +379,3 @@ def _numbers(info: Mapping[str, object]) -> dict[str, float]:
         for name, value in info.items()
         if isinstance(value, numbers.Real | np.bool_) and math.isfinite(value)
     }
-
-
-def _means(rows: list[dict[str, float]]) -> dict[str, float]:
-    """Only of names that every episode has: a flag that is set on success alone would average 1."""
-    columns: dict[str, list[float]] = defaultdict(list)
-    for row in rows:
-        for name, value in row.items():
-            columns[name].append(value)
-    return {name: float(np.mean(all_)) for name, all_ in columns.items() if len(all_) == len(rows)}

@@ -50,21 +50,22 @@ class Saver:
 
 def drive(training: Training, loop: Loop, saver: Saver, show: Callable[[int, str], None]) -> None:
     """Answer the loop's requests until it ends, and save."""
-    chunk = training.plan.stride
+    chunk, rate = training.plan.stride, 0.0  # steps, and steps a second
 
     def save() -> None:
         training.learner.require_finite()
         saver.save()
 
     def advance(request: Advance) -> None:
-        nonlocal chunk
+        nonlocal chunk, rate
         interrupts.check()
         if saver.is_due:
             save()
+        seconds = min(_CHUNK_SECONDS, training.budget.seconds_left / 2)
+        chunk = training.plan.round_up(max(1, int(min(rate * seconds, 4 * chunk, 2**30))))
         count, start = min(chunk, request.steps), time.perf_counter()
         training.source.advance(count)
-        fitting = count * _CHUNK_SECONDS / max(time.perf_counter() - start, 1e-6)
-        chunk = training.plan.round_up(max(1, int(min(fitting, 4 * chunk, 2**30))))
+        rate = count / max(time.perf_counter() - start, 1e-6)
         show(training.position.steps, _latest_score(training))
 
     try:

@@ -33,7 +33,9 @@ class EnvironmentSource:
         self._turns: list[float] = []  # -1 where a game's second player is to move
 
     def advance(self, steps: int) -> None:
-        self.environments = self.environments or self._open()
+        if self.environments is None:
+            self.environments = self._open()
+            self._position.other_steps += self.environments.spare_steps
         try:
             if not self._returns:
                 self._begin(self.environments)

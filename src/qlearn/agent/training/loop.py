@@ -11,6 +11,7 @@ from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.metrics import Row
 from qlearn.agent.parts import Evaluator, Learner, Play, Source
 from qlearn.agent.position import Plan, Position
+from qlearn.agent.scoring.budget import Budget
 from qlearn.agent.settings import Settings
 from qlearn.agent.training.first_steps import Recorder
 
@@ -40,6 +41,7 @@ class Training:
     position: Position
     episode_log: EpisodeLog
     metrics: list[Row]
+    budget: Budget
     stale: bool = False  # whether the task may have changed since the last evaluation
     is_running: bool = False  # then callbacks may use the agent, but its parts must stay
     recorder: Recorder | None = None  # until the recipe is final
@@ -51,7 +53,7 @@ class Training:
     def start_stopwatch(self) -> None:
         """Time between calls of `learn` isn't counted."""
         before = self.metrics[-1].get("seconds", 0) if self.metrics else 0
-        self._began = time.perf_counter() - before
+        self._began, self.budget.deadline = time.perf_counter() - before, math.inf
 
     @property
     def seconds(self) -> float:
@@ -68,7 +70,7 @@ class Training:
             seconds = seconds if self.seconds < seconds else math.inf
             at.stopped = None
         open_ended = goal is None and episodes == seconds == math.inf
-        log.limit = episodes
+        log.limit, self.budget.deadline = episodes, self._began + seconds
         while not at.stopped:
             self.review_first_steps()
             if log.count >= episodes:

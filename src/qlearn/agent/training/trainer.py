@@ -15,6 +15,7 @@ from qlearn.agent.parts import Evaluator, Learner, Source, Stepped
 from qlearn.agent.position import Plan, Position
 from qlearn.agent.runs import saving
 from qlearn.agent.runs.run import CHECKPOINT
+from qlearn.agent.scoring.budget import Budget
 from qlearn.agent.scoring.scoring import Scoring
 from qlearn.agent.settings import Settings
 from qlearn.agent.training import driver
@@ -71,6 +72,10 @@ class Trainer:
             return saving.read_episodes(self.loaded.checkpoint)
 
     @cached_property
+    def budget(self) -> Budget:
+        return Budget(self._agent.position, self._agent.settings)
+
+    @cached_property
     def scoring(self) -> Scoring:
         return self._make.scoring()
 
@@ -98,6 +103,7 @@ class Trainer:
             is_long = agent.settings.first_schedule_length(at.facts_at) >= at.facts_at
             seed, steps = agent.settings.seed, at.facts_at * is_long
             self._make.final_recipe(play_at_random(agent.task, steps, seed))
+            at.other_steps += steps
         settings, plan = agent.settings, agent.plan
         if loaded and loaded.checkpoint is None and at.steps:
             raise QlearnError(
@@ -107,10 +113,19 @@ class Trainer:
         if not at.schedule_length:
             at.schedule_length = settings.first_schedule_length(plan.schedule_length)
             at.evaluate_at = plan.next_evaluation(0, settings.least_length or at.schedule_length)
+        self.budget.settings = settings
         learner = self._make.learner()
         source, evaluator = self._make.source_and_evaluator(learner)
         training = Training(
-            learner, source, evaluator, settings, plan, at, self.episode_log, agent.metrics
+            learner,
+            source,
+            evaluator,
+            settings,
+            plan,
+            at,
+            self.episode_log,
+            agent.metrics,
+            self.budget,
         )
         if loaded:
             loaded.restore(training, agent.task, agent.eval_task)

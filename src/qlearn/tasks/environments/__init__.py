@@ -14,6 +14,7 @@ from qlearn.tasks.transition import Action, Start, Transition
 class Environments(Protocol):
     count: int
     steps: int  # taken so far, for messages; a run that goes on sets it
+    spare_steps: int  # that opening them took, to test them
 
     def reset(self, seeds: Sequence[int]) -> list[Start]: ...
 

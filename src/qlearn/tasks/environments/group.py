@@ -6,11 +6,10 @@ from collections.abc import Mapping
 
 import gymnasium as gym
 
-from qlearn.tasks.environments.probe import Probe, probe
+from qlearn.tasks.environments.probe import STEPS, Probe, probe
 from qlearn.tasks.environments.processes import Processes
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
-from qlearn.tasks.transition import Action
 
 SLOW_STEP = 250e-6  # seconds; a quicker step gains less from a process than its messages cost
 
@@ -31,6 +30,7 @@ class Group:
     def __init__(self, task: Task, count: int, parallel: str, training: bool = False) -> None:
         self._task, self._training = task, training
         self.processes: Processes | None = None
+        self.spare_steps = 0  # that were taken only to test the environments
         cores = min(usable_cores(), count) if parallel == "auto" else 1
         # Whether it would use more cores, if the user said that the task's code allows it.
         self.is_held_back = cores > 1 and not task.origin.is_named
@@ -43,10 +43,15 @@ class Group:
             envs = [task.env if training and env == 0 else task.make() for env in range(count)]
         self.steppers = [Stepper(env, task.actions) for env in envs]
 
-    def submit(self, actions: Mapping[int, Action]) -> None:
+    def submit(self, actions: Mapping[int, object]) -> None:
+        """The actions are in the environments' own terms."""
         if self.processes:
-            value = self._task.actions.value
-            self.processes.submit("step", {env: value(action) for env, action in actions.items()})
+            self.processes.submit("step", actions)
+
+    def take_spare_steps(self) -> int:
+        """Those since the last call."""
+        steps, self.spare_steps = self.spare_steps, 0
+        return steps
 
     def close(self) -> None:
         if self.processes:
@@ -69,6 +74,7 @@ class Group:
         try:
             first = probe(self._task, slower_than=SLOW_STEP)
             second = first and probe(self._task)
+            self.spare_steps += STEPS * (2 + (cores - 1) if first else 1)  # each worker probes too
             if not (first and second):
                 return None
             # An environment that doesn't follow its seed has no episode to compare.

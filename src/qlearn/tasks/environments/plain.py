@@ -13,7 +13,8 @@ class PlainEnvironments:
     def __init__(self, task: Task, count: int, parallel: str) -> None:
         self.count, self.steps = count, 0
         self._group = Group(task, count, parallel, training=True)
-        self._steppers = self._group.steppers
+        self._steppers, self._value = self._group.steppers, task.actions.value
+        self.spare_steps = self._group.spare_steps
         self._pool = ThreadPoolExecutor(count) if parallel == "threads" else None
         self._map = self._pool.map if self._pool else map
         self._slow_calls = 0  # less the quick ones
@@ -24,7 +25,7 @@ class PlainEnvironments:
     def step(self, actions: Sequence[Action]) -> list[Transition | None]:
         began = time.perf_counter()
         if self._group.processes:
-            self._group.submit(dict(enumerate(actions)))
+            self._group.submit(dict(enumerate(map(self._value, actions))))
         transitions: list[Transition | None] = [*self._map(self._step, range(self.count), actions)]
         self._slow_calls += 1 if time.perf_counter() - began > SLOW_STEP * self.count else -1
         self.steps += self.count

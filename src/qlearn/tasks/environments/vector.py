@@ -9,6 +9,8 @@ from qlearn.tasks.transition import Action, Info, Start, Transition
 
 
 class VectorEnvironments:
+    spare_steps = 0
+
     def __init__(self, vector: Vector, actions: Actions) -> None:
         self.count, self.steps = vector.count, 0
         self._vector, self._actions = vector, actions

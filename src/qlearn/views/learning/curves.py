@@ -10,6 +10,7 @@ from qlearn.agent.training.log import LogTask
 from qlearn.pages.charts import Chart, Line
 from qlearn.pages.numbers import number
 from qlearn.summary import Summary
+from qlearn.views.learning.scores import baseline_label
 from qlearn.views.play import episode
 
 _STARTS = 30  # at which the return's distribution is predicted
@@ -35,7 +36,7 @@ def charts(agent: AnyAgent, summary: Summary | None) -> list[Chart]:
         values["Optimum"] = summary.exact.optimum.start_value
     # Self-play's returns say nothing of how the agent does against another player.
     if summary and (lines(score="") or not agent.task.game):
-        scores["Random play"] = summary.random.mean
+        scores[baseline_label(summary.score)] = summary.score.baseline.mean
     floor = _floor(agent, list(values.values()))
     clipped = ""
     if floor > -math.inf:

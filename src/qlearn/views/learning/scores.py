@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.evaluation import Evaluation
+from qlearn.agent.evaluation import RANDOM_PLAY, Evaluation, Mean
 from qlearn.agent.scoring import games
 from qlearn.errors import QlearnError
 from qlearn.pages.numbers import number
@@ -22,14 +22,14 @@ class Assessed(NamedTuple):
     absent: str = ""  # why there is none, where the user could fix that
 
 
-def assess(agent: AnyAgent) -> Assessed:
+def assess(agent: AnyAgent, baseline: object = None) -> Assessed:
     if not agent.eval_task.has_environment:
         return Assessed(None)
     try:
         _ = agent.eval_task.env
     except QlearnError as error:
         return Assessed(None, str(error))
-    return Assessed(summarise(agent))
+    return Assessed(summarise(agent, baseline=baseline))
 
 
 def is_optimal(summary: Summary) -> bool:
@@ -41,7 +41,19 @@ def is_optimal(summary: Summary) -> bool:
 
 def is_like_random(summary: Summary) -> bool:
     """Where even the optimum is no better than random play, that is no fault of the agent's."""
-    return not (summary.beats_random or is_optimal(summary))
+    score = summary.score
+    is_behind = score.baseline_name == RANDOM_PLAY and score.verdict in ("worse", "no different")
+    return is_behind and not is_optimal(summary)
+
+
+def baseline_label(score: Evaluation) -> str:
+    return "Random play" if score.baseline_name == RANDOM_PLAY else "Baseline"
+
+
+def steps_taken(agent: AnyAgent) -> str:
+    """To follow the count of the steps that were learned from."""
+    total = agent.environment_steps
+    return f"; {total:,} in all, with evaluation" * (total > agent.steps)
 
 
 def figures(score: Evaluation) -> list[Stat]:
@@ -53,8 +65,19 @@ def figures(score: Evaluation) -> list[Stat]:
             note = f"{drawn:.1%} drawn, {lost:.1%} lost"
             stats.append(Stat(f"Moving {seat}", f"{won:.1%} won", note))
     stats += [Stat(name.replace("_", " ").capitalize(), number(x)) for name, x in left.items()]
-    info = list(score.info.items())[:_MOST_INFO]
-    return stats + [Stat(name, number(x), "the mean in an episode's last info") for name, x in info]
+    for name in list(score.infos | score.baseline.infos)[:_MOST_INFO]:
+        mean, gain = score.info_mean(name), score.info_gains.get(name)
+        count = f"{mean.episodes:,} of {len(score.returns):,}"
+        note = f"{_interval(mean)}, in the last info of {count} episodes"
+        if gain:
+            note += f"; minus {score.baseline_name}, {number(gain.value)} ({_interval(gain)})"
+        stats.append(Stat(name, "-" if math.isnan(mean.value) else number(mean.value), note))
+    return stats
+
+
+def _interval(mean: Mean) -> str:
+    ends = mean.interval
+    return f"95% interval {number(ends[0])} to {number(ends[1])}" if ends else "no interval"
 
 
 def notes(summary: Summary) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.evaluation import CAP
 from qlearn.agent.parts import Policy
-from qlearn.agent.scoring import games, rollouts
+from qlearn.agent.scoring import rollouts
 from qlearn.agent.seeds import Stream, derive
 from qlearn.pages.numbers import number
 from qlearn.tasks.observations import read_many
@@ -56,7 +56,7 @@ def moments(agent: AnyAgent, env: gym.Env) -> Iterator[Moment]:
     task, policy, seed = agent.eval_task, _fresh_policy(agent), first_seed(agent)
     stepper, cap = Stepper(env, task.actions), task.time_limit or CAP
     opponent = rollouts.random_actor(task.actions, seed)
-    opponent = games.as_actor(agent.opponent, task.actions, 1) if agent.opponent else opponent
+    opponent = agent.opponent.actor(1) if agent.opponent else opponent
     stall = rollouts.Stall() if rollouts.stops_stalls(task, cap) else None
     observation, total, turn, terminated, over = stepper.reset(seed), 0.0, 1, False, False
     while True:

@@ -21,7 +21,7 @@ def diagnose(agent: AnyAgent, summary: Summary | None) -> list[Finding]:
     if not agent.steps:
         return [Finding("Nothing has been learned yet.", "The agent has taken no step.")]
     found = [_diverged(agent, summary) or (summary and _far_off(summary))]
-    if not (summary and summary.beats_random):
+    if not (summary and summary.score.verdict == "better"):
         found.insert(0, _no_signal(agent))
     if not (summary and scores.is_optimal(summary)):
         found += [_still_rising(agent), summary and _like_random(summary)]
@@ -106,7 +106,7 @@ def _still_rising(agent: AnyAgent) -> Finding | None:
 def _like_random(summary: Summary) -> Finding | None:
     if not scores.is_like_random(summary):
         return None
-    text = f"Random actions score {number(summary.random.mean)}. {_MORE_STEPS}"
+    text = f"Random actions score {number(summary.score.baseline.mean)}. {_MORE_STEPS}"
     return Finding("This is no better than random play.", text)
 
 

@@ -55,27 +55,35 @@ class Parts:
     log: str | None = None
 
 
-def report(run: AnyAgent | str | os.PathLike, path: str | os.PathLike | None = None) -> Path:
+def report(
+    run: AnyAgent | str | os.PathLike,
+    path: str | os.PathLike | None = None,
+    *,
+    baseline: object = None,
+) -> Path:
     """Write the report of an agent or a run folder, by default as report.html in that folder.
-    Returns where it went."""
+    A `baseline` replaces the agent's own. Returns where it went."""
     if isinstance(run, Agent):
-        return write(run, path or (run.folder.shown if run.folder else Path()) / NAME)[0]
+        return write(run, path or (run.folder.shown if run.folder else Path()) / NAME, baseline)[0]
     if not isinstance(run, str | os.PathLike):
         raise QlearnError(f"A report is of an agent or a run folder, not of {run!r:.60}.")
     with learners.load(run) as agent:
-        return write(agent, path or Path(run, NAME))[0]
+        return write(agent, path or Path(run, NAME), baseline)[0]
 
 
-def write(agent: AnyAgent, path: str | os.PathLike) -> tuple[Path, list[Finding]]:
+def write(
+    agent: AnyAgent, path: str | os.PathLike, baseline: object = None
+) -> tuple[Path, list[Finding]]:
     """Also returns the page's warnings."""
     destination.require_free(path)
-    parts = _of_log(agent) if isinstance(agent.task, LogTask) else _of_play(agent)
+    parts = _of_log(agent) if isinstance(agent.task, LogTask) else _of_play(agent, baseline)
     lines, command_notes = commands.repeat(agent)
     html = page.render(
         __package__,
         "report.html",
         title=f"{agent.title} on {agent.task.name}",
         agent=agent,
+        steps_taken=scores.steps_taken(agent),
         charts=curves.charts(agent, parts.summary),
         settings=_settings(agent),
         commands=lines,
@@ -93,8 +101,8 @@ def _of_log(agent: AnyAgent) -> Parts:
     return Parts(section.stats, section.findings, log=section.html)
 
 
-def _of_play(agent: AnyAgent) -> Parts:
-    (summary, absent), table = scores.assess(agent), tables.table_of(agent)
+def _of_play(agent: AnyAgent, baseline: object) -> Parts:
+    (summary, absent), table = scores.assess(agent, baseline), tables.table_of(agent)
     parts = Parts(
         _stats(summary) if summary else _stats_of_training(agent), diagnose(agent, summary)
     )
@@ -125,12 +133,12 @@ def _of_play(agent: AnyAgent) -> Parts:
 
 
 def _stats(summary: Summary) -> list[Stat]:
-    score, random, exact = summary.score, summary.random, summary.exact
+    score, baseline, exact = summary.score, summary.score.baseline, summary.exact
     agent = summary.agent
     where = "" if agent.eval_task is agent.task else f", on {agent.eval_task.name}"
     stats = [
         Stat("Score", number(score.mean), score.basis + where),
-        Stat("Random play", number(random.mean), _count(random)),
+        Stat(scores.baseline_label(score), number(baseline.mean), _count(baseline)),
     ]
     if exact:
         best = number(exact.optimum.start_value, 5)

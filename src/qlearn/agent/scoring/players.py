@@ -1,0 +1,104 @@
+"""A policy that the user gives: a function of the observation, an agent or a run."""
+
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Protocol, Self, runtime_checkable
+
+from qlearn.agent.parts import Actor, Choice, Policy
+from qlearn.agent.rules import name_of
+from qlearn.errors import QlearnError
+from qlearn.tasks.actions import Actions
+from qlearn.tasks.task import Task
+from qlearn.tasks.transition import Action, Mask
+
+
+@runtime_checkable
+class _Agent(Protocol):
+    task: Task
+    title: str
+    has_memory: bool
+    policy: Policy
+
+
+@dataclass(frozen=True)
+class Player:
+    """Plays wherever a policy can. Its actions reach the environment as they are, even where they
+    fall between the bins that a learner chooses from."""
+
+    act: Callable[..., object]  # takes the observation, and the mask too if it asks for that
+    name: str
+    role: str  # the keyword that it was given as, for messages
+    actions: Actions  # of the task that it plays
+    # An agent with memory must be shown every step, and be told when an episode begins.
+    with_memory: _Agent | None
+
+    # `qlearn.load`, which sets this, since it needs every learner and they need this module.
+    load_run: ClassVar[Callable[[str | os.PathLike[str]], object]]
+
+    @classmethod
+    def of(cls, given: object, task: Task, role: str) -> Self | None:
+        if given is None or isinstance(given, cls):
+            return given
+        if task.description.kind == "log":
+            raise QlearnError(
+                f"A log has no environment for a {role} to play in. See qlearn.estimate."
+            )
+        is_run = isinstance(given, str | os.PathLike)
+        player = Player.load_run(given) if isinstance(given, str | os.PathLike) else given
+        act = getattr(player, "act", player)
+        if not callable(act):
+            raise QlearnError(
+                f"The {role} must be a function from an observation to an action, an agent or a "
+                f"run folder, not {given!r:.60}."
+            )
+        if not isinstance(player, _Agent):
+            name = name_of(player).replace("<lambda>", f"your {role}")
+            return cls(act, name, role, task.actions, None)
+        if player.task.description.kind != "log":  # whose columns stand in for spaces
+            player.task.description.require_same_spaces(task.description)
+        name = os.path.basename(os.path.abspath(str(given))) if is_run else player.title
+        name = f"the run {name}" if is_run else f"the other {name}"
+        return cls(act, name, role, task.actions, player if player.has_memory else None)
+
+    def actor(self, envs: int) -> Actor:
+        agent, takes_mask = self.with_memory, _takes_mask(self.act)
+        remembering = agent.policy.actor(envs) if agent else None
+
+        def choose(
+            envs: list[int], observations: list[object], masks: list[Mask], first: list[bool]
+        ) -> Choice:
+            if agent and remembering:
+                indices = remembering(envs, observations, masks, first).actions
+                moves = list(map(agent.task.actions.value, indices))
+            else:
+                arguments = (observations, masks) if takes_mask else (observations,)
+                moves = list(map(self.act, *arguments))
+            return Choice(list(map(self._index, moves, masks)), [0.0] * len(envs), moves)
+
+        return choose
+
+    def _index(self, move: object, mask: Mask) -> Action:
+        try:
+            index = self.actions.index(move)
+        except QlearnError:
+            raise QlearnError(
+                f"The {self.role} chose {move!r:.60}. Return an action of the task's space, "
+                f"{self.actions.space!s:.80}."
+            ) from None
+        if mask is not None and not self.actions.factored and not mask[index]:
+            raise QlearnError(
+                f"The {self.role} chose {move}, which is illegal there. Give it a second "
+                "parameter, mask, to tell it which actions are legal."
+            )
+        return index
+
+
+def _takes_mask(choose: Callable[..., object]) -> bool:
+    """A second parameter with a default, such as a search's depth, is no mask unless named so."""
+    return any(
+        second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
+        and (second.default is second.empty or "mask" in second.name)
+        for second in list(inspect.signature(choose).parameters.values())[1:2]
+    )
