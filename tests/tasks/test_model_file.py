@@ -62,6 +62,7 @@ def test_a_frame_is_a_model_too_and_no_log():
     [
         ("0.25", "0.5", r"'gamble' in state 'home' \(line 3\) sum to 1.25"),
         (",8", ",lots", "reward on line 3 must be a number"),
+        (TABLE, TABLE.replace(",8", ",1.800").replace(",", ";"), "line 3's reward.*thousands"),
         ("rich", "", "Line 3 of the model"),
     ],
 )

@@ -1,5 +1,6 @@
 """Reports, worked in a real browser."""
 
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,15 +9,22 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import qlearn
+from qlearn.views.play import film
 from qlearn.views.report import report
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
+HIDDEN_CELLS = """[...document.querySelectorAll("td")].filter((cell) => {
+    const box = cell.getBoundingClientRect();
+    const frame = cell.closest(".scroll").getBoundingClientRect();
+    return !box.width || box.right > frame.right + 1 || cell.scrollWidth > cell.clientWidth + 1;
+}).map((cell) => cell.textContent)"""
 
 
 @pytest.fixture(scope="module")
 def visit():
-    """Opens a page. On leaving, it must have fitted, logged nothing and fetched nothing."""
+    """Opens a page. On leaving, it must have fitted with every cell in sight, logged nothing
+    and fetched nothing."""
 
     @contextmanager
     def opened(path, width=1100, **options):
@@ -28,6 +36,7 @@ def visit():
         page.goto(address)
         yield page
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(HIDDEN_CELLS) == []
         assert faults == []
         page.close()
 
@@ -37,13 +46,13 @@ def visit():
         browser.close()
 
 
-def point(page, row, column):
+def point(page, row, column, columns=5):
     expect(page.locator("#tile")).not_to_be_empty()
-    side = page.locator("#map").bounding_box()["width"] / 5
+    side = page.locator("#map").bounding_box()["width"] / columns
     page.hover("#map", position={"x": (column + 0.5) * side, "y": (row + 0.5) * side})
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1100, "light"), (360, "dark")])
+@pytest.mark.parametrize(("width", "scheme"), [(1100, "light"), (375, "dark")])
 def test_the_pointer_and_the_slider(visit, maze_run, tmp_path, width, scheme):
     with visit(report(maze_run, tmp_path / "page.html"), width, color_scheme=scheme) as page:
         values = page.locator("#tile-bars output")
@@ -68,6 +77,50 @@ def test_the_pointer_and_the_slider(visit, maze_run, tmp_path, width, scheme):
         expect(page.locator("#tile")).to_have_text("Row 4, column 4 (gold)", timeout=30_000)
         red = page.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0]
         assert (int(red) < 128) == (scheme == "dark")
+
+
+@pytest.mark.parametrize(
+    ("task", "shape", "landmarks"),
+    [
+        ("FrozenLake-v1", (4, 4), {(0, 0): "start", (1, 3): "hole", (3, 3): "goal"}),
+        ("FrozenLake8x8-v1", (8, 8), {(0, 0): "start", (7, 3): "hole", (7, 7): "goal"}),
+        ("CliffWalking-v1", (4, 12), {(3, 0): "start", (3, 10): "cliff", (3, 11): "goal"}),
+        ("Taxi-v4", (5, 5), {(0, 0): "red", (0, 4): "green", (4, 0): "yellow", (4, 3): "blue"}),
+        ("maze", (5, 5), {(0, 0): "start", (1, 4): "lost", (4, 2): "hurdle", (4, 4): "gold"}),
+    ],
+)
+def test_each_stock_grid_has_its_size_and_landmarks(
+    visit, tmp_path, monkeypatch, task, shape, landmarks
+):
+    monkeypatch.setattr(film, "film_data", lambda agent: None)  # which takes a second
+    with visit(report(qlearn.train(task, steps=500), tmp_path / "page.html"), 375) as page:
+        for (row, column), name in landmarks.items():
+            point(page, row, column, shape[1])
+            expect(page.locator("#tile")).to_have_text(f"Row {row}, column {column} ({name})")
+        box = page.locator("#map").bounding_box()
+        assert box["height"] / box["width"] == pytest.approx(shape[0] / shape[1], abs=0.01)
+
+
+def test_a_mazes_slider_has_its_own_scale_and_the_step_that_the_text_names(visit, tmp_path):
+    agent = qlearn.train(qlearn.Maze.random(9, 9, seed=1, gold=70), steps=3_000_000)
+    with visit(report(agent, tmp_path / "page.html")) as page:
+        named = re.search(r"first right at (step [\d,]+)", page.inner_text("main"))[1]
+        stops = {}
+        for stop in range(int(page.get_attribute("#map-slider", "max")) + 1):
+            page.locator("#map-slider").fill(str(stop))
+            stops[page.inner_text("#map-step")] = float(page.inner_text("#highest"))
+        assert named in stops
+        first, *_, last = stops.values()
+        assert first < last
+        expect(page.locator(".key")).to_contain_text("gold (+70)")
+        expect(page.locator("main")).to_contain_text("Every step pays -1")
+
+
+def test_a_table_too_wide_for_a_phone_labels_each_cell(visit, tmp_path):
+    vary = {"learning_rate": [0.123456789, 0.5], "trace_decay": [0.25]}
+    qlearn.compare("maze", "q", vary=vary, seeds=2, steps=300, workers=1, out=tmp_path)
+    with visit(tmp_path / "report.html", 375) as page:
+        expect(page.locator(".stacked [data-label=Verdict]")).to_contain_text("too few seeds")
 
 
 def test_taxi_s_maps_and_its_episode(visit, tmp_path):
@@ -101,4 +154,4 @@ def test_a_user_s_names_stay_text(visit, corridor, tmp_path, monkeypatch):
     with visit(report(qlearn.train(odd, bins=5, steps=1000), "own.html"), 360) as page:
         expect(page.locator("#film-bars span")).to_have_text(list(names))
         expect(page.locator("#q-table th").nth(2)).to_have_text(names[1])
-        expect(page.locator("script")).to_have_count(1)
+        expect(page.locator("script")).to_have_count(2)

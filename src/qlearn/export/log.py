@@ -1,6 +1,7 @@
 """A log's columns as a model's inputs, and its actions as the log spells them."""
 
 import re
+from itertools import product
 from unicodedata import normalize
 
 import numpy as np
@@ -76,10 +77,12 @@ def _input(graph: Graph, column: Column, coding: Coding, tabular: bool) -> str:
         forms = {normalize(form, each) for form in ("NFC", "NFD") for each in (word, folded(word))}
         patterns.append("|".join(map(re.escape, sorted(forms))))
     number: Value = ints(0)
-    for bit in range(len(patterns).bit_length()):
-        some = "|".join(each for i, each in enumerate(patterns, 1) if i >> bit & 1)
-        found = graph.op(_MATCH, text, pattern=f"(?i){_SPACES}(?:{some}){_SPACES}")
-        number = graph.op("Add", number, graph.op("Mul", graph.cast(found, np.int64), ints(2**bit)))
+    numbered = list(enumerate(patterns, 1))
+    for first, bit in product(range(0, len(patterns), 256), range(len(patterns).bit_length())):
+        # A pattern of thousands of words would be slow to match.
+        if some := [each for i, each in numbered[first : first + 256] if i >> bit & 1]:
+            found = graph.op(_MATCH, text, pattern=f"(?i){_SPACES}(?:{'|'.join(some)}){_SPACES}")
+            number = graph.op("Add", number, graph.op("Where", found, ints(2**bit), ints(0)))
     unknown = coding.count(column) if tabular else int(coding.usual)
     return graph.op("Gather", ints([unknown, *range(len(patterns))]), number)
 

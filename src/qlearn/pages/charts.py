@@ -25,6 +25,7 @@ class Line:
     y: Numbers
     low: Numbers | None = None  # a band around the line
     high: Numbers | None = None
+    colour: int | None = None  # by default, its place among the chart's lines
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Chart:
     x_label: str = "Steps"
     log_x: bool = False
     floor: float = -math.inf  # anything lower is drawn at this height
+    marks: dict[str, tuple[float, float]] = field(default_factory=dict)  # named points
 
 
 class Stroke(NamedTuple):
@@ -50,15 +52,33 @@ class Stroke(NamedTuple):
 class Layout(NamedTuple):
     lines: list[Stroke]
     levels: list[tuple[str, float, float]]  # each one's name, value and position
+    marks: list[tuple[str, float, float]]
     x_ticks: list[tuple[str, float]]
     y_ticks: list[tuple[str, float]]
     x_label: str
 
 
+def floor_under(lines: list[Line], usual: list[float]) -> float:
+    """A height at which to draw values so far below the `usual` ones that they would flatten them,
+    as those of a policy that circles are with gamma near 1. Minus infinity if there are none."""
+    usual = [y for y in usual if math.isfinite(y)] or [0.0]
+    size, lowest = max(map(abs, usual)), min((min(line.y) for line in lines), default=0)
+    return min(usual) - size if size and lowest < min(usual) - 20 * size else -math.inf
+
+
+def reach(chart: Chart) -> tuple[float, float]:
+    """The heights at which bands are cut off, so that one wide band can't flatten the lines."""
+    heights = np.hstack([[], *(line.y for line in chart.lines), *chart.levels.values()])
+    heights = np.maximum(heights[np.isfinite(heights)], chart.floor)
+    if not heights.size or not (margin := np.ptp(heights) / 2):
+        return chart.floor, math.inf
+    return max(heights.min() - margin, chart.floor), heights.max() + margin
+
+
 def layout(chart: Chart) -> Layout:
     """Positions in percent of the plot, from its top left. The page stretches the lines to any
     width and sets the labels as text, so they stay readable on a phone."""
-    tables = [_columns(line, chart.floor) for line in chart.lines]
+    tables = [_columns(line, reach(chart)) for line in chart.lines]
     every = np.hstack([np.empty((4, 0)), *tables])
     levels = {name: max(y, chart.floor) for name, y in chart.levels.items() if math.isfinite(y)}
     heights = [*every[1:].ravel(), *levels.values()] or [0.0]
@@ -87,7 +107,7 @@ def layout(chart: Chart) -> Layout:
     lines = [
         Stroke(
             line.label,
-            colour=i % COLOURS,
+            colour=(i if line.colour is None else line.colour) % COLOURS,
             # A lone point is given twice, which draws a dot.
             points=points(*np.repeat([x, y], 1 + (len(x) == 1), axis=1)),
             lone=len(x) == 1,
@@ -98,18 +118,19 @@ def layout(chart: Chart) -> Layout:
     return Layout(
         lines,
         levels=[(name, chart.levels[name], float(down(y))) for name, y in levels.items()],
+        marks=[(name, float(across(x)), float(down(y))) for name, (x, y) in chart.marks.items()],
         x_ticks=list(zip(_labels(x_ticks), across(x_ticks), strict=True)),
         y_ticks=list(zip(_labels(y_ticks), down(y_ticks), strict=True)),
         x_label=chart.x_label + " (log scale)" * bool(log_x),
     )
 
 
-def _columns(line: Line, floor: float) -> np.ndarray:
+def _columns(line: Line, heights: tuple[float, float]) -> np.ndarray:
     """Rows of x, y, low and high, finite and few enough to draw."""
     band = (line.y, line.y) if line.low is None else (line.low, line.high)
     table = np.array([line.x, line.y, *band], float)
     table = table[:, np.isfinite(table).all(axis=0)]
-    table[1:] = np.maximum(table[1:], floor)
+    table[1:] = np.clip(table[1:], *heights)
     if table.shape[1] > _MOST_POINTS:
         return table[:, np.linspace(0, table.shape[1] - 1, _MOST_POINTS).astype(int)]
     return table

@@ -1,14 +1,15 @@
 """A study's results as a page and as CSV files. Their paths lead from the study's folder."""
 
 import dataclasses
+import math
 from pathlib import Path
 
 from qlearn import files
-from qlearn.pages.charts import COLOURS, Chart, Line
+from qlearn.pages.charts import COLOURS, Chart, floor_under
 from qlearn.pages.numbers import number
 from qlearn.pages.parts import Table
 from qlearn.studies import statistics, variants
-from qlearn.studies.comparison import Comparison, Row, Variant, failures
+from qlearn.studies.comparison import Comparison, Row, failures
 from qlearn.studies.folder import REPORT, StudyFolder
 
 CURVES = {
@@ -79,18 +80,26 @@ def _trials(trials: list[Row], counted_by: str) -> Table:
 
 
 def _chart(comparison: Comparison, name: str) -> Chart | None:
-    best = comparison.ranked[:COLOURS]
-    lines = [line for each in comparison.variants if each in best and (line := _line(each, name))]
+    shown = [each for each in comparison.variants if each in comparison.ranked[:COLOURS]]
+    lines, missing = [], [each.label for each in comparison.variants if not each.finished]
+    for colour, variant in enumerate(shown):  # so that each has one colour in every chart
+        if curves := [each.curves[name] for each in variant.finished if each.curves[name]]:
+            line = statistics.by_step(variant.label, curves)
+            lines.append(dataclasses.replace(line, colour=colour))
+        else:
+            missing.append(variant.label)
     if not lines:
         return None
+    floor = floor_under(lines, [max(line.y) for line in lines])
     note = "The interquartile mean over seeds, in a band that holds the middle half of them."
+    note += " A band is cut off far from the lines."
     note += " A run that has ended keeps its last value." * comparison.open_ended
+    note += f" Anything lower is drawn at {number(floor)}." * (floor > -math.inf)
     note += f" These are the best {COLOURS} variants." * (len(comparison.ranked) > COLOURS)
+    note += f" This wasn't measured for {'; '.join(missing)}." * bool(missing)
+    title, label = CURVES[name]
+    if name == "train_return" and any("wins_first" in row for row in comparison.trials):
+        title, label = "Self-play", "Mean return of the first player"
     # A table learns most of what it will in its first thousandth.
-    tabular = all(trial.tabular for variant in best for trial, _ in variant.trials)
-    return Chart(*CURVES[name], lines, note=note, log_x=tabular)
-
-
-def _line(variant: Variant, name: str) -> Line | None:
-    curves = [each.curves[name] for each in variant.finished if each.curves[name]]
-    return statistics.by_step(variant.label, curves) if curves else None
+    tabular = all(trial.tabular for variant in shown for trial, _ in variant.trials)
+    return Chart(title, label, lines, note=note, log_x=tabular, floor=floor)

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from unicodedata import normalize
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _COLUMNS = {
     "from": "s|(from|source|current|start)?(state)?|statefrom",
     "action": "a|act|action",
     "to": "(to|next|new|end|target|dest(ination)?)(state|s)?|s(tate)?(next|to|p|prime|2|')",
-    "probability": "p|pr|t|(transition)?prob(ability)?",
+    "probability": "p|pr|(transition)?prob(ability)?",
     "reward": "r|rewards?",
     "terminated": "terminal|terminated|done",
 }
@@ -106,7 +107,7 @@ def _read(text: str) -> tuple[list[int], dict[str, list[str]]]:
     first, separator, found = header
     names = _cells(lines[first], separator)
     rows = {n: _cells(line, separator) for n, line in enumerate(lines[first:], first + 1)}
-    rows = {n: row for n, row in rows.items() if any(row) and row != names}
+    rows = {n: row for n, row in rows.items() if any(row) and row not in (names, ["```"])}
     if not rows:
         raise QlearnError("The model has no rows. Give one for each outcome.")
     for line, row in rows.items():
@@ -115,6 +116,11 @@ def _read(text: str) -> tuple[list[int], dict[str, list[str]]]:
             raise QlearnError(
                 f"Line {line} of the model doesn't have one cell for each of {', '.join(found)}. "
                 "Fill it in, or delete it."
+            )
+        if separator == ";" and re.fullmatch(r"\W?[1-9]\d{0,2}\.\d{3}", row[found["reward"]]):
+            raise QlearnError(
+                f"The point in line {line}'s reward could be a decimal one or part thousands. "
+                "Write a decimal comma, and no thousands mark."
             )
     columns = {name: [row[place] for row in rows.values()] for name, place in found.items()}
     return list(rows), {"terminated": [""] * len(rows)} | columns
@@ -131,7 +137,8 @@ def _number(column: str, line: int, cell: str) -> float:
 
 def _numbered(labels: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     """Small whole numbers stand for themselves. Other labels are numbered as they first come."""
-    plain = {label: re.sub(r"^0*(\d+)(\.0*)?$", r"\1", label.casefold()) for label in labels}
+    plain = {label: normalize("NFKC", label).casefold() for label in labels}
+    plain = {label: re.sub(r"^0*(\d+)(\.0*)?$", r"\1", key) for label, key in plain.items()}
     names = {key: label for label, key in plain.items()}
     if all(re.fullmatch("[0-9]{1,9}", key) for key in names):
         count = max(map(int, names)) + 1

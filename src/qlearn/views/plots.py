@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from qlearn.agent.agent import Agent, AnyAgent
 from qlearn.errors import QlearnError
-from qlearn.pages.charts import Chart
+from qlearn.pages.charts import Chart, reach
 from qlearn.pages.numbers import number, short
 from qlearn.summary import on_every_state
 from qlearn.tasks.task import Task
@@ -111,10 +111,12 @@ def draw(chart: Chart, axes: Axes) -> None:
         marker = "o" if len(line.x) == 1 else None
         (drawn,) = axes.plot(line.x, np.maximum(line.y, chart.floor), marker=marker)
         if line.low is not None and line.high is not None:
-            low, high = (np.maximum(edge, chart.floor) for edge in (line.low, line.high))
+            low, high = (np.clip(edge, *reach(chart)) for edge in (line.low, line.high))
             axes.fill_between(line.x, low, high, color=drawn.get_color(), alpha=0.2, lw=0)
     for i, level in enumerate(chart.levels.values()):
         axes.axhline(level, color="0.3", linewidth=1, ls=":" if i % 2 else "--")
+    for x, y in chart.marks.values():
+        axes.plot(x, y, "ko")
     axes.set(title=chart.title, xlabel=chart.x_label, ylabel=chart.y_label)
     if chart.log_x and max(x := chart.lines[0].x) >= 100 * min(x):
         axes.set_xscale("log")
@@ -123,7 +125,7 @@ def draw(chart: Chart, axes: Axes) -> None:
     axes.grid(alpha=0.25)
     labels = [line.label for line in chart.lines]
     labels += [f"{name}: {number(level)}" for name, level in chart.levels.items()]
-    for drawn, label in zip(axes.lines, labels, strict=True):
+    for drawn, label in zip(axes.lines, [*labels, *chart.marks], strict=True):
         drawn.set_label(label.replace("$", r"\$"))  # a user's label is no formula
     axes.legend(handles=axes.lines, fontsize="small")
 

@@ -24,6 +24,7 @@ from qlearn.tasks.maze.options import NAMES
 
 _HEADER = re.compile(r"(?m)^(?>.*?[^\W\d_]{3})(?>.*?[,;\t|])(?>.*?[^\W\d_]{3}).*\n\D*\d")
 _JSON = re.compile(r'\s*(\[\s*)*\{\s*"')
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SPACE = re.compile(r"\s*")
 _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, RecursionError)
 _OTHER_FORMATS = {
@@ -81,7 +82,7 @@ def _read(path: Path, expected: Sequence[str], exact: Sequence[str], stack: Exit
             if start.startswith(signature):
                 raise QlearnError(f"{path.name} seems to be {kind}. Save it as CSV or Parquet.")
         with _text(path) as file:
-            is_json = _JSON.match(file.read(4000)) or path.suffix.lower() == ".json"
+            is_json = _JSON.match(file.read(4000)) or path.suffix.lower() in _JSON_SUFFIXES
             file.seek(0)
             if is_json:
                 return _json(file.read(), path.name)
@@ -117,7 +118,9 @@ def _json(text: str, name: str) -> Table:
         if not isinstance(rows := whole.get("data"), list):
             return from_memory(whole, name)
         found = rows  # as web services and pandas wrap them
-    return from_memory(found or {}, name)
+    if not found:
+        raise QlearnError(f"{name} is empty. Give an object for each decision.")
+    return from_memory(found, name)
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """A Parquet file as the table that its data frame would give, by DuckDB."""
 
 import base64
+import binascii
 import glob
 import re
 import struct
@@ -46,7 +47,7 @@ def opened(path: Path) -> Iterator[Table]:
                 extra = database.execute("SELECT key, value FROM parquet_kv_metadata(?)", file)
                 fields = _arrow_fields(dict(extra.fetchall()).get(b"ARROW:schema"))
                 yield _table(path.name, database, names, fields)
-        except (duckdb.Error, struct.error, UnicodeError) as error:
+        except (duckdb.Error, struct.error, binascii.Error, UnicodeError) as error:
             cause = str(error).split("\n\n")[0].replace("\n", ". ")
             raise QlearnError(f"Can't read {path.name} ({cause:.200}). Save it again.") from None
 

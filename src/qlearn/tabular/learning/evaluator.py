@@ -112,4 +112,7 @@ class TableEvaluator:
             snapshots[step] = table.values().astype(np.float32)
         if len(snapshots) > most:
             steps = np.array(list(snapshots))
-            del snapshots[int(steps[1 + (steps[2:] / steps[:-2]).argmin()])]
+            # A report names the step at which the route was first at its best, so that one stays.
+            best = max(self._metrics, key=lambda row: round(row.get("route_points", -np.inf), 9))
+            gaps = np.where(steps[1:-1] == best["steps"], np.inf, steps[2:] / steps[:-2])
+            del snapshots[int(steps[1 + gaps.argmin()])]

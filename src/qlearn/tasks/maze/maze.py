@@ -117,6 +117,7 @@ class Maze(ModelEnv):
         self.gold = self._worthwhile_gold(safe) if options.gold is None else options.gold
         self.gold_was_raised = options.gold is None and self.gold > USUAL_GOLD
         self._pays[self._tiles == "G"] += self.gold
+        self.rewards["G"] = self.gold
 
         # Along any route, discounting then moves the total by under a quarter of a step's cost,
         # so points decide; and it stays below 1, or circling would tie with progress.
@@ -193,6 +194,10 @@ class Maze(ModelEnv):
         kinds, places = np.unique(tiles, return_inverse=True)
         self._numbers = {tile: float(tile) for tile in kinds.tolist() if is_number(tile)}
         rewards = {"F": options.food, "H": options.hurdle, "L": options.lost, "C": options.cliff}
+        # What a step pays and, on top of that, each tile and a bump into a wall.
+        self.rewards = (
+            rewards | {"step": options.step} | ({"#": options.wall} if options.wall else {})
+        )
         rewards |= self._numbers
         self._pays = options.step + np.array([rewards.get(kind, 0.0) for kind in kinds])[places]
         numbered = list(self._numbers) if options.numbers_end else []

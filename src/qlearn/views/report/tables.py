@@ -26,6 +26,7 @@ class Frame(NamedTuple):
     step: int
     packed: str
     routes: list[list[int]]
+    range: tuple[float, float]  # the values that the ends of the colour ramp stand for
 
     @property
     def size(self) -> int:
@@ -105,8 +106,10 @@ def _state_name(row: int, indices: np.ndarray) -> str:
     return f"[{numbers}]" if indices.size > 1 else numbers
 
 
-def map_data(agent: AnyAgent, world: Map, exact: Exact) -> dict[str, object]:
-    """For templates/map.js."""
+def map_data(
+    agent: AnyAgent, world: Map, exact: Exact, named: int | None = None
+) -> dict[str, object]:
+    """For templates/map.js. The slider stops at the step that is `named` in the page's text."""
     tables = {step: table for step, table in agent.snapshots.items() if step < agent.steps}
     tables[agent.steps] = exact.q.astype(np.float32)
     steps = list(tables)
@@ -115,7 +118,8 @@ def map_data(agent: AnyAgent, world: Map, exact: Exact) -> dict[str, object]:
         del steps[-2]
     frames = [_frame(world, agent.steps, tables[agent.steps], exact.policy)]
     room = _MOST_BYTES - frames[0].size
-    for step in _evenly(steps[:-1]):
+    first = [named] if named in tables and named != agent.steps else []
+    for step in dict.fromkeys([*first, *_evenly(steps[:-1])]):
         frame = _frame(world, step, tables[step], world.policy(tables[step]))
         room -= frame.size
         if room < 0:
@@ -124,7 +128,7 @@ def map_data(agent: AnyAgent, world: Map, exact: Exact) -> dict[str, object]:
     grid, in_order = world.grid, np.arange(world.grid.tiles.size)
     return {
         "columns": grid.shape[1],
-        "tiles": " ".join(grid.tiles.ravel().tolist()),
+        "tiles": ",".join(x if x in grid.key else "" for x in grid.tiles.ravel().tolist()),
         "live": _packed(world.live.tobytes()),
         "key": {tile: (grid.key[tile], colour) for tile, colour in world.colours.items()},
         "dark": [tile for tile, colour in world.colours.items() if colour == GOLD],
@@ -138,7 +142,6 @@ def map_data(agent: AnyAgent, world: Map, exact: Exact) -> dict[str, object]:
             for states, _, choice in grid.layers
         ],
         "frames": [frame._asdict() for frame in sorted(frames)],
-        "range": world.value_range(exact.q),
         "ramp": RAMP,
         "colours": {"unlearned": UNLEARNED, "route": ROUTE, "ink": INK},
     }
@@ -150,7 +153,8 @@ def _frame(world: Map, step: int, q: np.ndarray, policy: np.ndarray) -> Frame:
         bits = (bits + 0x80) >> 8 << 8
     planes = bits.view(np.uint8).reshape(-1, 4).T  # like bytes side by side pack well
     packed = _packed(planes.tobytes() + policy.astype(np.uint8).tobytes())
-    return Frame(step, packed, [world.route(policy, layer) for layer in world.grid.layers])
+    routes = [world.route(policy, layer) for layer in world.grid.layers]
+    return Frame(step, packed, routes, world.value_range(q))
 
 
 def _packed(data: bytes) -> str:

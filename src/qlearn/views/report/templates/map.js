@@ -22,7 +22,7 @@ function makeShades(ramp) {
 
 async function showMap(map) {
   const LENS = 9, SMALLEST_MARKED = 11; // in tiles, and in pixels
-  const { columns, colours } = map, letters = map.tiles.split(" ");
+  const { columns, colours } = map, letters = map.tiles.split(",");
   const rows = letters.length / columns, actions = map.actions.length;
   const live = await unpack(map.live), shades = makeShades(map.ramp);
   const frames = await Promise.all(map.frames.map((frame) => readFrame(frame, actions)));
@@ -36,7 +36,7 @@ async function showMap(map) {
   const placeOf = (tile) => [tile % columns, Math.floor(tile / columns)];
 
   function colourOf(tile) {
-    const state = stateOf(tile), [low, high] = map.range;
+    const state = stateOf(tile), [low, high] = frame.range;
     if (!isLearned(state)) return (!live[state] && map.key[letters[tile]]?.[1]) || colours.unlearned;
     const share = (frame.q[state * actions + frame.policy[state]] - low) / (high - low);
     return shades[Math.max(0, Math.min(255, Math.floor(256 * share)))];
@@ -124,6 +124,7 @@ async function showMap(map) {
     size = Math.min(Math.max(canvas.parentElement.clientWidth, 100) / columns, 640 / rows, 88);
     canvas.style.width = `${size * columns}px`;
     paint(ground, 0, 0, columns, rows, size);
+    ["lowest", "highest"].forEach((id, i) => { byId(id).textContent = number(frame.range[i]); });
     point(pointed);
   }
 
