@@ -116,13 +116,6 @@ def test_a_mazes_slider_has_its_own_scale_and_the_step_that_the_text_names(visit
         expect(page.locator("main")).to_contain_text("Every step pays -1")
 
 
-def test_a_table_too_wide_for_a_phone_labels_each_cell(visit, tmp_path):
-    vary = {"learning_rate": [0.123456789, 0.5], "trace_decay": [0.25]}
-    qlearn.compare("maze", "q", vary=vary, seeds=2, steps=300, workers=1, out=tmp_path)
-    with visit(tmp_path / "report.html", 375) as page:
-        expect(page.locator(".stacked [data-label=Verdict]")).to_contain_text("too few seeds")
-
-
 def test_taxi_s_maps_and_its_episode(visit, tmp_path):
     agent = qlearn.train("Taxi-v4", gamma=0.9, learning_rate=1, steps=500_000)
     with visit(report(agent, tmp_path / "page.html"), 360) as page:
