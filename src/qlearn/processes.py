@@ -16,7 +16,7 @@ def usable_cores() -> int:
         return 1
     if (ray := sys.modules.get("ray")) and ray.is_initialized():
         context = ray.get_runtime_context()
-        if context.get_task_id() or context.get_actor_id():
+        if context.worker.mode == ray.WORKER_MODE:
             return max(1, int(context.get_assigned_resources().get("CPU", 1)))
     return loky.cpu_count()  # which heeds a container's share of the CPU too
 

@@ -1,17 +1,23 @@
 """The commands that qlearn prints, run as they stand."""
 
+import base64
+import html
 import io
+import re
 import shlex
 import sys
 from pathlib import Path
 
 import gymnasium as gym
 import pytest
+from pettingzoo.classic.tictactoe import tictactoe
 
 import qlearn
 from qlearn.cli.main import main
 from qlearn.pages import commands
 from qlearn.pages.paths import without_folders
+from qlearn.tasks.naming import load_module
+from qlearn.views.play import film
 
 MODULE = """
 import os, signal
@@ -109,3 +115,46 @@ def test_a_console_with_no_arrows_still_shows_the_route(monkeypatch):
 )
 def test_only_absolute_paths_are_shortened(text, shown):
     assert without_folders(text) == (shown or text)
+
+
+def printed_commands(text):
+    """Those with arguments, in a terminal's output or on a page."""
+    found = re.findall(r"(?m)(?:^|>|  |: )(qlearn (?:train|resume|export) [^<\n]+)", text)
+    return [html.unescape(line) for line in found]
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        lambda: tictactoe.env,
+        lambda: "printed_coins:Coin",
+        lambda: lambda: sys.modules["printed_coins"].Coin(),
+        lambda: qlearn.Maze.random(25, 25),
+        lambda: {"s": [0, 0], "a": [0, 1], "to": [1, 1], "p": [1, 1], "r": [2, 3]},
+        lambda: qlearn.Dataset({"a": [0, 1] * 20, "r": [0, 1] * 20}, action="a", reward="r"),
+    ],
+    ids=["game", "module", "lambda", "maze", "model", "frame"],
+)
+def test_every_command_on_a_page_runs(cli, tmp_path, monkeypatch, task):
+    Path("printed_coins.py").write_text(MODULE.rpartition("gym.register")[0])
+    Path("FILE.py").write_text("from printed_coins import Coin as NAME")
+    Path("log.csv").write_text("a,r\n" + "0,0\n1,1\n" * 20)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "printed_coins", load_module("printed_coins.py"))
+    monkeypatch.setattr(film, "film_data", lambda agent: None)  # which takes a second
+    given = task()
+    length = {} if isinstance(given, qlearn.Dataset) else {"steps": 100}
+    page = qlearn.report(qlearn.train(given, "q", out="RUN", **length)).read_text()
+    for found in re.findall(r'href="data:text/plain;base64,([^"]*)"', page):
+        Path("maze.txt").write_bytes(base64.b64decode(found))
+    lines = printed_commands(page)
+    assert lines
+    for line in lines:
+        result = cli(*shlex.split(line)[1:])
+        assert result.code == 0, (line, result.err)
+
+
+def test_the_command_that_record_prints_runs(cli):
+    cli("train", "maze", "--steps", 100, "--out", "run")
+    (line,) = printed_commands(cli("record", "run", "my log.csv", "--epsilon", 1).out)
+    assert cli(*shlex.split(line)[1:]).code == 0

@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 import time
+from multiprocessing import parent_process
+from types import SimpleNamespace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
@@ -173,3 +176,62 @@ def test_an_object_is_one_environment():
         open_environments(Task.open(Walk()), 2)
     with pytest.raises(QlearnError, match="its own 3 environments"):
         open_environments(Task.open(SyncVectorEnv([Walk] * 3)), 2)
+
+
+def test_a_worker_may_have_processes_and_is_replaced_after_a_crash():
+    class Outsourced(Walk):
+        """It has a process of its own, and its own process dies at the action -1."""
+
+        def __init__(self):
+            super().__init__()
+            self.helper = gym.make_vec("Blackjack-v1", 1, "async") if parent_process() else None
+
+        def step(self, action):
+            if action == -1:
+                self.helper.close()
+                os._exit(3)
+            return {"at": self.at}, len(self.helper.reset()[0]), False, False, {}
+
+    envs = open_environments(Task.open(Outsourced), 1, "processes")
+    envs.reset([0])
+    with pytest.raises(QlearnError, match="process ended"):
+        envs.step([0])
+    envs.reset([0])
+    assert envs.step([1])[0].reward == 3
+    envs.close()
+
+
+HUNG = """
+import os, sys, time
+from qlearn import processes
+
+if os.fork() == 0:
+    processes.begin_worker(grace=0)
+    os.fork()
+    print("hung", flush=True)
+    time.sleep(600)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_a_hung_worker_and_its_processes_end_with_their_parent():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HUNG], **pipes) as parent:
+        assert parent.stdout.read(4) == b"hung"
+        parent.communicate(timeout=60)  # which returns only once none of them holds the pipe
+
+
+def test_a_ray_task_uses_the_cores_that_it_was_given(monkeypatch):
+    context = SimpleNamespace(
+        worker=SimpleNamespace(mode=1), get_assigned_resources=lambda: {"CPU": 1.0}
+    )
+    ray = SimpleNamespace(
+        is_initialized=lambda: True, get_runtime_context=lambda: context, WORKER_MODE=1
+    )
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setattr("loky.cpu_count", lambda: 64)
+    monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
+    assert group.usable_cores() == 1
+    context.worker.mode = 0  # the user's own script, connected to a cluster
+    assert group.usable_cores() == 64

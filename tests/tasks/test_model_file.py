@@ -95,6 +95,9 @@ def test_an_episode_ends_where_no_action_is_legal():
     masks = [[1, 1], [0, 0]]
     stepped = Toy(lambda s, a, rng: (1, 3.0, False), 2, 2, masks=masks)
     assert qlearn.train(stepped, "q", steps=200, learning_rate=1).q_table[0].tolist() == [3, 3]
+    own = qlearn.TabularQ((spaces.Discrete(2), spaces.Discrete(2)), learning_rate=1, initial_q=9)
+    own.update(0, 1, 3, 1, False, next_mask=[0, 0])
+    assert own.q_table[0, 1] == 3
     model = qlearn.MDP([[[0, 1], [0, 1]]] * 2, np.full((2, 2), 3), mask=masks)
     assert qlearn.solve(model).start_value == 3
     agent, noise = qlearn.DQN(DeadEnd, **SMALL), np.zeros((1, 1), np.float32)

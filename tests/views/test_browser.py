@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from studies.test_page import comparison, page_of
 
 import qlearn
 from qlearn.views.play import film
@@ -102,7 +103,7 @@ def test_each_stock_grid_has_its_size_and_landmarks(
 
 
 def test_a_mazes_slider_has_its_own_scale_and_the_step_that_the_text_names(visit, tmp_path):
-    agent = qlearn.train(qlearn.Maze.random(9, 9, seed=1, gold=70), steps=3_000_000)
+    agent = qlearn.train(qlearn.Maze.random(9, 9, seed=1, gold=70), steps=400_000)
     with visit(report(agent, tmp_path / "page.html")) as page:
         named = re.search(r"first right at (step [\d,]+)", page.inner_text("main"))[1]
         stops = {}
@@ -114,6 +115,12 @@ def test_a_mazes_slider_has_its_own_scale_and_the_step_that_the_text_names(visit
         assert first < last
         expect(page.locator(".key")).to_contain_text("gold (+70)")
         expect(page.locator("main")).to_contain_text("Every step pays -1")
+
+
+def test_a_table_too_wide_for_a_phone_labels_each_cell(visit, tmp_path):
+    page_of(comparison(**{"learning_rate=0.5, double=true": [1, 2], "defaults": [5, 6]}), tmp_path)
+    with visit(tmp_path / "report.html", 375) as page:
+        expect(page.locator(".stacked [data-label=Verdict]").first).to_contain_text("too few")
 
 
 def test_taxi_s_maps_and_its_episode(visit, tmp_path):

@@ -14,3 +14,4 @@ def test_every_square_has_a_column_and_every_state_its_own_name(tmp_path):
     states = re.findall(r"<tr><td>(\[[\d, ]+\])</td>", page)
     assert len(set(states)) == len(states) > 50
     assert "Self-play, for the first player" in page and "Random play: " not in page
+    assert "moving first, step 0" in page and "moving second, step 0" in page

@@ -88,7 +88,8 @@ def test_pong_has_its_game_beside_the_agent_s_values(pong_run, tmp_path):
 )
 def test_the_page_s_commands_repeat_the_run(cli, task):
     arguments = {"desc": ["SFF", "FHG"]} if isinstance(task, str) else None
-    agent = qlearn.TabularQ(task, task_args=arguments, seed=3, double=True).learn(900).learn(200)
+    agent = qlearn.TabularQ(task, task_args=arguments, seed=3, double=True, steps=900)
+    agent.learn().learn(200)
     page = report(agent, "page.html").read_text()
     for found in re.findall(r'href="data:text/plain;base64,([^"]*)"', page):
         Path("maze.txt").write_bytes(base64.b64decode(found))

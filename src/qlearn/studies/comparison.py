@@ -163,6 +163,26 @@ class Comparison:
         return f"the interquartile mean over {counted} of each run's {which} return"
 
     @property
+    def conclusion(self) -> str:
+        """Which variant leads, and whether that is more than noise."""
+        if len(self.ranked) < 2:
+            return ""
+        first = self.ranked[0]
+        gaps = [x for x in self.differences if x.first is first and x.measure == "score"]
+        tied = [first.label, *(gap.second.label for gap in gaps if not gap.estimate.value)]
+        score = number(first.samples["score"].estimate.value)
+        leads = f"{' and '.join(tied)} {'tie for the lead' if tied[1:] else 'leads'}, with {score}."
+        if (seeds := min(gap.seeds for gap in gaps)) < FEWEST_SEEDS:
+            return (
+                f"{leads} It takes {FEWEST_SEEDS} seeds to tell a difference from noise, since "
+                f"fewer can agree by luck, and this has {seeds}."
+            )
+        close = [x.second.label for x in gaps if x.verdict != "higher" and x.estimate.value]
+        if close:
+            return f"{leads} The lead over {' and '.join(close)} is within the noise."
+        return leads + " The lead is more than noise." * (len(tied) < len(self.ranked))
+
+    @property
     def warnings(self) -> list[str]:
         behind = [variant for variant in self.variants if variant.is_behind]
         names = " or ".join(dict.fromkeys(variant.baseline for variant in behind))
@@ -204,14 +224,16 @@ class Comparison:
             first, second = each.first, each.second
             if each.pairs <= _MOST_PAIRS or first is self.ranked[0]:
                 verdict = each.verdict + ", failures aside" * bool(first.failed or second.failed)
-                cells = _cells(each.estimate, each.seeds)
+                # With too few seeds for a verdict, an interval would seem to give one.
+                cells = _cells(each.estimate, each.seeds * (each.seeds >= FEWEST_SEEDS))
                 rows.append([first.label, second.label, each.measure, *cells, verdict])
         header = ["Variant", "Against", "In", "Difference", "95% interval", "Verdict"]
         return Table(header, rows, (3, 4))
 
     def as_text(self, search: list[Row]) -> str:
         """`search` has the trials that came before, in tuning."""
-        parts = [f"{self.task}: {self.about}", self.score_table().as_text(), *self.warnings]
+        parts = [f"{self.task}: {self.about}", self.score_table().as_text()]
+        parts += filter(None, [self.conclusion, *self.warnings])
         if self.differences:
             parts.append(self.difference_table().as_text())
         if failed := failures(self.trials + search):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from qlearn.logs.task import Logged
 
 VALUE = "VALUE"  # stands for a secret, an object or a large array
-_OUT, _MAZE = "runs/again", "maze.txt"
+_OUT, _MAZE, _LOG = "runs/again", "maze.txt", "log.csv"
 _LONGEST_LIST = 500
 
 
@@ -46,7 +46,7 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
     roles = cast("Logged", task).record.roles if isinstance(task, LogTask) else {}
     arguments = {key: _word(value) for key, value in task.description.arguments.items()}
     shown = {key: without_folders(word) for key, word in arguments.items()}
-    own = {rule: f"FILE.py:{called}" for rule, called in agent.recorded_rules.items()}
+    own = {rule: _in_a_file(called) for rule, called in agent.recorded_rules.items()}
     own |= {each.role: "FILE.py:NAME" for each in (agent.opponent, agent.baseline) if each}
     # A run that went past its planned length did so with its schedules at their ends.
     further = agent.steps - _rounded_up(settings.steps or 0, getattr(settings, "envs", 1))
@@ -69,7 +69,12 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
     notes = {
         "Save the maze as maze.txt first.": _on_any_machine(task) == _MAZE != task.name,
         "Paths are shown without their folders.": shown != arguments,
+        f"Save the log as {_LOG} first.": _on_any_machine(task) == _LOG != task.name,
         "FILE.py stands for the file with your code.": "FILE.py" in lines[0],
+        "NAME stands for a function or class in it.": "FILE.py:NAME" in lines[0],
+        "It learned in several calls, whose schedules these commands don't repeat.": (
+            agent.position.open_schedule
+        ),
         f"{VALUE} stands for a secret, an object or a large array.": VALUE in lines[0],
         "RUN stands for the run that this one started from.": agent.position.warm_start,
         "The evaluation task had arguments, which only Python can give.": (
@@ -96,10 +101,17 @@ def _given_again(agent: AnyAgent, name: Callable[[Task], str]) -> Flags:
 
 
 def _on_any_machine(task: Task) -> str:
-    if task.description.kind == "maze" and task.name == "maze":  # made in Python
+    kind = task.description.kind
+    if kind == "maze" and task.name in ("maze", "model"):  # made in Python
         return _MAZE
-    is_unnamed = task.description.kind == "own" and ".py:" not in task.name
-    return f"FILE.py:{task.name}" if is_unnamed else task.name
+    if kind == "log" and task.name == "the log":
+        return _LOG
+    # A name with a colon already says which file or module it is from.
+    return _in_a_file(task.name) if kind == "own" and ":" not in task.name else task.name
+
+
+def _in_a_file(name: str) -> str:
+    return f"FILE.py:{name if name.isidentifier() else 'NAME'}"
 
 
 def _on_this_machine(word: str) -> str:

@@ -63,7 +63,10 @@ class OwnLoop:
         is_reused = observation is next_observation
         if ended and next_observation is None:  # a usual way to say so, and the target ignores it
             next_observation = observation
-        legal = self._legal(next_observation, next_mask, ended or cut_short)
+        try:
+            legal = self._legal(next_observation, next_mask, ended or cut_short)
+        except QlearnError:  # where no action is legal the episode ends; other faults come again
+            legal, ended = self._legal(next_observation, next_mask, ended=True), True
         if self._masked and legal is None and not ended:
             raise QlearnError(
                 "act was given a mask, so update needs next_mask: without it, the target could "

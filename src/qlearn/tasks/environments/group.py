@@ -1,23 +1,16 @@
 """Several of a task's environments, in this process or shared out among the cores."""
 
-import multiprocessing
-import os
 from collections.abc import Mapping
 
 import gymnasium as gym
 
+from qlearn.processes import usable_cores
 from qlearn.tasks.environments.probe import STEPS, Probe, probe
 from qlearn.tasks.environments.processes import Processes
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
 SLOW_STEP = 250e-6  # seconds; a quicker step gains less from a process than its messages cost
-
-
-def usable_cores() -> int:
-    if multiprocessing.parent_process():
-        return 1  # in a worker, such as a study's, the other cores have work of their own
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Group:

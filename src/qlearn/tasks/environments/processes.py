@@ -4,6 +4,7 @@ import contextlib
 import copy
 import pickle
 import signal
+import time
 import traceback
 import weakref
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ import gymnasium as gym
 import numpy as np
 
 from qlearn.errors import QlearnError
+from qlearn.processes import begin_worker, kill
 from qlearn.tasks import stepping
 from qlearn.tasks.adapters.games import Seated
 from qlearn.tasks.environments.probe import Probe, probe
@@ -23,6 +25,8 @@ from qlearn.tasks.naming import load_module
 from qlearn.tasks.observations import MASK_KEY
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Info
+
+_CLOSING_SECONDS = 5
 
 
 class Answer(NamedTuple):
@@ -40,10 +44,10 @@ class Processes:
     def __init__(self, task: Task, count: int, processes: int, *, includes_this: bool) -> None:
         self.count, self._task = processes, task
         self._homes = [env % processes for env in range(count)]
-        self._pipes: list[Connection] = []
-        self._workers: list[BaseProcess] = []
+        self._pipes: dict[int, Connection] = {}  # by home
+        self._workers: dict[int, BaseProcess] = {}
         self._stop = weakref.finalize(self, _stop, self._pipes, self._workers)
-        self._unanswered: list[Connection] = []
+        self._unanswered: list[int] = []
         self._answers: dict[int, Answer] = {}
         self._host = _Host(task, self._envs_of(processes - 1) if includes_this else [])
         self._remote = processes - includes_this
@@ -51,7 +55,6 @@ class Processes:
     def start(self, expected: Probe | None, resets_ahead: bool) -> list[gym.Env]:
         """With `resets_ahead`, every ending must be followed by a reset with no seed."""
         import cloudpickle
-        from loky.backend import get_context
 
         task = self._task
         try:
@@ -61,30 +64,22 @@ class Processes:
                 f"{task.name} can't be sent to another process: {error}. Make that object inside "
                 "the environment's constructor, or use parallel='threads'."
             ) from None
-        # Forking after JAX has started can hang, and Python's spawn runs the user's script again.
-        context = get_context("loky")
-        for home in range(self._remote):
-            ours, theirs = context.Pipe()
-            given = theirs, task.origin.file, packed, self._envs_of(home), expected, resets_ahead
-            self._workers.append(context.Process(target=_serve, args=given, daemon=True))
-            self._workers[-1].start()
-            theirs.close()
-            self._pipes.append(ours)
-        self._unanswered = self._pipes.copy()
-        self._collect()
+        self._arguments = task.origin.file, packed, expected, resets_ahead
+        self._start_missing()
         return [_Proxy(self, env, task) for env in range(len(self._homes))]
 
     def submit(self, verb: str, arguments: Mapping[int, object]) -> None:
         """Have these environments all work at once. `answer` then gives what each returned."""
         self._collect()
+        self._start_missing()
         shares: list[dict[int, object]] = [{} for _ in range(self.count)]
         for env, argument in arguments.items():
             shares[self._homes[env]][env] = argument
-        for pipe, share in zip(self._pipes, shares, strict=False):
-            if share:
+        for home, pipe in self._pipes.items():
+            if share := shares[home]:
                 with contextlib.suppress(OSError):  # reading its answer tells that it has gone
                     pipe.send((verb, share))
-                self._unanswered.append(pipe)
+                self._unanswered.append(home)
         if self._remote < self.count:
             self._answers |= self._host.answer((verb, shares[-1]))
 
@@ -99,11 +94,35 @@ class Processes:
     def _envs_of(self, home: int) -> list[int]:
         return [env for env, its in enumerate(self._homes) if its == home]
 
+    def _start_missing(self) -> None:
+        """At first, and after a crash. That ends every episode, so resets come next."""
+        if len(self._pipes) == self._remote:
+            return
+        from loky.backend import get_context
+
+        # Forking after JAX has started can hang, and Python's spawn runs the user's script again.
+        context = get_context("loky")
+        for home in set(range(self._remote)) - self._pipes.keys():
+            self._pipes[home], theirs = context.Pipe()
+            given = theirs, self._envs_of(home), *self._arguments
+            self._workers[home] = context.Process(target=_serve, args=given, daemon=True)
+            self._workers[home].start()
+            theirs.close()
+            self._unanswered.append(home)
+        self._collect()
+
     def _collect(self) -> None:
         while self._unanswered:
+            pipe, worker = self._pipes[self._unanswered[0]], self._workers[self._unanswered[0]]
             try:
-                answers = self._unanswered[0].recv()
+                # A simulator's own processes may hold the pipe open after its worker has died.
+                while not pipe.poll(1):
+                    if not worker.is_alive() and not pipe.poll():
+                        raise EOFError
+                answers = pipe.recv()
             except (EOFError, OSError):
+                _stop(self._pipes, self._workers)
+                self._unanswered.clear()
                 raise QlearnError(
                     "An environment's process ended. To see why, train with parallel='none'."
                 ) from None
@@ -170,24 +189,27 @@ class _Host:
         return Answer(returned, made.seat if isinstance(made, Seated) else 0)
 
 
-def _stop(pipes: list[Connection], workers: list[BaseProcess]) -> None:
-    for pipe in pipes:
-        pipe.close()
-    for worker in workers:
-        worker.join(5)
-        if worker.is_alive():
-            worker.terminate()
+def _stop(pipes: dict[int, Connection], workers: dict[int, BaseProcess]) -> None:
+    while pipes:
+        pipes.popitem()[1].close()
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    while workers:
+        worker = workers.popitem()[1]
+        worker.join(max(deadline - time.monotonic(), 0))
+        if worker.is_alive() and worker.pid:
+            kill(worker.pid)
 
 
 def _serve(
     pipe: Connection,
+    envs: list[int],
     file: str | None,
     packed: bytes,
-    envs: list[int],
     expected: Probe | None,
     resets_ahead: bool,
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the learner decides when to stop
+    begin_worker(grace=2)
     with contextlib.ExitStack() as cleanup, contextlib.suppress(EOFError, OSError):
         try:
             if file:

@@ -16,6 +16,7 @@ class VectorEnvironments:
         self._vector, self._actions = vector, actions
         self._masks = stepping.MaskReader(actions, vector.observation_space)
         self._ages = [0] * self.count
+        self._last: list[object] = [None] * self.count  # each one's action, for messages
         self._numbers = [1] * self.count  # of each environment's last step, in the run
 
     def reset(self, seeds: Sequence[int]) -> list[Start]:
@@ -23,8 +24,9 @@ class VectorEnvironments:
         return [self._start(env, *pair) for env, pair in enumerate(self._vector.reset(seeds))]
 
     def step(self, actions: Sequence[Action]) -> list[Transition | None]:
+        self._last = [self._actions.value(action) for action in actions]
         try:
-            steps = self._vector.step([self._actions.value(action) for action in actions])
+            steps = self._vector.step(self._last)
         except Exception as error:
             stepping.blame(error, self.steps + 1, self.steps + 1)
             raise
@@ -38,7 +40,7 @@ class VectorEnvironments:
         return None if pair is None else self._start(env, *pair)
 
     def blame(self, error: BaseException, env: int) -> None:
-        stepping.blame(error, self._numbers[env], self._ages[env])
+        stepping.blame(error, self._numbers[env], self._ages[env], self._last[env])
 
     def notes(self) -> list[str]:
         notes = [f"The vector environment's {self.count} environments were stepped as one batch."]
@@ -53,7 +55,7 @@ class VectorEnvironments:
         """The vector environment is the task's to close, or the user's."""
 
     def _start(self, env: int, observation: object, info: Info) -> Start:
-        self._ages[env] = 0
+        self._ages[env], self._last[env] = 0, None
         try:
             return observation, self._masks.read(observation, info, ended=False)
         except Exception as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.training.log import LogTask
-from qlearn.pages.charts import Chart, Line
+from qlearn.pages.charts import Chart, Line, floor_under
 from qlearn.pages.numbers import number
 from qlearn.summary import Summary
 from qlearn.views.learning.scores import baseline_label
@@ -37,7 +37,9 @@ def charts(agent: AnyAgent, summary: Summary | None) -> list[Chart]:
     # Self-play's returns say nothing of how the agent does against another player.
     if summary and (lines(score="") or not agent.task.game):
         scores[baseline_label(summary.score)] = summary.score.baseline.mean
-    floor = _floor(agent, list(values.values()))
+    exact = lines(policy_value="The policy's value")
+    usual = [*(max(line.y) for line in exact), *column(agent, "predicted").y, *values.values()]
+    floor = floor_under(exact, usual)
     clipped = ""
     if floor > -math.inf:
         clipped = f" A policy that circles is worth far less, and is drawn at {number(floor)}."
@@ -54,10 +56,11 @@ def charts(agent: AnyAgent, summary: Summary | None) -> list[Chart]:
         score="Held-out estimate" if on_log else "Evaluation", train_return=training
     ):
         note = "The mean return of an episode, as learning went on."
-        learning = Chart("Learning curve", "Return", played, scores, note, log_x=log_x)
+        marks = {f"Kept: step {at[0]:,}": at} if (at := kept(agent)) else {}
+        note += " The policy that acts, and whose score is above, is the kept one." * bool(marks)
+        learning = Chart("Learning curve", "Return", played, scores, note, log_x=log_x, marks=marks)
     else:
         note = "What the policy of the moment was worth, from the task's model." + clipped
-        exact = lines(policy_value="The policy's value")
         learning = Chart(
             "Learning curve", "Discounted return", exact, values, note, log_x=log_x, floor=floor
         )
@@ -110,11 +113,9 @@ def _distribution(agent: AnyAgent, summary: Summary) -> Chart:
     )
 
 
-def _floor(agent: AnyAgent, optimum: list[float]) -> float:
-    """With gamma near 1, a policy that circles is worth so little that it flattens the rest."""
-    exact = column(agent, "policy_value").y
-    if not len(exact):
-        return -math.inf
-    usual = [max(exact), *column(agent, "predicted").y, *optimum]
-    size = max(map(abs, usual))
-    return min(usual) - size if size and min(exact) < min(usual) - 20 * size else -math.inf
+def kept(agent: AnyAgent) -> tuple[int, float] | None:
+    """The step and the score of the policy that acts, where that is not the latest one."""
+    steps, scores = column(agent, "kept_step").y, column(agent, "score")
+    if not len(steps) or steps[-1] not in scores.x[:-1]:
+        return None
+    return int(steps[-1]), scores.y[list(scores.x).index(steps[-1])]

@@ -50,15 +50,16 @@ def environment(agent: AnyAgent) -> Iterator[gym.Env]:
         agent.eval_task.release(env)
 
 
-def moments(agent: AnyAgent, env: gym.Env) -> Iterator[Moment]:
-    """While a moment is being looked at, `env` stands in its state. In a game, the agent moves
-    first, against the opponent of its evaluations."""
+def moments(agent: AnyAgent, env: gym.Env, moves_first: bool = True) -> Iterator[Moment]:
+    """While a moment is being looked at, `env` stands in its state. In a game, the agent plays
+    against the opponent of its evaluations."""
     task, policy, seed = agent.eval_task, _fresh_policy(agent), first_seed(agent)
     stepper, cap = Stepper(env, task.actions), task.time_limit or CAP
     opponent = rollouts.random_actor(task.actions, seed)
     opponent = agent.opponent.actor(1) if agent.opponent else opponent
     stall = rollouts.Stall() if rollouts.stops_stalls(task, cap) else None
-    observation, total, turn, terminated, over = stepper.reset(seed), 0.0, 1, False, False
+    observation, total, terminated, over = stepper.reset(seed), 0.0, False, False
+    turn = 1 if moves_first else -1
     while True:
         leaves, mask = read_many(task.leaves, [observation]), stepper.mask
         values = np.where(True if mask is None else mask, policy.q_values(leaves)[0], -np.inf)

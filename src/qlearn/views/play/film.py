@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from qlearn.agent.agent import AnyAgent
+from qlearn.agent.scoring import games
 from qlearn.errors import QlearnError, missing_extra
 from qlearn.pages.paths import without_folders
 from qlearn.tasks.compiled import CompiledEnv
@@ -65,15 +66,19 @@ def film_data(agent: AnyAgent) -> dict[str, object]:
 
 
 def _shoot(agent: AnyAgent, env: gym.Env, drawn: bool) -> dict[str, object]:
-    moments, scenes, size = [], [], 0
-    for moment in itertools.islice(episode.moments(agent, env), _MOST_FRAMES + 1):
-        moments.append(moment)
-        scenes.append(_encoded(env) if drawn else redact(episode.describe(moment.observation)))
-        size += len(scenes[-1])
-        if moment.step == 0:  # by now, the renderer has been loaded
-            deadline = time.perf_counter() + SECONDS
-        if size > _MOST_BYTES or time.perf_counter() > deadline:
-            break
+    """Of a game, it shows one from each seat."""
+    moments, scenes, seats = [], [], []
+    for seat in games.SEATS if agent.task.game else [""]:
+        played, size = episode.moments(agent, env, seat != games.SEATS[1]), 0
+        for moment in itertools.islice(played, _MOST_FRAMES + 1):
+            moments.append(moment)
+            scenes.append(_encoded(env) if drawn else redact(episode.describe(moment.observation)))
+            seats.append(seat)
+            size += len(scenes[-1])
+            if moment.step == 0:  # by now, the renderer has been loaded
+                deadline = time.perf_counter() + SECONDS
+            if size > _MOST_BYTES or time.perf_counter() > deadline:
+                break
     names = agent.task.action_names
     counts = np.bincount([i for moment in moments for i in moment.chosen], minlength=len(names))
     shown = episode.leading(counts, episode.MOST_ON_A_PAGE)
@@ -85,13 +90,14 @@ def _shoot(agent: AnyAgent, env: gym.Env, drawn: bool) -> dict[str, object]:
         "frames": [
             {
                 "scene": scene,
+                "step": f"moving {seat}, " * bool(seat) + f"step {moment.step}",
                 "total": moment.total,
                 "mover": "The opponent" if moment.is_opponents else "Action",
                 "action": ", ".join(names[i] for i in moment.chosen) or None,
                 "best": [shown.index(i) for i in moment.chosen if i in shown],
                 "values": [v if np.isfinite(v) else None for v in moment.values[shown].tolist()],
             }
-            for moment, scene in zip(moments, scenes, strict=True)
+            for moment, scene, seat in zip(moments, scenes, seats, strict=True)
         ],
     }
 

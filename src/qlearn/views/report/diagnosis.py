@@ -11,7 +11,7 @@ from qlearn.pages.numbers import number
 from qlearn.pages.parts import Finding
 from qlearn.summary import Summary
 from qlearn.views.learning import scores
-from qlearn.views.learning.curves import column
+from qlearn.views.learning.curves import column, kept
 from qlearn.views.report import tables
 
 _MORE_STEPS = "Take it further with qlearn resume and --steps."
@@ -25,7 +25,7 @@ def diagnose(agent: AnyAgent, summary: Summary | None) -> list[Finding]:
         found.insert(0, _no_signal(agent))
     if not (summary and scores.is_optimal(summary)):
         found += [_still_rising(agent), summary and _like_random(summary)]
-    return [finding for finding in [*found, _unvisited(agent)] if finding]
+    return [finding for finding in [*found, _collapsed(agent), _unvisited(agent)] if finding]
 
 
 def _no_signal(agent: AnyAgent) -> Finding | None:
@@ -100,6 +100,21 @@ def _still_rising(agent: AnyAgent) -> Finding | None:
         "The score was still rising.",
         f"It averaged {number(last.mean())} in the last quarter of the run, and "
         f"{number(before.mean())} in the quarter before. {_MORE_STEPS}",
+    )
+
+
+def _collapsed(agent: AnyAgent) -> Finding | None:
+    """The latest policy has lost over half of what the kept one had gained."""
+    if not (at := kept(agent)):
+        return None
+    (step, score), line = at, column(agent, "score")
+    before = [y for x, y in zip(line.x, line.y, strict=True) if x <= step]
+    if line.y[-1] >= (score + min(before if before[1:] else line.y)) / 2:
+        return None
+    return Finding(
+        "Learning collapsed.",
+        f"Evaluations fell from {number(score)} at step {step:,} to {number(line.y[-1])} at the "
+        f"end, so the policy of step {step:,} is the one that acts. Lower learning_rate.",
     )
 
 

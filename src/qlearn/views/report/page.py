@@ -120,7 +120,7 @@ def _of_play(agent: AnyAgent, baseline: object) -> Parts:
     if not (world and world.maze):  # whose map plays the route itself
         parts.film = film.film_data(agent)
     if exact and world and world.grid.tiles.size <= tables.MOST_TILES:
-        parts.map = tables.map_data(agent, world, exact)
+        parts.map = tables.map_data(agent, world, exact, scores.first_right(summary))
     elif world:
         from qlearn.views import plots
 
@@ -157,6 +157,7 @@ def _stats_of_training(agent: AnyAgent) -> list[Stat]:
         return []
     some = min(_LAST_EPISODES, -(-len(returns) // 4))
     note = f"the mean of {some:,} episodes, with exploration"
+    note += ", for the first player in self-play" * agent.task.game
     return [
         Stat("Return late in training", number(returns[-some:].mean()), note),
         Stat("Return early in training", number(returns[:some].mean()), note),

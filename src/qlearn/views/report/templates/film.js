@@ -6,7 +6,7 @@ function showFilm(film) {
     const frame = film.frames[slider.value], isOver = frame.action === null;
     byId("scene")[film.drawn ? "src" : "textContent"] = frame.scene;
     byId("film-title").textContent = isOver ? "The episode is over" : `${frame.mover}: ${frame.action}`;
-    byId("film-step").textContent = `step ${slider.value}, return ${number(frame.total)}`;
+    byId("film-step").textContent = `${frame.step}, return ${number(frame.total)}`;
     showBars(isOver ? [] : frame.values, frame.best, isOver ? "-" : "not legal");
   }
 
