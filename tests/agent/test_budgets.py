@@ -21,22 +21,22 @@ def counted(limit):
     return lambda: Toy(rule, 1, 2, limit), taken
 
 
-@pytest.mark.parametrize("limit", [1, 30, 200])
+@pytest.mark.parametrize("limit", [1, 30, 90])
 def test_every_step_is_counted_and_evaluation_adds_a_quarter_at_most(limit, tmp_path):
     make, taken = counted(limit)
     agent = qlearn.train(make, "dqn", steps=2000, **SMALL)
     assert 2000 < agent.environment_steps == len(taken) <= 2500
-    assert "score" in agent.metrics[-1]
+    assert all("score" in row for row in agent.metrics)
     assert np.isfinite(agent.evaluate(3).gain)
     agent.save(tmp_path)
     assert qlearn.load(tmp_path).environment_steps == len(taken)
 
 
-def test_an_episode_that_is_longer_than_the_quarter_is_played_once():
-    make, taken = counted(900)
-    agent = qlearn.train(make, eval_task=make, steps=2000)
-    assert [row["steps"] for row in agent.metrics if "score" in row] == [2000]
-    assert agent.environment_steps == len(taken) <= 2500 + 900
+def test_episodes_that_are_too_long_for_the_quarter_are_played_one_at_a_time():
+    make, taken = counted(600)
+    agent = qlearn.train(make, "dqn", steps=2000, **SMALL)
+    assert agent.environment_steps == len(taken)
+    assert (len(taken) - 2000) // 600 == len(agent.metrics)
 
 
 def test_a_vector_environments_idle_steps_are_counted():

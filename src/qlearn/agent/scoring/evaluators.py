@@ -18,7 +18,7 @@ from qlearn.errors import QlearnError
 FEWEST, MOST, THOROUGH = 3, 2000, 100  # episodes
 _MOST_STARTS = 2000
 _EARLIEST_PLATEAU = 0.2  # of the schedules
-_FEWEST_CONTESTS = 8  # in a run, for which each gets fewer episodes if it must
+_RECENT_SCORES = 8
 _MOST_INFO = 8  # keys in the metrics
 _MOST_FOR_A_TARGET = 3000  # episodes
 
@@ -165,7 +165,7 @@ class EpisodeEvaluator:
         return self._is_last or is_unmeasured or not self._position.steps
 
     def _episodes_due(self, arena: Arena) -> int:
-        """For the latest policy. None are, until the run has taken the steps that pay for them."""
+        """For the latest policy: one at least, but for a slow task or a run that counts seconds."""
         at, length, whole = self._position, self._episode_length, self._budget.length
         if not length:
             return FEWEST if whole == math.inf else 1
@@ -176,20 +176,25 @@ class EpisodeEvaluator:
         )
         if self._is_needed:
             # The kept policy may have to play as many, and episodes may have grown longer.
-            return int(np.clip(self._room / (3 * length), 1, wanted if at.steps else THOROUGH // 4))
+            return int(
+                np.clip(self._room(True) / (3 * length), 1, wanted if at.steps else THOROUGH // 4)
+            )
         share = arena.share if arena.slow else ROUTINE_SHARE
         earned = (share * at.steps - at.evaluation_steps) / length
         if whole == math.inf:
             return 0 if arena.slow and earned < 0 else wanted
-        fewest = int(np.clip(ROUTINE_SHARE * whole / (_FEWEST_CONTESTS * length), 1, FEWEST))
-        return min(wanted, int(earned)) if earned >= fewest else 0
+        if earned < 1 and (arena.slow or self._budget.deadline < math.inf):
+            return 0
+        return int(np.clip(earned / 2, 1, wanted))  # the kept policy may need the other half
 
-    @property
-    def _room(self) -> float:
-        room = self._budget.room(SHARE if self._is_last else ROUTINE_SHARE)
-        return (
-            room if self._position.steps else min(room / 2, 0.05 * self._position.schedule_length)
-        )
+    def _room(self, is_latest: bool) -> float:
+        """The steps that one policy's episodes may take."""
+        at, budget = self._position, self._budget
+        if not at.steps:
+            return min(budget.room(ROUTINE_SHARE) / 2, 0.05 * at.schedule_length)
+        if self._is_needed or budget.length == math.inf:
+            return budget.room(SHARE)
+        return budget.room(ROUTINE_SHARE * (1 if is_latest else at.steps / budget.length))
 
     def forget_scores(self) -> None:
         self._score, self._random_score = Score(), math.nan
@@ -217,9 +222,10 @@ class EpisodeEvaluator:
     def _play(
         self, arena: Arena, policy: Policy, episodes: int, attempt: int = 0, must: bool = False
     ) -> Playing:
-        """A policy that `must` play at a needed evaluation gets one episode, however long."""
-        at, length, room = self._position, self._episode_length, self._room
-        if must and self._is_needed and episodes == 1 and room < (2 * length or arena.cap):
+        """A policy that `must` play gets one episode however long that is, if there is time."""
+        at, length, room = self._position, self._episode_length, self._room(must)
+        is_hurried = self._budget.deadline < math.inf and not self._is_needed
+        if must and episodes == 1 and not is_hurried:
             room = math.inf
         seed, spent = derive(self._seed, Stream.SELECTION, at.steps, attempt), at.evaluation_steps
         request = Play(arena.rollouts, policy, episodes, seed, arena.cap)
@@ -269,9 +275,13 @@ class EpisodeEvaluator:
         if self._holds_start:
             noise = max(kept.variance, score.variance) / score.episodes + kept.standard_error**2
             return score.mean <= kept.mean + math.sqrt(noise)
-        return score.mean < kept.mean - math.sqrt(
-            min(kept.variance, score.variance) / score.episodes
-        )
+        noise = min(kept.variance, score.variance) / score.episodes
+        if score.episodes < FEWEST:  # too few to show their own spread, so earlier scores do
+            rows = [row for row in self._metrics if row["steps"] <= self._kept_step]
+            earlier = [row.get("train_score", row["score"]) for row in rows if "score" in row]
+            spread = float(np.var(earlier[-_RECENT_SCORES:] or [0]))
+            noise = spread * (1 / score.episodes + 1 / kept.episodes)
+        return score.mean < kept.mean - math.sqrt(noise)
 
     def _has_levelled(self, arena: Arena, found: Row) -> bool:
         """Whether the last quarter of the run is no better than the second, beyond the noise, and
