@@ -9,6 +9,7 @@ from gymnasium import spaces
 from network.networks import shaken
 
 import qlearn
+from qlearn.deep.network.pop_art import Tails
 
 
 class Noise(gym.Env):
@@ -38,11 +39,12 @@ def network(observations, actions=None, *, algo="DQN", **settings):
     return agent
 
 
-def with_knee(agent):
-    """As after a wild penalty, with the knee among its values."""
+def with_tails(agent):
+    """As after huge rewards of both signs, with both thresholds among its values."""
     policy = agent.policy
-    given = {"mean": -1, "std": 0.5, "knee": 1, "largest_penalty": 1e6}
-    values = policy.params.values._replace(**{k: np.array(v, np.float32) for k, v in given.items()})
+    parts = 0, [0.1, 0.2], [0.5, 0.3], [2, 3]
+    tails = Tails(*(np.array(each, np.float32) for each in parts))
+    values = policy.params.values._replace(tails=tails)
     params = policy.params._replace(values=values)
     agent.start_from(type(policy)(policy.spec, params, policy.leaves).arrays())
     return agent
@@ -136,7 +138,7 @@ MAKERS = {
         spaces.Dict(view=box(7, 7, 3, low=0, high=20, dtype=np.uint8), mission=spaces.Text(6))
     ),
     "binned action": lambda: network(box(4), box(1, low=-2, high=2), quantiles=3),
-    "wild penalty": lambda: with_knee(network(box(4))),
+    "outliers": lambda: with_tails(network(box(4))),
     "factored": lambda: network(box(4), LIMBS, algo="DRQN", memory_size=5),
     "own encoder": lambda: network(
         spaces.Tuple([box(3), box(2, 7, 6, low=-2, high=2)]), encoder=Layers(), frames=1

@@ -35,7 +35,7 @@ def shaken(params, seed=0):
 
     weights = jax.tree.map(lambda x: noise(x, -0.2, 0.2), params.weights)
     scale, values = jax.tree.map(lambda x: noise(x, 0.5, 2), (params.inputs, params.values))
-    return network.Params(weights, scale, values._replace(knee=params.values.knee))
+    return network.Params(weights, scale, values._replace(tails=params.values.tails))
 
 
 def random_policy(space, head=None, **fields):

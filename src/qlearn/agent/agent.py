@@ -152,7 +152,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     def _restore_recipe(self, saved: RunDescription) -> None:
         """The rules fill in any setting that is newer than the run."""
         values = {"algo": self.algo} | vars(self.settings_type.restored(saved.settings))
-        algo, *rows = Recipe.restored(values, saved.given, {})
+        algo, *rows = Recipe.restored(values, saved.given, saved.recipe)
         kept = (row for row in rows if row.origin == "given" or row.setting == "steps")
         self._settled = Recipe([algo, *kept])
         self.given = self._settled.given()

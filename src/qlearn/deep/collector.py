@@ -10,7 +10,7 @@ import numpy as np
 
 from qlearn.deep import rng, runtime
 from qlearn.deep.config import Hyperparameters, StaticConfig
-from qlearn.deep.learning import exploration
+from qlearn.deep.learning import bandit, exploration
 from qlearn.deep.learning import replay as replays
 from qlearn.deep.learning.exploration import Repeats
 from qlearn.deep.learning.replay import UNUSED, Block
@@ -46,8 +46,12 @@ class _Entry(NamedTuple):
 def _plan_ahead(
     config: StaticConfig, hyperparameters: Hyperparameters, counter: Array, repeats: Repeats
 ) -> tuple[Repeats, exploration.Plan]:
+    """For each step, the plan with single random actions and the one with repeats."""
+
     def one(repeats: Repeats, step: Array) -> tuple[Repeats, exploration.Plan]:
-        return exploration.plan(config, hyperparameters, rng.advance(counter, step), repeats)
+        arguments = config, hyperparameters, rng.advance(counter, step), repeats
+        (_, single), (after, held) = (exploration.plan(*arguments, each) for each in (False, True))
+        return after, jax.tree.map(lambda *both: jnp.stack(both), single, held)
 
     return jax.lax.scan(one, repeats, jnp.arange(0, _PLANNED_STEPS, config.envs))
 
@@ -83,6 +87,8 @@ class Collector:
         self._chosen, self._explored = np.zeros((envs, len(self._sizes)), int), np.zeros(envs, bool)
         self._actions: list[Action] | None = None  # until the next step or start
         self._repeats = exploration.no_repeats(config)
+        self._bandit, self._returns = bandit.begin(envs), [0.0] * envs
+        self._has_bandit, self._rng = exploration.may_hold(config), np.random.default_rng(seed)
         # `_Entry`s, some as plain tuples, which are quicker to make.
         self._entries: list[tuple[int, int, Action, float, float, bool, bool, bool]]
         self._weigh: Callable[..., Array] | None = None
@@ -110,7 +116,7 @@ class Collector:
             self._allow(env, mask)
         if self._has_memory:
             self._memory = memories.forget(self._memory, np.arange(len(self._first)) == env)
-        self._actions = None
+        self._actions, self._returns[env] = None, 0.0
 
     def act(self, hyperparameters: Hyperparameters, policy: NetworkPolicy) -> list[Action]:
         if self._actions is not None:
@@ -119,7 +125,9 @@ class Collector:
             counter = rng.counter_at(self._seed, self.steps)
             plan_ahead = runtime.program(_plan_ahead, self._config)
             self._repeats, plan = plan_ahead(hyperparameters, counter, self._repeats)
-            self._at_random, self._draws = map(np.array, plan)
+            self._plans = exploration.Plan(*map(np.array, plan))
+            self._at_random, self._draws = (np.array(each[:, 0]) for each in self._plans)
+            self._follow_bandit(self._bandit.repeats)
             self._planned_step, self._planned_steps = 0, len(self._draws)
         q, self._next_memory = policy.step(self._memory, self._present)
         weights = self._own_weights(hyperparameters, q) if self._config.rules.exploration else None
@@ -158,7 +166,7 @@ class Collector:
         if self._has_memory:
             self._advance_memory(stepped, steps)
         self._show(envs, encoded)
-        explored, truncated = self._explored.tolist(), []
+        explored, truncated, ended = self._explored.tolist(), [], []
         for env, (action, reward, discount, is_truncated, _, mask, _) in zip(stepped, steps):  # noqa: B905
             # An action that the user chose instead may be anything.
             strayed = explored[env] or action != chosen[env]
@@ -166,8 +174,12 @@ class Collector:
             latest[env], first[env] = len(entries) - 1, not discount
             if mask is not None or self._masked:
                 self._allow(env, mask)
-            if is_truncated and discount:
-                truncated.append(env)
+            self._returns[env] += reward
+            if is_truncated or not discount:
+                ended.append(env)
+                truncated += [env] * bool(discount)
+        if ended and self._has_bandit:
+            self._choose_kinds(ended)
         for env in truncated:
             self._truncate(env)
         self.steps, self._actions = self.steps + len(steps), None
@@ -199,6 +211,19 @@ class Collector:
             if entry.stream != UNUSED:
                 self._latest[entry.stream] = len(self._entries)
                 self._entries.append(entry)
+
+    def _choose_kinds(self, ended: list[int]) -> None:
+        before, envs = self._bandit, len(self._first)
+        flags, returns = np.zeros(envs, bool), np.array(self._returns)
+        flags[ended] = True
+        self._bandit = bandit.after_episodes(before, flags, returns, self._rng.random(envs), np)
+        self._follow_bandit(self._bandit.repeats != before.repeats)
+
+    def _follow_bandit(self, changed: Array) -> None:
+        for env in changed.nonzero()[0].tolist():
+            kind = int(self._bandit.repeats[env])
+            self._at_random[:, env] = self._plans.at_random[:, kind, env]
+            self._draws[:, env] = self._plans.draws[:, kind, env]
 
     def _own_weights(self, hyperparameters: Hyperparameters, q: np.ndarray) -> np.ndarray:
         arguments = hyperparameters, rng.counter_at(self._seed, self.steps), q, self._legal

@@ -86,6 +86,7 @@ def _describe(agent: Saved) -> RunDescription:
         eval_task=None if second is task else second.description.to_json(),
         settings=dataclasses.asdict(agent.settings),
         given=list(agent.recipe.given()),
+        recipe={row.setting: [row.origin, row.reason] for row in agent.recipe},
         rules=dict(agent.recorded_rules),
         rule_options=agent.rule_options,
         versions={n: sys.modules[n].__version__ for n in _LIBRARIES if n in sys.modules},

@@ -43,7 +43,7 @@ class Evidence(NamedTuple):
     next_outputs: Array
     next_selector: Array
     next_legal: Array
-    task_reward: Array  # for each step summed, with no bonus
+    task_reward: Array  # of the one step, with no bonus, and with no axis for n
 
 
 def predict(spec: NetworkSpec, params: Params, batch: Batch) -> Array:
@@ -67,7 +67,7 @@ def gather(
     spec, start, length = config.spec, config.lookback, config.sequence_length
     window = replays.window(replay, places, start, length + config.n_step - 1)
     rows = take(replay.rows, window.places)  # XLA drops what isn't read
-    task_reward = rows.reward[None, start : start + length]
+    task_reward = rows.reward[start : start + length]
     if novelty:
         rows = rows._replace(reward=rows.reward + bonus(novelty, window.places, rows, progress))
     if config.cut_returns and not spec.plain:
@@ -132,8 +132,6 @@ def gather(
     selector = spec.head.values(outputs_at(online, later) if config.double else next_outputs)
     # After a termination, the row that follows is another episode's, or there is none.
     next_legal = _at(rows.legal, later) | (returns.discount == 0)[..., None]
-    if not novelty:
-        task_reward = returns.reward / jnp.maximum(returns.length, 1)
     evidence = Evidence(returns, next_outputs, selector, next_legal, task_reward)
     each = _n_step_targets(config, batch, outputs, evidence)
     found = targets.lambda_return(each, hyperparameters.trace_decay) if config.traces else each[0]
@@ -141,10 +139,11 @@ def gather(
 
 
 def _wants_one_step(spec: NetworkSpec, online: Params, progress: Array) -> Array:
-    """A sum of rewards has the actions of an older policy in it. Its wild penalties would swamp
-    the sum. And on discrete states, where a network can be exact, it is the last bias left."""
+    """A sum of several rewards includes the actions of an older policy, and so is a little biased.
+    That matters where one of its mistakes may have met a huge penalty. It also matters late in a
+    run on discrete states, whose values a network can otherwise learn exactly."""
     is_discrete = not (spec.inputs.numbers or spec.inputs.images or spec.memory_size)
-    return (online.values.knee > 0) | (is_discrete & (progress > _LAST_STAGE))
+    return (online.values.tails.bend[0] > 1) | (is_discrete & (progress > _LAST_STAGE))
 
 
 def _n_step_targets(

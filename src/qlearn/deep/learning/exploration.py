@@ -1,7 +1,7 @@
 """Choosing actions while learning.
 
-The built-in rule is epsilon-greedy, with each random action repeated for a random number of steps
-(Dabney et al., 2021).
+The built-in rule is epsilon-greedy, and in some episodes each random action is repeated for a
+random number of steps (Dabney et al., 2021).
 """
 
 import math
@@ -47,22 +47,33 @@ def progress(hyperparameters: Hyperparameters, counter: Array) -> Array:
 
 
 def plan(
-    config: StaticConfig, hyperparameters: Hyperparameters, counter: Array, repeats: Repeats
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    counter: Array,
+    repeats: Repeats,
+    may_repeat: Array | bool = True,
 ) -> tuple[Repeats, Plan]:
-    """All of a step's exploration that doesn't depend on the values."""
+    """All of a step's exploration that doesn't depend on the values. `may_repeat` is the bandit's
+    choice for each environment."""
     envs, dimensions = repeats.draws.shape
     uniform = rng.uniform(counter, rng.Draw.EXPLORE, (envs, 2 + dimensions))
     begin, length, draws = uniform[:, 0], uniform[:, 1], uniform[:, 2:]
     share = epsilon(hyperparameters, progress(hyperparameters, counter))
-    if config.longest_hold == 1 or config.rules.exploration:
+    if not may_hold(config):
         return repeats, Plan(begin < share, draws)
     # Repeats last n steps or more with probability 1/n, and begin often enough to fill epsilon.
     mean_length = sum(1 / n for n in range(1, config.longest_hold + 1))
     begins = begin * (share + mean_length * (1 - share)) < share
     fresh = jnp.where(begins, jnp.minimum(jnp.floor(1 / length), config.longest_hold), 0)
     left = jnp.where(repeats.left > 0, repeats.left, fresh)
-    draws = jnp.where(repeats.left[:, None] > 0, repeats.draws, draws)
-    return Repeats(jnp.maximum(left - 1, 0), draws), Plan(left > 0, draws)
+    held = jnp.where(repeats.left[:, None] > 0, repeats.draws, draws)
+    at_random = jnp.where(may_repeat, left > 0, begin < share)
+    planned = Plan(at_random, jnp.where(jnp.asarray(may_repeat)[..., None], held, draws))
+    return Repeats(jnp.maximum(left - 1, 0), held), planned
+
+
+def may_hold(config: StaticConfig) -> bool:
+    return config.longest_hold > 1 and not config.rules.exploration
 
 
 def own_weights(

@@ -86,13 +86,13 @@ def learn(
 ) -> State:
     """One round."""
     steps = (block.rows.is_step & (block.stream != UNUSED)).sum()
-    state = insert(config, state, block)
+    state = insert(config, state, block, exploration.progress(hyperparameters, state.counter))
     if config.epochs:
         return _learn_newest(config, hyperparameters, state, steps)
     return update(config, hyperparameters, state, steps, finish)
 
 
-def insert(config: StaticConfig, state: State, block: Block) -> State:
+def insert(config: StaticConfig, state: State, block: Block, progress: Array | float = 0) -> State:
     rows, used = block.rows, block.stream != UNUSED
     is_step = used & rows.is_step
     reward = jnp.clip(rows.reward, -1, 1) if config.clips_rewards else rows.reward
@@ -107,15 +107,32 @@ def insert(config: StaticConfig, state: State, block: Block) -> State:
     if not config.spec.plain:
         inputs = scaling.track_inputs(config.spec, params.inputs, rows.observation, is_step)
         params = params._replace(inputs=inputs)
+    training, visits = state.training._replace(params=params, priorities=tree), state.novelty
+    if state.novelty:
+        visits = novelty.count(state.novelty, block.rows, is_step, places, jnp.asarray(progress))
+        training = _without_values(training, novelty.was_in_vain(state.novelty, visits))
     return state._replace(
-        training=state.training._replace(params=params, priorities=tree),
+        training=training,
         replay=replay,
-        novelty=state.novelty and novelty.count(state.novelty, block.rows, is_step, places),
+        novelty=visits,
         largest_reward=jnp.maximum(
             state.largest_reward, jnp.where(is_step, jnp.abs(reward), 0).max()
         ),
         masked=state.masked | (is_step[:, None] & ~legal).any(),
     )
+
+
+def _without_values(training: Training, applies: Array) -> Training:
+    """Values that were mostly bonus would take long to fade, so they are learned afresh."""
+    params, target = training.params, training.target_weights
+    blank = jax.tree.map(jnp.zeros_like, params.weights.head)
+    head, target_head, values = jax.tree.map(
+        lambda new, old: jnp.where(applies, new, old),
+        (blank, blank, pop_art.new_scale()),
+        (params.weights.head, target.head, params.values),
+    )
+    params = params._replace(weights=params.weights._replace(head=head), values=values)
+    return training._replace(params=params, target_weights=target._replace(head=target_head))
 
 
 def update(
@@ -254,7 +271,7 @@ def rescale(
     """Follow the targets' scale, and keep both networks' values as they are (Pop-Art)."""
     if config.spec.plain:
         return training
-    old, rewards = training.params.values, evidence.task_reward[0]
+    old, rewards = training.params.values, evidence.task_reward
     new = pop_art.track(
         old, batch.target.mean(axis=-1), batch.counted, rewards, training.td_error, count
     )

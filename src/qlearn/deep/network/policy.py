@@ -12,7 +12,7 @@ from qlearn.agent.arrays import Arrays
 from qlearn.agent.parts import Actor, Choice
 from qlearn.deep import runtime
 from qlearn.deep.network import memory as memories
-from qlearn.deep.network import network, saving
+from qlearn.deep.network import network, pop_art, saving
 from qlearn.deep.network.inputs import Observation
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.memory import Memory
@@ -40,7 +40,7 @@ class NetworkPolicy:
         self._compiled: dict[int, Callable[..., tuple[jax.Array, Memory]]] = {}  # by batch size
         is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images)
         is_dense &= not spec.head.advantage_learning
-        is_small = is_dense and spec.dense_weights <= KERNEL_WEIGHTS and not self.params.values.knee
+        is_small = is_dense and spec.dense_weights <= KERNEL_WEIGHTS
         self._kernel_rows = KERNEL_PRODUCTS // spec.dense_weights if is_small else -1
 
     @classmethod
@@ -149,7 +149,10 @@ class NetworkPolicy:
     def _kernel(self) -> Callable[[Array], np.ndarray]:
         from qlearn.deep.network import kernel  # a compiled task never needs Numba
 
-        return kernel.bind(self.spec, self.params)
+        linear, scale = kernel.bind(self.spec, self.params), self.params.values
+        if not scale.tails.bend.any():
+            return linear
+        return lambda vectors: np.asarray(pop_art.expanded(scale, linear(vectors), np))
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,11 +1,14 @@
 """The values' running scale, so that rewards of any size need no tuning (van Hasselt et al., 2016).
 
-One scale can't serve a task whose penalty is a thousand times its other rewards: the differences
-that decide good play would be lost in the network's noise. In such a task, values below a knee are
-predicted by their logarithm. Targets are still averaged in the task's units, and the TD error is
-only weighted by the prediction, so a value is still an expectation.
+One linear scale can't serve a task that has a rare reward or penalty a thousand times its others:
+the differences that decide good play would be lost in the network's noise. So the scale follows
+the usual values, and those far out on either side are predicted by their logarithm. Targets are
+still averaged in the task's units, and the TD error is only weighted by the prediction, so a value
+is still an expectation. With no such rewards, the whole map is linear.
 """
 
+from functools import partial
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
@@ -17,10 +20,20 @@ from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.network.weights import Weights
 
 WINDOW = 1e3  # updates that the scale is a mean of, at most
-WILD = 300  # times the usual reward, for a penalty to call for a knee
-MARGIN = 3  # times the usual reward and the usual value, at least, down to the knee
-E_FOLD = 0.1  # of the knee: below it, each such step multiplies a value by e
-MOST_WILD_ERROR = 8.0  # standard deviations that wild targets may add to a batch's mean TD error
+THRESHOLD = 3  # standard deviations, or usual rewards, from the mean to where a tail begins
+OUTLIER = 20  # usual rewards, for a reward to bend its tail
+LONGEST_TAIL = 4  # thresholds
+MOST_NOISE = 20  # usual rewards, of the TD errors that outliers cause
+MOST_TAIL_ERROR = 8.0  # standard deviations that outliers may add to a batch's mean TD error
+
+
+class Tails(NamedTuple):
+    """Each array but `centre` has an entry for the low side, and then one for the high side."""
+
+    centre: Array
+    threshold: Array  # the distance from the centre at which the tail begins
+    width: Array  # in thresholds: each such step along the tail multiplies the distance by e
+    bend: Array  # how many such steps there are before it goes on in a straight line
 
 
 class ValueScale(NamedTuple):
@@ -29,32 +42,34 @@ class ValueScale(NamedTuple):
     mean: Array
     std: Array
     target_std: Array  # `std` is this, kept away from zero
-    largest_reward: Array
-    largest_penalty: Array
-    knee: Array  # its depth; 0 while no penalty has called for one
+    usual_reward: Array  # the harmonic mean of the sizes above zero, which outliers can't sway
+    largest: Array  # penalty, and reward
+    tails: Tails
     updates: Array  # so far
 
 
 def new_scale() -> ValueScale:
-    zeros = {name: np.zeros((), np.float32) for name in ValueScale._fields}
-    return ValueScale(**zeros)._replace(std=np.ones((), np.float32))
+    zero, one = np.zeros((), np.float32), np.ones((), np.float32)
+    zeros, ones = np.zeros(2, np.float32), np.ones(2, np.float32)
+    return ValueScale(zero, one, zero, zero, zeros, Tails(zero, ones, ones, zeros), zero)
 
 
-def expanded(scale: ValueScale, compressed: jax.Array) -> jax.Array:
-    if isinstance(scale.knee, np.ndarray) and not scale.knee:  # keeps an exported model short
+def expanded(scale: ValueScale, compressed: Array, xp: ModuleType = jnp) -> Array:
+    tails = scale.tails
+    if isinstance(tails.bend, np.ndarray) and not tails.bend.any():  # keeps an export short
         return compressed
-    knee = jnp.where(scale.knee > 0, scale.knee, 1)
-    folds = jnp.maximum(-compressed / knee - 1, 0) / E_FOLD
-    # Past any value that the penalties could sum to, it goes on in a straight line.
-    most = jnp.log(jnp.maximum(100 * scale.largest_penalty / knee, 1))
-    curved = jnp.minimum(folds, most)
-    below = -knee * jnp.exp(curved) * (1 + folds - curved)
-    return jnp.where((scale.knee > 0) & (folds > 0), below, compressed)
+    gap = compressed - tails.centre
+    threshold, width, bend = _sides(tails, gap, xp)
+    steps = xp.maximum(abs(gap) / threshold - 1, 0) / width
+    curved = xp.minimum(steps, bend)
+    distance = threshold * xp.exp(curved) * (1 + steps - curved)
+    far = tails.centre + xp.where(gap > 0, distance, -distance)
+    return xp.where(curved > 0, far, compressed)
 
 
-def _compressed(knee: Array, values: Array) -> jax.Array:
-    ratio = -values / jnp.where(knee > 0, knee, jnp.inf)
-    return jnp.where(ratio > 1, -knee * (1 + E_FOLD * jnp.log(jnp.maximum(ratio, 1))), values)
+def _sides(tails: Tails, gap: Array, xp: ModuleType = jnp) -> list[Array]:
+    """The threshold, width and bend of the tail on each gap's side."""
+    return [xp.where(gap > 0, each[1], each[0]) for each in tails[1:]]
 
 
 def standardised(
@@ -62,15 +77,18 @@ def standardised(
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """A batch's predictions (for the actions taken, and for all) and its targets, in units of the
     network's output, for the loss to compare."""
-    predicted = jax.lax.stop_gradient(chosen.mean(axis=-1, keepdims=True))
-    knee = jnp.where(scale.knee > 0, scale.knee, jnp.inf)
-    unit = scale.std * jnp.where(predicted < -knee, -predicted / (E_FOLD * knee), 1)
-    # Until a wild penalty has been learned, its gradient is bounded: Adam would otherwise hardly
-    # move for thousands of updates after. The bound is on the batch, so a rare one keeps its size.
-    shortfalls = jnp.where(counted[..., None] & (targets < -knee), predicted - targets, 0)
-    shortfalls = jnp.maximum(shortfalls, 0)
-    kept = MOST_WILD_ERROR / jnp.maximum((shortfalls / unit).mean(), MOST_WILD_ERROR)
-    fixed = jax.lax.stop_gradient(chosen)
+    tails, fixed = scale.tails, jax.lax.stop_gradient(chosen)
+    predicted = fixed.mean(axis=-1, keepdims=True)
+    threshold, width, bend = _sides(tails, predicted - tails.centre)
+    out = abs(predicted - tails.centre) / threshold
+    unit = scale.std * jnp.where(out > 1, jnp.minimum(out, jnp.exp(bend)) / width, 1)
+    # Until an outlier has been learned, its gradient is bounded: Adam would otherwise hardly move
+    # for thousands of updates after. The bound is on the batch, so a rare one keeps its size.
+    gap = targets - tails.centre
+    threshold, _, bend = _sides(tails, gap)
+    is_outlier = counted[..., None] & (bend > 0) & (abs(gap) > threshold)
+    shortfalls = jnp.where(is_outlier, jnp.maximum(jnp.sign(gap) * (targets - predicted), 0), 0)
+    kept = MOST_TAIL_ERROR / jnp.maximum((shortfalls / unit).mean(), MOST_TAIL_ERROR)
     chosen = jnp.where(shortfalls > 0, fixed + kept * (chosen - fixed), chosen)
     return (chosen - scale.mean) / unit, (values - scale.mean) / unit, (targets - scale.mean) / unit
 
@@ -85,13 +103,18 @@ def track(
 ) -> ValueScale:
     """Take in a round's targets. The last round's TD error counts as variance too, or the network
     could only creep toward targets that are all alike."""
-    scale = _with_rewards(scale, rewards, targets, valid)
     count = valid.sum().astype(jnp.float32)
     new = jnp.where(count > 0, updates, 0).astype(jnp.float32)
     total = jnp.minimum(scale.updates + new, jnp.maximum(new, WINDOW))
     rate = new / jnp.maximum(total, 1)
-    gaps = jnp.where(valid, _compressed(scale.knee, targets) - scale.mean, 0)
-    error = jnp.minimum(td_error, jnp.where(scale.knee > 0, scale.knee, jnp.inf))
+    scale = _with_rewards(scale, jnp.where(valid, rewards, 0), rate)
+    # Clipped so, even one target in five may be an outlier without widening the scale.
+    spread = jnp.maximum(scale.target_std, scale.usual_reward)
+    reach = jnp.where(_has_outliers(scale), 2 * spread, jnp.inf)
+    gaps = jnp.where(valid, jnp.clip(targets - scale.mean, -reach[0], reach[1]), 0)
+    # Outliers that can't be foreseen widen the scale, so that the bound on them seldom applies.
+    most = jnp.maximum(reach.min() / 2, MOST_NOISE * scale.usual_reward)
+    error = jnp.minimum(td_error, most)
     # Squares are taken in this unit, where they can't overflow.
     unit = jnp.maximum(jnp.maximum(jnp.abs(gaps).max(), error), scale.target_std) + 1e-30
     gap, square = ((y / jnp.maximum(count, 1)).sum() for y in (gaps / unit, (gaps / unit) ** 2))
@@ -99,39 +122,38 @@ def track(
     variance = (1 - rate) * (scale.target_std / unit) ** 2
     variance += rate * (square - rate * gap**2 + error**2)
     mean, target_std = scale.mean + rate * gap * unit, unit * jnp.sqrt(jnp.maximum(variance, 0))
-    largest = jnp.maximum(scale.largest_reward, -_compressed(scale.knee, -scale.largest_penalty))
+    largest = jnp.minimum(scale.largest, reach).max()
     std = jnp.maximum(target_std, 0.01 * jnp.maximum(jnp.abs(mean), largest))
     std = jnp.where(std > 0, std, scale.std)
-    return scale._replace(mean=mean, std=std, target_std=target_std, updates=total)
+    return _with_tails(scale._replace(mean=mean, std=std, target_std=target_std, updates=total))
 
 
-def _with_rewards(scale: ValueScale, rewards: Array, targets: Array, valid: Array) -> ValueScale:
-    """There is a knee once the largest penalty stands far apart from the usual rewards."""
+def _with_rewards(scale: ValueScale, rewards: Array, rate: Array) -> ValueScale:
+    sizes, old = abs(rewards), scale.usual_reward
+    is_paid = sizes > 1e-30
+    fresh = is_paid.sum() / jnp.where(is_paid, 1 / sizes, 0).sum()
+    mixed = jnp.where(old > 0, 1 / ((1 - rate) / old + rate / fresh), fresh)
+    largest = jnp.maximum(scale.largest, jnp.stack([-rewards.min(), rewards.max()]))
+    return scale._replace(usual_reward=jnp.where(is_paid.any(), mixed, old), largest=largest)
 
-    def mean_size(x: Array, among: Array) -> jax.Array:
-        return jnp.where(valid & among, jnp.abs(x), 0).sum() / jnp.maximum((valid & among).sum(), 1)
 
-    rewards = jnp.where(valid, rewards, 0)
-    penalty = jnp.maximum(scale.largest_penalty, -rewards.min())
-    is_wild = rewards < -penalty / 30
-    usual = mean_size(rewards, ~is_wild & (rewards != 0))
-    # A shallow knee leaves a fine scale. But the rarer a penalty is, the larger the TD error
-    # that one sample of it must be allowed.
-    first = usual * jnp.clip(0.5 * valid.sum() / jnp.maximum(is_wild.sum(), 1), MARGIN, 100)
-    later = MARGIN * jnp.maximum(usual, mean_size(targets, targets > -scale.knee))
-    knee = jnp.where(penalty > jnp.maximum(WILD * usual, 10 * first), first, 0)
-    knee = jnp.where(scale.knee > 0, jnp.maximum(scale.knee, later), knee)
-    begins_again = (scale.knee == 0) & (knee > 0) & (scale.std > 10 * knee)
-    mean, target_std, updates = (
-        jnp.where(begins_again, 0, x) for x in (scale.mean, scale.target_std, scale.updates)
-    )
-    reward = jnp.maximum(scale.largest_reward, rewards.max())
-    return ValueScale(mean, scale.std, target_std, reward, penalty, knee, updates)
+def _has_outliers(scale: ValueScale) -> Array:
+    return scale.largest > OUTLIER * scale.usual_reward
+
+
+def _with_tails(scale: ValueScale) -> ValueScale:
+    """However large the outliers, a tail is bent enough to hold them within a few thresholds. Any
+    change to a tail moves the values in it a long way, so it stays until it fits badly."""
+    old, threshold = scale.tails, THRESHOLD * jnp.maximum(scale.target_std, scale.usual_reward)
+    thresholds = jnp.full(2, threshold + 1e-30)
+    bend = jnp.log(jnp.maximum(_has_outliers(scale) * scale.largest / (2 * thresholds), 1))
+    fits = (abs(bend - old.bend) < 1) & (abs(jnp.log(thresholds / old.threshold)) < 1)
+    stays = fits.all() & (abs(scale.mean - old.centre) < old.threshold.min() / 2) & bend.any()
+    new = Tails(scale.mean, thresholds, LONGEST_TAIL / (LONGEST_TAIL + bend), bend)
+    return scale._replace(tails=jax.tree.map(partial(jnp.where, stays), old, new))
 
 
 def rescaled(spec: NetworkSpec, weights: Weights, old: ValueScale, new: ValueScale) -> Weights:
-    """The weights that give the same values under a new scale. Where that is far finer, the old
-    values are noise to it, and the head begins again."""
-    kept = ((new.knee == 0) | (old.std < 10 * new.std)) / new.std
-    head = spec.head.rescaled(weights.head, kept * old.std, kept * (old.mean - new.mean))
+    """The weights that give the same values under a new scale."""
+    head = spec.head.rescaled(weights.head, old.std / new.std, (old.mean - new.mean) / new.std)
     return weights._replace(head=head)

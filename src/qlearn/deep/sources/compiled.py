@@ -16,8 +16,9 @@ from qlearn.deep import rng, runtime
 from qlearn.deep.collector import BAD_PROBABILITIES
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learner import NetworkLearner
-from qlearn.deep.learning import exploration, rounds
+from qlearn.deep.learning import bandit, exploration, rounds
 from qlearn.deep.learning import replay as replays
+from qlearn.deep.learning.bandit import Bandit
 from qlearn.deep.learning.exploration import Repeats
 from qlearn.deep.learning.replay import UNUSED, Block, Rows
 from qlearn.deep.learning.rounds import State
@@ -66,6 +67,7 @@ class Collector(NamedTuple):
     totals: Array
     memory: Memory
     repeats: Repeats
+    bandit: Bandit
     rows: Rows
     outcomes: Outcome
     collected: Array  # vector steps of the round
@@ -98,7 +100,8 @@ def begin(config: StaticConfig, task: BatchedTask, counter: Array) -> Collector:
     outcomes = Outcome(rows.observation, rows.legal, rows.first, rows.reward, np.zeros(grid, "i4"))
     ages, totals = np.zeros(envs, np.int32), np.zeros(envs, np.float32)
     memory, repeats = memories.blank(config.spec, envs), exploration.no_repeats(config)
-    return Collector(task.reset(noise), ages, totals, memory, repeats, rows, outcomes, jnp.int32(0))
+    states, kinds = task.reset(noise), bandit.begin(envs)
+    return Collector(states, ages, totals, memory, repeats, kinds, rows, outcomes, jnp.int32(0))
 
 
 def run(
@@ -188,7 +191,10 @@ def _step(
     before = memories.forget(collector.memory, first)
     outputs, memory = memories.step(spec, params, before, observation)
     q = spec.head.values(outputs)
-    repeats, plan = exploration.plan(config, hyperparameters, counter, collector.repeats)
+    kinds = collector.bandit
+    repeats, plan = exploration.plan(
+        config, hyperparameters, counter, collector.repeats, kinds.repeats
+    )
     actions, explored = exploration.choose(config, hyperparameters, counter, plan, q, legal)
     noise = rng.uniform(counter, rng.Draw.STEP, draws)
     states, reward, terminated = task.step(collector.states, actions, noise)
@@ -220,6 +226,9 @@ def _step(
     def restart(fresh: Array, old: Array) -> Array:
         return jnp.where(ended.reshape(-1, *[1] * (old.ndim - 1)), fresh, old)
 
+    if exploration.may_hold(config):
+        uniform = rng.uniform(counter, rng.Draw.EXPLORE, (config.envs,), 1)
+        kinds = bandit.after_episodes(kinds, ended, totals, uniform, jnp)
     fresh = task.reset(rng.uniform(counter, rng.Draw.RESET, draws))
     return Collector(
         states=jax.tree.map(restart, fresh, states),
@@ -227,6 +236,7 @@ def _step(
         totals=totals,
         memory=memories.remember(memory, actions),
         repeats=repeats,
+        bandit=kinds,
         rows=rows,
         outcomes=outcomes,
         collected=collector.collected + 1,
