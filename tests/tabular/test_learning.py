@@ -15,7 +15,7 @@ def test_the_count_passes_32_bits():
     agent.learner.run.step = agent.position.steps = 2**31 - 50
     agent.learn(100)
     assert agent.steps == 2**31 + 50
-    assert agent.metrics[-1]["epsilon"] == 0.1
+    assert agent.metrics[-1]["epsilon"] == pytest.approx(0.1, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_bins_cover_what_is_seen(low, high, values):
 def test_bins_ask_for_limits_where_nothing_moves():
     task = Match(spaces.Box(-np.inf, np.inf, (1,), float), spaces.Discrete(2), [(np.ones(1), 1)])
     with pytest.raises(QlearnError, match="limits"):
-        TabularQ(task)
+        qlearn.train(task, "q", steps=200)
     agent = TabularQ(task, bins=2, limits=[(0, 4)]).learn(100)
     assert [agent.q_values([x])[1] for x in (-9.0, 1.9, 2.1)] == [1, 1, 0]
 

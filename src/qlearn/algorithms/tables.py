@@ -76,10 +76,10 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
     def notes(self) -> list[str]:
         notes = super().notes()
         sampled = self.task.description.model is not None and not self._trainer.own_loop
-        if sampled and self._starts_anywhere:
+        if sampled and self.settings.exploring_starts:
             notes.append(
                 f"Training used episodes of up to {EXPLORING_START_STEPS} steps that begin in any "
-                "state. Set episodes or epsilon to train on the task's own episodes."
+                "state. Set exploring_starts=False to train on the task's own episodes."
             )
         return notes
 
@@ -151,7 +151,7 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
         task, at, log = self.task, self.position, self.episode_log
         learner.follow(task.model)
         if task.model:
-            return ModelSource(learner, task.model, task.time_limit, self._starts_anywhere, at, log)
+            return ModelSource(learner, task.model, task.time_limit, at, log)
         if task.has_environment and self.plan.stride == 1:
             return StepperSource(learner, task, at, log)
         return super()._make_source(learner)
@@ -168,20 +168,6 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
 
     def _is_compiled(self, task: Task) -> bool:
         return task.model is not None
-
-    @property
-    def _starts_anywhere(self) -> bool:
-        """Whether a known model's training episodes are short ones from any state. They are the
-        task's own wherever the user may care how training itself goes."""
-        settings = self.settings
-        asked = settings.episodes, settings.epsilon, settings.initial_q
-        return (
-            self._rule == records.Q_LEARNING
-            and not (settings.textbook or self.recorded_rules or settings.trace_decay)
-            and all(each is None for each in asked)
-            and settings.exploration == "epsilon-greedy"
-            and settings.planning_steps in (0, "auto")
-        )
 
 
 class SARSA(TabularQ):

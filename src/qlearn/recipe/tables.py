@@ -1,6 +1,4 @@
-"""What a table's settings are where the user gave none."""
-
-from collections.abc import Collection
+"""A table's settings."""
 
 from qlearn.agent.position import Plan
 from qlearn.errors import QlearnError
@@ -10,102 +8,109 @@ from qlearn.tabular.settings import TabularSettings
 from qlearn.tasks.task import Task
 
 MOST_NUMBERS = 1000  # in an observation
-PRIORITIZED_STEPS = 10
-COUNTS_EPSILON, WARM_EPSILON = 0.25, 0.2
+_LENGTH = 1_000_000  # steps
+_EPSILON = 0.1
 
 
 def decide(draft: Draft[TabularSettings], on_policy: bool) -> None:
     add_gamma(draft)
-    settings = _filled(draft, on_policy)
-    if draft.warm:
-        settings = _warmed(settings, draft.settings)
-    found = {name: value for name, value in vars(settings).items() if value is not None}
-    draft.default("This suits a table.", **found)
+    plain = {"double": False, "trace_decay": 0, "prioritized": False, "tilings": 1, "initial_q": 0}
+    draft.default("The plain update needs no variation.", **plain)
+    has_best_target = not (on_policy or "target" in draft.rules or draft.settings.trace_decay)
+    _add_exploration(draft, has_best_target)
+    _add_planning(draft, has_best_target)
+    _refuse_clashes(draft, has_best_target)
+    bins.decide(draft)
 
 
 def plan(task: Task) -> Plan:
     model = task.model
     if model is None:
         envs = task.fixed_envs if task.has_environment else None
-        return Plan(envs or 1, schedule_length=1_000_000, cap=1_000_000, first_evaluation=200)
+        return Plan(envs or 1, schedule_length=_LENGTH, cap=_LENGTH, first_evaluation=200)
     pairs = int(model.legal.sum())
     # A deterministic model needs at worst one sweep of its pairs for each state, and gains
     # nothing from exploring less.
-    depth = model.states if model.deterministic else 0
-    length = max(1_000_000, pairs * max(500, depth // 8))
-    cap = max(200_000_000, pairs * max(20_000, 16 * depth))
+    depth = model.states * model.deterministic
+    length = max(_LENGTH, pairs * max(500, depth // 8))
+    cap = max(200 * _LENGTH, pairs * max(20_000, 16 * depth))
     return Plan(stride=1, schedule_length=length, cap=cap, first_evaluation=max(20, pairs // 4))
 
 
-def _filled(draft: Draft[TabularSettings], on_policy: bool) -> TabularSettings:
-    settings, task, rules = draft.settings, draft.task, draft.rules
-    if sum(leaf.size for leaf in task.leaves) > MOST_NUMBERS:
-        raise QlearnError(
-            f"A table takes observations of up to {MOST_NUMBERS:,} numbers. Use algo='dqn'."
-        )
-    settings = settings.filled(double=False, trace_decay=0, prioritized=False, tilings=1)
-    settings = _with_exploration(settings, task, on_policy, rules)
-    settings = _with_planning(settings, task, on_policy or "target" in rules)
-    asked = settings.bins is not None or settings.limits is not None or settings.tilings != 1
-    if asked or any(leaf.space.dtype.kind == "f" and not leaf.text for leaf in task.leaves):
-        return bins.with_limits(settings.filled(bins=10), task, draft.ask)
-    return settings
-
-
-def _warmed(settings: TabularSettings, given: TabularSettings) -> TabularSettings:
-    """For a run that starts from another's values, which has no need of random play."""
-    if given.initial_q is not None:
-        raise QlearnError("start_from and initial_q both say what values start at. Drop one.")
-    if given.epsilon is not None or given.epsilon_start is not None:
-        return settings
-    start = min(settings.epsilon_start or 0, max(settings.epsilon_end or 0, WARM_EPSILON))
-    return settings.changed(epsilon_start=start)
-
-
-def _with_exploration(
-    settings: TabularSettings, task: Task, on_policy: bool, rules: Collection[str]
-) -> TabularSettings:
+def _add_exploration(draft: Draft[TabularSettings], has_best_target: bool) -> None:
+    settings, is_known = draft.settings, draft.task.description.model is not None
     for name, kind in {"temperature": "softmax", "ucb_weight": "ucb"}.items():
-        if getattr(settings, name) is not None:
-            settings = settings if "exploration" in rules else settings.filled(exploration=kind)
-            if settings.exploration != kind:
+        if not draft.lacks(name):
+            draft.choose(f"{name} belongs to it.", exploration=kind)
+            if draft.settings.exploration != kind or "exploration" in draft.rules:
                 raise QlearnError(f"{name} is a setting of exploration='{kind}' alone. Drop it.")
-        elif settings.exploration == kind:
-            settings = settings.changed(**{name: 1.0})
-    if (constant := settings.epsilon) is not None:
-        settings = settings.filled(epsilon_start=constant, epsilon_end=constant)
-        if not constant == settings.epsilon_start == settings.epsilon_end:
-            raise QlearnError("epsilon is constant. Drop it, or epsilon_start and epsilon_end.")
-    if settings.exploration in ("softmax", "ucb"):
-        settings = settings.filled(epsilon_start=settings.epsilon_end or 0)
-    # A user who says how much to explore gets just that.
-    said = settings.textbook or settings.epsilon_start is not None or "exploration" in rules
-    plain = not (said or on_policy or rules or settings.trace_decay or settings.tilings != 1)
-    directed = plain and task.description.model is None
-    settings = settings.filled(exploration="counts" if directed else "epsilon-greedy")
-    # Counts cover the table, so the other steps are better spent where the policy goes.
-    start = COUNTS_EPSILON if settings.exploration == "counts" else 1.0
-    settings = settings.filled(epsilon_start=0.1 if settings.textbook else start)
-    return settings.filled(epsilon_end=min(0.1, settings.epsilon_start or 0))
+    constant = settings.epsilon
+    draft.choose("Epsilon is constant.", epsilon_start=constant, epsilon_end=constant)
+    # Departing from epsilon-greedy episodes is safe only for a target that doesn't depend on them.
+    may_depart = has_best_target and not (settings.textbook or draft.rules) and constant is None
+    if may_depart and not is_known and settings.tilings == 1:
+        draft.choose("Random actions rarely find a distant reward.", exploration="counts")
+    draft.default("It is the simplest way to try every action.", exploration="epsilon-greedy")
 
-
-def _with_planning(settings: TabularSettings, task: Task, other_target: bool) -> TabularSettings:
+    if draft.settings.exploration in ("softmax", "ucb"):
+        draft.choose("It explores without random actions.", epsilon_start=settings.epsilon_end or 0)
     if settings.textbook:
-        settings = settings.filled(learning_rate=0.1)
+        draft.default("It is the textbook's.", epsilon_start=_EPSILON, learning_rate=0.1)
+    if draft.warm:
+        start = max(0.2, settings.epsilon_end or 0)
+        draft.choose("The run begins with values that are worth following.", epsilon_start=start)
+    if draft.settings.exploration == "counts":
+        draft.choose("Counts cover the table, so fewer steps need be random.", epsilon_start=0.25)
+    draft.default("Early on, greedy actions mean nothing.", epsilon_start=1)
+    end = min(_EPSILON, draft.settings.epsilon_start or 0)
+    draft.default("A few random actions keep every value up to date.", epsilon_end=end)
+
+    is_watched = settings.episodes or settings.initial_q or settings.prioritized
+    is_plain = draft.settings.exploration == "epsilon-greedy" and not settings.dyna_steps
+    if may_depart and is_known and is_plain and not is_watched:
+        draft.choose("The model is known, so far corners can be visited.", exploring_starts=True)
+    draft.default("Training plays the task's own episodes.", exploring_starts=False)
+
+
+def _add_planning(draft: Draft[TabularSettings], has_best_target: bool) -> None:
+    settings = draft.settings
     if settings.prioritized:
-        settings = settings.filled(planning_steps=PRIORITIZED_STEPS)
-        if settings.planning_steps in (0, "auto"):
-            raise QlearnError("prioritized orders Dyna's updates. Give planning_steps from 1 up.")
-    if settings.planning_steps and settings.tilings != 1:
-        raise QlearnError("Planning needs states that recur, and tiles have none. Drop one.")
-    other_target = other_target or bool(settings.double or settings.trace_decay)
-    if settings.planning_steps == "auto" and other_target:
-        raise QlearnError(
-            "planning_steps='auto' is for plain Q-learning. Give a number of steps instead."
-        )
-    said = settings.learning_rate is not None or settings.initial_q is not None
-    plain = not (said or other_target or settings.tilings != 1)
-    if settings.planning_steps is not None:
-        return settings
-    exact = plain and task.model is not None and task.model.deterministic
-    return settings.filled(planning_steps="auto" if plain and not exact else 0)
+        draft.choose("Prioritized sweeping needs updates to put in order.", planning_steps=10)
+    if not has_best_target or settings.double or settings.tilings != 1:
+        draft.choose("Solving a model gives plain Q-learning's values alone.", planning_steps=0)
+    if settings.learning_rate or settings.initial_q:
+        reason = "Solving a model would undo a constant step size, or the first values."
+        draft.choose(reason, planning_steps=0)
+    if draft.lacks("planning_steps") and (model := draft.task.model) and model.deterministic:
+        draft.choose("Each target is exact already.", planning_steps=0)
+    draft.default("An update costs far less than a step.", planning_steps="auto")
+
+
+def _refuse_clashes(draft: Draft[TabularSettings], has_best_target: bool) -> None:
+    settings, task = draft.settings, draft.task
+    clashes = {
+        f"A table takes observations of up to {MOST_NUMBERS:,} numbers. Use algo='dqn'.": (
+            sum(1 if leaf.text else leaf.size for leaf in task.leaves) > MOST_NUMBERS
+        ),
+        "epsilon is constant. Drop it, or epsilon_start and epsilon_end.": (
+            settings.epsilon is not None
+            and not settings.epsilon == settings.epsilon_start == settings.epsilon_end
+        ),
+        "start_from and initial_q both say what values start at. Drop one.": (
+            draft.warm and settings.initial_q
+        ),
+        "prioritized orders Dyna's updates. Give planning_steps from 1 up.": (
+            settings.prioritized and not settings.dyna_steps
+        ),
+        "Planning needs states that recur, and tiles have none. Drop one.": (
+            settings.planning_steps and settings.tilings != 1
+        ),
+        "planning_steps='auto' is for plain Q-learning. Give a number of steps instead.": (
+            settings.planning_steps == "auto" and (settings.double or not has_best_target)
+        ),
+        "Episodes can begin in any state only where the model is known. Drop exploring_starts.": (
+            settings.exploring_starts and task.description.model is None
+        ),
+    }
+    for message in filter(clashes.get, clashes):
+        raise QlearnError(message)

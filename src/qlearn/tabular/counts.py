@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from qlearn.tabular.kernel import counted
-from qlearn.tabular.kernel.targets import delay_cost
+from qlearn.tabular.kernel.records import DELAY_COST
 
 CAUTION = 30.0  # visits, after which a value's lead over its state's mean is half believed
-_LEAST_EVIDENCE = 10  # visits, before and after, to tell that a pair's outcomes have changed
-_WILD = 1000.0  # times the median variance
+_LEAST_EVIDENCE = 10  # episodes before and visits after, to tell that a pair has changed
+_OUTLIER = 1000.0  # times the median variance
 _CHANGE = 6.0  # standard errors
 
 
@@ -58,17 +58,21 @@ class CountedModel:
         pairs, next_states, discounts = whole
         self._merge(Outcomes(pairs, next_states, discounts, counts, rewards, np.zeros(len(pairs))))
 
-    def update(self, later: "CountedModel", q: np.ndarray, gamma: float) -> None:
+    def update(
+        self, later: "CountedModel", q: np.ndarray, gamma: float, episodes: tuple[float, float]
+    ) -> None:
         """Add later counts. Where they show that a pair's outcomes have changed, as when the user
-        has altered the environment, its earlier ones are dropped."""
+        has altered the environment, its earlier ones are dropped. Luck may last for an episode,
+        so each side has no more independent samples than it has `episodes`."""
         values = state_values(q)
         old, new = self._targets(values, gamma), later._targets(values, gamma)
         pairs, i, j = np.intersect1d(old.pairs, new.pairs, assume_unique=True, return_indices=True)
         variance = np.maximum(old.variances[i], new.variances[j])
-        noise = np.sqrt(variance * (1 / old.visits[i] + 1 / new.visits[j]))
+        before, after = map(np.minimum, (old.visits[i], new.visits[j]), episodes)
+        noise = np.sqrt(variance * (1 / before + 1 / after))
         gap = abs(old.means[i] - new.means[j])
         changed = gap > _CHANGE * noise + 1e-9 * abs(old.means[i])
-        changed &= np.minimum(old.visits[i], new.visits[j]) >= _LEAST_EVIDENCE
+        changed &= np.minimum(before, new.visits[j]) >= _LEAST_EVIDENCE
         if changed.any():
             self.outcomes = self.outcomes.where(~np.isin(self.outcomes.pairs, pairs[changed]))
         self._merge(later.outcomes)
@@ -154,7 +158,7 @@ class CountedModel:
         sweeps = int(np.clip(backups / len(self), 2, 1e5))
 
         def settles(values: np.ndarray) -> bool:
-            how = delay_cost(gamma), most, caution is None, noise, sweeps
+            how = DELAY_COST * (gamma == 1), most, caution is None, noise, sweeps
             return counted.improve(states, pairs, (outcomes.next_states, *weights), values, *how)
 
         # A loop that costs nothing keeps any value that it was ever given, however wrong. Values
@@ -183,7 +187,7 @@ def _noise(found: Targets, q: np.ndarray) -> float:
         return 0.0
     variances, visits = found.variances[greedy], found.visits[greedy]
     median = np.quantile(variances, 0.5, weights=visits, method="inverted_cdf")
-    return float(np.average(np.minimum(variances, _WILD * median), weights=visits)) ** 0.5
+    return float(np.average(np.minimum(variances, _OUTLIER * median), weights=visits)) ** 0.5
 
 
 def _firsts(keys: np.ndarray) -> np.ndarray:

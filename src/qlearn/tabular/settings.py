@@ -40,11 +40,17 @@ class TabularSettings(Settings):
     )
     temperature: float | None = setting(
         "For `softmax`: the gap in value that makes one action e times as likely as another.",
-        "1",
+        "the typical size of a reward",
         low=1e-300,
     )
     ucb_weight: float | None = setting(
-        "For `ucb`: the weight c of the bonus for an action that was little tried.", "1", low=0
+        "For `ucb`: the weight c of the bonus for an action that was little tried.",
+        "the typical size of a reward",
+        low=0,
+    )
+    exploring_starts: bool | None = setting(
+        "Train on short episodes that begin in any state of a known model.",
+        "true for plain Q-learning on a known model, unless `episodes` or `epsilon` is set",
     )
     initial_q: float | tuple[tuple[float, ...], ...] | None = setting(
         "What values start at: one number, or a table of states by actions.",
@@ -80,14 +86,14 @@ class TabularSettings(Settings):
     )
     bins: int | tuple[int, ...] | None = setting(
         "How many bins each number of a Box observation is divided into: one count, or one each.",
-        "10; none if all the numbers are whole",
+        "10, or one for each value of a number that takes few; none if all are integers",
         low=1,
         high=1_000_000,
         structural=True,
     )
     limits: tuple[tuple[float, float], ...] | None = setting(
         "The range that each number's bins cover. Values beyond fall into the outer bins.",
-        "the space's bounds or, where those are useless, what random play sees",
+        "the space's bounds or, where those are useless, what the first steps see",
         structural=True,
     )
     tilings: int | None = setting(
@@ -97,3 +103,7 @@ class TabularSettings(Settings):
         high=256,
         structural=True,
     )
+
+    @property
+    def dyna_steps(self) -> int:
+        return self.planning_steps if isinstance(self.planning_steps, int) else 0

@@ -7,6 +7,7 @@ import numpy as np
 
 from qlearn.errors import require_memory
 from qlearn.tabular.kernel.records import CELL
+from qlearn.tabular.loops import Loops
 from qlearn.tabular.states import States
 from qlearn.tabular.tiles import Tiles
 
@@ -29,7 +30,8 @@ class Table:
         self.legal = np.ones((0, actions), bool)  # as last seen
         self.inherited = np.zeros((0, actions), bool)  # values that came without their visits
         self.needs_mask = False  # tiles can't remember which actions a state allows
-        self.average: np.ndarray | None = None  # kept by the policy until values change
+        self.free_loops: Loops | None = None  # with gamma 1, once the learner has seen some
+        self.changed()
         self.texts: dict[int, list[str]] = {}  # by row, since its indices hold only their hashes
         self._row_of: dict[bytes, int] = {}  # by indices, if not dense
         self._grow(len(self) if self.dense else 16)
@@ -38,6 +40,11 @@ class Table:
         if self.tiles:
             return self.tiles.count
         return self.states.count if self.dense else len(self._row_of)
+
+    def changed(self) -> None:
+        """Drop what was worked out from the values."""
+        self.average: np.ndarray | None = None  # kept for the policy
+        self._ceilings: np.ndarray | None = None
 
     @property
     def actions(self) -> int:
@@ -72,6 +79,13 @@ class Table:
     def values(self, rows: Rows | None = None) -> np.ndarray:
         """Q-values, with minus infinity for actions that were never legal in that state."""
         rows = slice(len(self)) if rows is None else rows
+        if self.free_loops is None:
+            return self._learned(rows)
+        if self._ceilings is None or len(self._ceilings) < len(self.cells):
+            self._ceilings = self.free_loops.ceilings(self._learned(slice(None)))
+        return np.minimum(self._learned(rows), self._ceilings[rows])
+
+    def _learned(self, rows: Rows) -> np.ndarray:
         both, visits = self.cells["value"][rows], self.cells["visits"][rows]
         allowed = self.legal[rows] | (visits[..., 0, :] > 0) | (visits[..., -1, :] > 0)
         return np.where(allowed, (both[..., 0, :] + both[..., -1, :]) / 2, -np.inf)
@@ -82,7 +96,7 @@ class Table:
         self.inherited[rows] = finite = q > -np.inf
         self.legal[rows] = finite | ~finite.any(axis=1, keepdims=True)
         self.cells["value"][rows] = np.where(finite, q, 0)[:, None]
-        self.average = None
+        self.changed()
 
     def allow_all(self) -> None:
         """Forget which actions were illegal. They start as the worst of their states."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from qlearn.agent.compiling import inlined, lean
-from qlearn.tabular.kernel.records import record
+from qlearn.tabular.kernel.records import DELAY_COST, record
 
 # A pair that was tried, whose outcomes run from `first` to the next pair's.
 TRIED = record(first="i8", visits="f8", variance="f8", value="f8")
@@ -56,6 +56,35 @@ def improve(
             best = max(_best(own[:-1]), states[index].floor)
             settled &= abs(best - values[state]) <= _SETTLED * abs(best)
             values[state] = best
+        if settled:
+            return True
+    return False
+
+
+@lean
+def settle(
+    pairs: np.ndarray,
+    firsts: np.ndarray,
+    next_states: np.ndarray,
+    probabilities: np.ndarray,
+    rewards: np.ndarray,
+    actions: int,
+    values: np.ndarray,
+    limits: np.ndarray,
+    found: np.ndarray,
+) -> bool:
+    """Undiscounted sweeps that only raise `values`. Each pair's value, up to its limit, goes into
+    `found`. Returns whether they settled."""
+    for sweep in range(max(50, min(5000, 10**7 // len(rewards)))):
+        settled = True
+        for place in range(len(pairs)):
+            k, value = place if sweep % 2 else len(pairs) - 1 - place, 0.0
+            for i in range(firsts[k], firsts[k + 1]):
+                future = values[next_states[i]]
+                value += probabilities[i] * (rewards[i] + future - DELAY_COST * future)
+            state, found[k] = pairs[k] // actions, min(value, limits[k])
+            settled &= found[k] <= values[state] * (1 + _SETTLED)
+            values[state] = max(values[state], found[k])
         if settled:
             return True
     return False

@@ -103,17 +103,20 @@ def _any_best(arrays: Arrays, values: np.ndarray, drawn: np.uint64) -> int:
 def _weigh(arrays: Arrays, tiles: np.ndarray | None, state: int) -> None:
     """From `values` to `weights`, in proportion to which a step that isn't random picks."""
     run, values, weights = arrays.run[0], arrays.values, arrays.weights
+    softness = run.softness
+    if math.isnan(softness):  # the geometric mean, which a rare windfall or penalty hardly moves
+        softness = math.exp(run.log_reward_sum / max(run.rewarded, 1))
     if kind(arrays) == UCB:
         logarithm = math.log(1 + _read_visits(arrays, tiles, state))
         for action in range(actions(arrays)):
             if weights[action]:
-                values[action] += run.ucb_weight * math.sqrt(logarithm / weights[action])
+                values[action] += softness * math.sqrt(logarithm / weights[action])
             elif arrays.legal[state, action]:
                 values[action] = np.inf
     best = largest(arrays, values)
     for action in range(actions(arrays)):
         if kind(arrays) == SOFTMAX:
-            weights[action] = math.exp((values[action] - best) / run.temperature)
+            weights[action] = math.exp((values[action] - best) / softness)
         else:
             weights[action] = values[action] >= best
 

@@ -17,6 +17,9 @@ Q_LEARNING, SARSA, EXPECTED_SARSA = range(3)
 EPSILON_GREEDY, SOFTMAX, UCB, COUNTS = range(4)
 NO_STATE = NO_ACTION = -1
 MOST_VISITS = 2**32 - 1
+# With gamma 1, walking into a wall is worth as much as walking on to the prize, and a greedy policy
+# may do it for ever. So a gain loses this share for each step that it lies ahead.
+DELAY_COST = 1e-12
 
 # `cells[row, table, action]`. Double Q-learning has two tables, and the others one.
 CELL = record(
@@ -29,12 +32,11 @@ _HYPERPARAMETERS = {
     "rule": "i8",
     "exploration": "i8",
     "gamma": "f8",
-    "delay_cost": "f8",  # see `delay_cost` in targets.py
+    "delay_cost": "f8",  # DELAY_COST, or 0 where the discount does its job
     "step_size": "f8",  # 0 if it falls
     "epsilon_start": "f8",
     "epsilon_end": "f8",
-    "temperature": "f8",
-    "ucb_weight": "f8",
+    "softness": "f8",  # softmax's temperature or UCB's weight; NaN for a typical reward's size
     "trace_decay": "f8",
     "planning_steps": "i8",
     "prioritized": "?",
@@ -43,6 +45,10 @@ _HYPERPARAMETERS = {
 PROGRESS = {
     "step": "i8",
     "terminations": "i8",
+    "truncations": "i8",
+    "time_limit": "i8",  # the length of the longest truncated episode
+    "rewarded": "i8",  # steps, whose rewards' logarithms are in the next sum
+    "log_reward_sum": "f8",
     "step_size_decay": "f8",  # H, where the falling step size is H / (H * slowness + visits)
     "slowness": "f8",
     "averages": "?",  # whether H stays at 1, so that a value is the mean of its targets

@@ -55,15 +55,6 @@ def discounted(run: Record, discount: float, next_value: float) -> float:
     return future - run.delay_cost * max(future, 0.0) if run.delay_cost else future
 
 
-def delay_cost(gamma: float) -> float:
-    """The share of a gain that is lost for each step that it lies ahead, beside the discount.
-
-    With gamma 1, walking into a wall is worth as much as walking on to the prize, and a greedy
-    policy may do it for ever. This breaks such ties toward progress, too slightly to be seen.
-    """
-    return 1e-12 if gamma == 1 else 0.0
-
-
 @inlined
 def _expected_value(arrays: Arrays, tiles: np.ndarray | None, state: int) -> float:
     exploration.expect(arrays, tiles, state, arrays.run[0].step + 1)

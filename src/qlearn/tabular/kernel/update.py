@@ -1,5 +1,7 @@
 """The one tabular update, and the two calls by which Python drives it."""
 
+import math
+
 import numpy as np
 
 from qlearn.agent.compiling import inlined, lean
@@ -12,6 +14,8 @@ from qlearn.tabular.kernel.records import (
     NO_STATE,
     Q_LEARNING,
     SARSA,
+    SOFTMAX,
+    UCB,
     Arrays,
     Exploration,
     Record,
@@ -90,6 +94,9 @@ def learn(
         dyna.plan(arrays, own_target, model, env, pair)
     if kind(arrays) == COUNTS:
         count_visit(arrays, tiles, state, action, next_state, not discount)
+    elif kind(arrays) in (SOFTMAX, UCB) and reward:
+        run.rewarded += 1
+        run.log_reward_sum += math.log(abs(reward))
     run.step = step + 1
     run.td_error_sum += abs(td_error)
     run.largest_reward = max(run.largest_reward, abs(reward))
@@ -97,6 +104,9 @@ def learn(
     update = Update(table, value, taken, next_value, target, alpha)
     if truncated or not discount:
         run.terminations += not discount
+        if discount:
+            run.truncations += 1
+            run.time_limit = max(run.time_limit, env.length)
         run.step_size_decay = step_size_decay(run)
         env.state = NO_STATE
         return NO_ACTION, update

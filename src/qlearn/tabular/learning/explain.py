@@ -27,7 +27,10 @@ def steps(learner: TableLearner, stepper: Stepper, count: int, seed: int) -> Ite
         observation, reward, terminated, truncated = stepper.step(action)
         observation, over = copy.deepcopy(observation), terminated or truncated
         discount = 0.0 if terminated else float(stepper.sign)
-        shown |= {"rewards": [reward], "next_state": observation, "discount": discount}
+        scale = (
+            learner.run.gamma if learner.settings.gamma == 1 else 1
+        )  # less if values are endless
+        shown |= {"rewards": [reward], "next_state": observation, "discount": discount * scale}
         shown |= {"terminated": terminated, "truncated": truncated}
         step = Transition(action, reward, discount, truncated, observation, stepper.mask, {})
         yield shown | _update(learner, state, step)
@@ -118,7 +121,7 @@ def _update(learner: TableLearner, state: int, step: Transition) -> Fields:
     change[rows, table, step.action] = 0
     also = _also(learner, before[rows, table, step.action], change)
     planned = learner.table.cells["value"][rows[0], table, step.action]
-    if (learner.dyna or learner.counting) and planned != found["new_value"]:
+    if learner.settings.planning_steps and planned != found["new_value"]:
         also.insert(0, f"Planning then took this value on to {planned:.6g}.")
     return found | {"also": also}
 
@@ -137,8 +140,8 @@ def _also(learner: TableLearner, weights: np.ndarray, change: np.ndarray) -> lis
         order = "largest TD error first" if settings.prioritized else "of pairs picked at random"
         causes.append(f"up to {settings.planning_steps} planning updates, {order}")
     moved = int(np.count_nonzero(change))
-    if learner.counting and moved:
-        causes.append("solving the counted model")
+    if learner.counting and moved and (learner.counting.solves or not causes):
+        causes.append("solving the counted model" if learner.counting.solves else "free loops")
     if causes:
         largest = f" by up to {change.flat[abs(change).argmax()]:+.4g}" if moved else ""
         count = f"{moved or 'No'} other {kind}{'s' * (moved != 1)}"

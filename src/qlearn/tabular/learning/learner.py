@@ -16,7 +16,6 @@ from qlearn.agent.seeds import Stream, derive
 from qlearn.errors import DivergedError
 from qlearn.tabular.kernel import exploration, records, traces, update
 from qlearn.tabular.kernel.records import NO_STATE, Record
-from qlearn.tabular.kernel.targets import delay_cost
 from qlearn.tabular.kernel.values import step_size_decay
 from qlearn.tabular.learning import rules as own_rules
 from qlearn.tabular.learning.checkpoint import columns, fill, require_below
@@ -116,7 +115,7 @@ class TableLearner:
             if not self.room:
                 self.catch_up()
             elif not self.room % self._average_period:
-                self.table.average = None
+                self.table.changed()
 
     def set_schedule(self, length: int) -> None:
         self.run.schedule_length = length
@@ -145,8 +144,10 @@ class TableLearner:
             )
 
     def arrays(self) -> Arrays:
-        planner = self.counting or self.dyna
-        return {**self._views(), **prefixed("planner", planner.arrays() if planner else {})}
+        arrays = self._views()
+        for name, planner in self._planners.items():
+            arrays |= prefixed(name, planner.arrays())
+        return arrays
 
     def restore(self, arrays: Arrays) -> None:
         """What the checkpoint has no entry for starts afresh."""
@@ -155,9 +156,9 @@ class TableLearner:
         self._require_sound_indices()
         self._actions = self.envs["action"].tolist()
         self._forget_models()
-        planner, saved = self.counting or self.dyna, within(arrays, "planner")
-        if planner and saved and self._model_mark == _mark(self.model):
-            planner.restore(saved)
+        for name, planner in self._planners.items():
+            if (saved := within(arrays, name)) and self._model_mark == _mark(self.model):
+                planner.restore(saved)
         self.follow(self.model)
 
     # For sources
@@ -182,9 +183,9 @@ class TableLearner:
 
     def catch_up(self) -> None:
         """Do any planning that is due, and make room for more steps."""
-        planner = self.counting or self.dyna
-        self.room = planner.catch_up() if planner else sys.maxsize
-        table, self.table.average = self.table, None
+        self.room = min([each.catch_up() for each in self._planners.values()], default=sys.maxsize)
+        table = self.table
+        table.changed()
         recent = self.counting.recent if self.counting else _NO_TRANSITIONS
         parts = table.cells, recent, self.dyna and self.dyna.model
         if all(map(operator.is_, parts, self._bound_parts)):
@@ -246,13 +247,12 @@ class TableLearner:
     def _set_hyperparameters(self, rule: int, schedule_length: int) -> None:
         run, settings = self.run, self.settings
         run.rule, run.exploration = rule, EXPLORATIONS[settings.exploration or "epsilon-greedy"]
-        copied = "gamma", "epsilon_start", "epsilon_end", "temperature", "ucb_weight", "trace_decay"
-        for name in (*copied, "prioritized"):
-            run[name] = getattr(settings, name) or 0
-        run.delay_cost, run.step_size = delay_cost(settings.gamma), settings.learning_rate or 0
-        run.planning_steps = (
-            0 if settings.planning_steps == "auto" else settings.planning_steps or 0
-        )
+        for name in ("gamma", "epsilon_start", "epsilon_end", "trace_decay", "prioritized"):
+            run[name] = vars(settings)[name]
+        softness = settings.temperature or settings.ucb_weight
+        run.softness = math.nan if softness is None else softness
+        run.delay_cost = records.DELAY_COST * (settings.gamma == 1)
+        run.step_size, run.planning_steps = settings.learning_rate or 0, settings.dyna_steps
         run.schedule_length = schedule_length
         run.slowness = WARM_SLOWNESS if self.table.inherited.any() else 1
         run.step_size_decay = step_size_decay(run)
@@ -266,9 +266,21 @@ class TableLearner:
         self._forget_models()
 
     def _forget_models(self) -> None:
-        counts = self.settings.planning_steps == "auto"
-        self.counting = CountingPlanner(self.table, self.run, self.model) if counts else None
-        self.dyna = DynaPlanner(self.table) if self.run.planning_steps else None
+        table, run, settings = self.table, self.run, self.settings
+        solves, run.gamma, table.free_loops = (
+            settings.planning_steps == "auto",
+            settings.gamma,
+            None,
+        )
+        has_loops = settings.gamma == 1 and not table.tiles and self.own_target is None
+        self.counting = (
+            CountingPlanner(table, run, self.model, solves) if solves or has_loops else None
+        )
+        self.dyna = DynaPlanner(table) if run.planning_steps else None
+        named = {"planner" if solves else "loops": self.counting} | (
+            {} if solves else {"planner": self.dyna}
+        )
+        self._planners = {name: planner for name, planner in named.items() if planner}
         self.catch_up()
 
     def _key_of(self, observation: object) -> Hashable | None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from qlearn.agent.arrays import Arrays
+from qlearn.tabular import loops
 from qlearn.tabular.counts import CAUTION, CountedModel, Outcomes
 from qlearn.tabular.kernel import dyna
 from qlearn.tabular.kernel.records import TRANSITION, Record
@@ -14,20 +15,25 @@ from qlearn.tasks.model import Model
 _BATCH = 15_000  # steps that wait to be counted, at least; more would leave the processor's cache
 _VISITS_TO_REPLACE = 10  # an inherited value
 _LEAST_BACKUPS = 300_000  # in a plan
+_HORIZONS = 10, 1000  # the least and the most, where values would be infinite
 
 
 class CountingPlanner:
-    """Counts what was seen, and solves the counted model at gaps that grow with the run.
+    """Counts what was seen, and solves the counted model at gaps that grow with the run. With
+    gamma 1 it also looks after the model's loops, and one that never `solves` does only that.
 
     The gaps and the work of each plan follow from the step alone, so results don't depend on the
     machine. Steps of Python wait in `recent`, and those of a known `model` in `outcome_counts`.
     """
 
-    def __init__(self, table: Table, run: Record, model: Model | None) -> None:
-        self._table, self._run, self._model = table, run, model
+    def __init__(self, table: Table, run: Record, model: Model | None, solves: bool) -> None:
+        self._table, self._run, self._model, self.solves = table, run, model, solves
         self._counted = CountedModel()
-        self._last_plan = np.array(run.step)
-        self._masks_vary = np.array(False)
+        self._last_plan, self._next_cut = np.array(run.step), np.array(0)
+        self._masks_vary, self._gamma = np.array(False), np.array(run.gamma)
+        self._episodes = np.full(
+            2, run.terminations + run.truncations
+        )  # at first, at the last count
         self.recent = np.zeros(_BATCH, TRANSITION)
         self.outcome_counts = np.zeros(len(model.rewards) if model else 0, np.int64)
         run.recent = 0
@@ -37,20 +43,30 @@ class CountingPlanner:
         run = self._run
         if run.step >= self._next_plan():
             self._count()
-            self._plan(int(run.step - self._last_plan))
+            if run.delay_cost:
+                self._mind_loops()
+            if self.solves:
+                self._plan(int(run.step - self._last_plan))
             self._last_plan[()] = run.step
         elif run.recent == len(self.recent):
             self._count()
+        if self._table.free_loops and not self.solves and run.step >= self._next_cut:
+            self._cut_to_ceilings(self._table.free_loops)
         return min(self.steps_to_plan(), int(len(self.recent) - run.recent))
 
     def steps_to_plan(self) -> int:
-        return int(self._next_plan() - self._run.step)
+        cuts = self._table.free_loops and not self.solves
+        return int(min(self._next_plan(), self._next_cut if cuts else np.inf) - self._run.step)
 
     def arrays(self) -> Arrays:
         arrays = {f"outcomes/{k}": column for k, column in self._counted.outcomes._asdict().items()}
         arrays |= columns("recent", self.recent[: self._run.recent])
         small = {"last_plan": self._last_plan, "masks_vary": self._masks_vary}
-        return arrays | small | {"outcome_counts": self.outcome_counts}
+        return arrays | small | self._newer_arrays() | {"outcome_counts": self.outcome_counts}
+
+    def _newer_arrays(self) -> Arrays:
+        """Those that a checkpoint of format 2 lacks."""
+        return {"gamma": self._gamma, "episodes": self._episodes, "next_cut": self._next_cut}
 
     def restore(self, arrays: Arrays) -> None:
         size = len(arrays["outcomes/pairs"])
@@ -59,10 +75,13 @@ class CountingPlanner:
         )
         self._run.recent = len(arrays["recent/pair"])
         self.recent = np.zeros(max(_BATCH, size, self._run.recent), TRANSITION)
-        fill(self.arrays(), arrays)
+        fill(self.arrays(), {**self._newer_arrays(), **arrays})
         counted, recent, rows = self._counted.outcomes, self.recent, len(self._table.cells)
         require_below(rows, "counts", counted.next_states, recent["next_state"])
         require_below(rows * self._table.actions, "counts", counted.pairs, recent["pair"])
+        self._run.gamma = self._gamma
+        if self._run.delay_cost and self._gamma == 1:
+            self._table.free_loops = loops.free(counted, self._table.legal.shape)
 
     def _next_plan(self) -> int:
         last, end = int(self._last_plan), int(self._run.schedule_length)
@@ -77,10 +96,35 @@ class CountingPlanner:
             pairs = model.offsets.searchsorted(occurred, side="right") - 1
             results = model.rewards[occurred], ~model.ends[occurred], model.next_states[occurred]
             later.add(pairs, *results, self.outcome_counts[occurred])
-        self._counted.update(later, self._table.values(), self._run.gamma)
+        ended = self._run.terminations + self._run.truncations
+        before, after = np.diff([*self._episodes, ended]).clip(1)
+        # A known model has no hidden luck, and nor has a task with no episodes for it to last in.
+        episodes = (before, after) if ended and not model else (np.inf, np.inf)
+        self._table.changed()
+        self._counted.update(later, self._table.values(), self._run.gamma, episodes)
+        self._episodes[1] = ended
         self._run.recent, self.outcome_counts[:] = 0, 0
         if (size := max(_BATCH, len(self._counted))) != len(self.recent):
             self.recent = np.zeros(size, TRANSITION)  # so counting costs the same for each step
+
+    def _mind_loops(self) -> None:
+        """Where values would be infinite, they look as far ahead as the time limit."""
+        table, run, outcomes = self._table, self._run, self._counted.outcomes
+        is_endless = loops.are_endless(outcomes, table.legal.shape)
+        horizon = np.clip(run.time_limit or np.inf, *_HORIZONS) if is_endless else np.inf
+        run.gamma = self._gamma[()] = 1 - 1 / horizon
+        table.free_loops = None if is_endless else loops.free(outcomes, table.legal.shape)
+        table.changed()
+
+    def _cut_to_ceilings(self, free: loops.Loops) -> None:
+        """Take out what luck has left in free loops, as often as that costs little."""
+        table, step = self._table, self._run.step
+        table.changed()
+        rows, actions = np.divmod(free.pairs, table.actions)
+        values, ceilings = table.cells["value"], table.values()[rows, actions]
+        excess = np.where(ceilings > -np.inf, values[rows, :, actions].mean(axis=1) - ceilings, 0)
+        values[rows, :, actions] -= excess[:, None]
+        self._next_cut[()] = step + max(32, len(free.rewards), step // 64 if self._model else 0)
 
     def _plan(self, steps: int) -> None:
         table, run = self._table, self._run
@@ -93,7 +137,7 @@ class CountingPlanner:
             backups = max(_LEAST_BACKUPS, steps * (4 if self._model else 40))
             self._counted.plan(q, run.gamma, backups, kept=kept)
             np.copyto(table.cells["value"][rows, 0], q, where=q > -np.inf)
-            table.average, noise = None, self._counted.noise
+            noise = self._counted.noise
         # Until the next plan, a step must add to a noisy value no more than its share.
         if noise or run.averages:
             run.averages, run.slowness = bool(noise), 1 + CAUTION * bool(noise)

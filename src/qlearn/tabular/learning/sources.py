@@ -31,14 +31,13 @@ class ModelSource:
         learner: TableLearner,
         model: Model,
         time_limit: int | None,
-        exploring_starts: bool,
         position: Position,
         log: EpisodeLog,
     ) -> None:
         self._learner, self._model, self._position, self._log = learner, model, position, log
         self._real = rollouts.episodes_of(model, time_limit or 2**62)
-        self._anywhere = None
-        if exploring_starts:
+        learner.run.time_limit, self._anywhere = time_limit or 2**62, None
+        if learner.settings.exploring_starts:
             starts = np.flatnonzero(rollouts.reachable(model))
             self._anywhere = sampling.Episodes(starts, np.empty(0), EXPLORING_START_STEPS)
         self._rows = np.zeros(_ROWS, episode_log.ROW)
@@ -54,7 +53,11 @@ class ModelSource:
             self._disturbed = False
         log.exploring_starts = self._anywhere is not None
         while (step := self._position.steps) < goal and not log.is_full:
-            room = learner.counting.steps_to_plan() if learner.counting else learner.room
+            room = (
+                learner.counting.steps_to_plan()
+                if learner.counting and not learner.dyna
+                else learner.room
+            )
             self._sample(min(goal - step, room, _BLOCK - step % _BLOCK), self._episodes_at(step))
             learner.catch_up()
 
@@ -74,7 +77,7 @@ class ModelSource:
         """Once every state has been well covered, what is left is to tell nearly equal actions
         apart where the policy really goes. So three blocks in four are then real episodes."""
         covered = step - step % _BLOCK >= self._learner.run.schedule_length / 2
-        real = self._learner.counting and covered and step // _BLOCK % 4
+        real = self._learner.settings.planning_steps == "auto" and covered and step // _BLOCK % 4
         return self._real if real or self._anywhere is None else self._anywhere
 
     def _sample(self, steps: int, episodes: sampling.Episodes) -> None:
@@ -87,7 +90,7 @@ class ModelSource:
         rows = self._rows[:1] if log.callback else self._rows
         reports = np.zeros(1, sampling.REPORT)
         reports[["count", "limit", "stride"]] = log.count, min(log.limit, 2**62), log.stride
-        learner.table.average = None
+        learner.table.changed()
         try:
             learner.specialised(sampling.learn_on_model)(
                 learner.kernel_arrays._replace(unrolled=unrolled),
@@ -171,7 +174,8 @@ class StepperSource:
                 action = learn(0, action, reward, 0 if terminated else sign, truncated, state)
                 total, turn = total + turn * reward, turn * sign
                 if action < 0:
-                    self._position.steps, learner.table.average, in_callback = number, None, True
+                    self._position.steps, in_callback = number, True
+                    learner.table.changed()
                     log.add(number, total, stepper.age, terminated, stepper.info)
                     in_callback = False
                     if log.count >= log.limit:
