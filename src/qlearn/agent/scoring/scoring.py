@@ -95,10 +95,9 @@ class Scoring:
             at.evaluation_steps += copies.check(self.task, envs)
         if at.warm_start and keeps_best and not at.steps:
             at.evaluate_at = 0  # so that the policy that it starts from is scored first
-        arenas = map(self.undisturbing_arena, dict.fromkeys([self.task, self.eval_task]))
-        return EpisodeEvaluator(
-            learner, self.budget, self.metrics, saved, *arenas, keeps_best=keeps_best
-        )
+        arena = self.undisturbing_arena
+        arenas = arena(self.task), None if self.eval_task is self.task else arena(self.eval_task)
+        return EpisodeEvaluator(learner, self.budget, self.metrics, saved, *arenas, keeps_best)
 
     def with_target(self, evaluator: Evaluator, learner: Learner) -> Evaluator:
         """The test of `target_score` needs episodes, so it may use a task's only environment."""

@@ -52,6 +52,7 @@ class Replays:
             Generators(env),
         )
         over = True
+        answer: tuple[object, ...]
         for call in range(_STEPS + 1):
             with generators:
                 generators.seed(call)
