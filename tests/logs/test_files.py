@@ -122,6 +122,13 @@ def test_every_row_is_read(tmp_path, name, text):
     assert read(tmp_path, text, name).reward.tolist() == list(range(100))
 
 
+def test_a_category_keeps_its_spelling_far_from_any_word(tmp_path):
+    rows = ["007,0,1"] * 1000 + ["north,0,1"] * 1500 + ["007,0,1", "7,0,1"]
+    data = read(tmp_path, "\n".join(["x,a,r", *rows]), observation="x")
+    assert list(data.columns[0].categories) == ["007", "7", "north"]
+    assert np.bincount(data.values[:, 0].astype(int)).tolist() == [1001, 1, 1500]
+
+
 @pytest.mark.parametrize("orient", ["records", "columns", "table"])
 def test_json_is_read_as_pandas_writes_it(tmp_path, orient):
     frame = pd.DataFrame({"a": ["call", "mail", "call"], "r": [1.5, 2, 3]})

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TextIO
 
 import numpy as np
@@ -22,8 +23,8 @@ _BLOCK = 1000  # rows that are converted at a time; the first block shows the de
 _TITLE = 30  # rows, among which the header is looked for
 
 
-def read(file: TextIO, name: str, expected: Sequence[str], exact: Sequence[str]) -> Table:
-    head = list(itertools.islice(file, _BLOCK))
+def read(file: TextIO, path: Path, expected: Sequence[str], exact: Sequence[str]) -> Table:
+    name, head = path.name, list(itertools.islice(file, _BLOCK))
     separator, skipped = _layout(head, name, expected)
     if separator == " " or " " not in head[skipped][2:]:  # NumPy's "# x,y", and not "# of visits"
         head[skipped] = head[skipped].removeprefix("# ")
@@ -32,6 +33,7 @@ def read(file: TextIO, name: str, expected: Sequence[str], exact: Sequence[str])
         table.notes.append(f"The header is line {skipped + 1}; the lines above were skipped.")
     rows = _rows(lines, separator, table, skipped)
     header = [clean(cell) or f"Unnamed: {i}" for i, cell in enumerate(next(rows))]
+    require_size(path.stat().st_size * len(head) / len("".join(head).encode()), len(header))
     as_text = {folded(each) for names in exact for each in (names, *names.split(","))}
     blocks: list[list[Cells]] = [[] for _ in header]
     mark: DecimalMark | None = "."
@@ -47,10 +49,15 @@ def read(file: TextIO, name: str, expected: Sequence[str], exact: Sequence[str])
                 if numbers is None
                 else Cells(title, numbers, mark=mark)
             )
-        if len(blocks[0]) % 100 == 1:
+        if len(blocks[0]) % 100 == 0:  # a compressed file's size says little
             require_size(table.rows, len(header))
     for title, parts in zip(header, blocks, strict=True):
         table.define(title, partial(Cells.joined, parts or [Cells(title, np.empty(0))]))
+    # Among words, 007 and 7 are two categories, even where a whole block of them passed for numbers.
+    mixed = [parts[0].name for parts in blocks if len({x.words is None for x in parts}) > 1]
+    if again := [title for title in mixed if table[title].kind == "category"]:
+        file.seek(0)
+        return read(file, path, expected, [*exact, *again])
     return table
 
 

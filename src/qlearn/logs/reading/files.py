@@ -86,7 +86,7 @@ def _read(path: Path, expected: Sequence[str], exact: Sequence[str], stack: Exit
             file.seek(0)
             if is_json:
                 return _json(file.read(), path.name)
-            return delimited.read(file, path.name, expected, exact)
+            return delimited.read(file, path, expected, exact)
     except _UNREADABLE as error:
         raise QlearnError(
             f"Can't read {path.name} ({error!s:.200}). Save it as CSV in UTF-8, or as Parquet."
