@@ -78,7 +78,9 @@ def _add_planning(draft: Draft[TabularSettings], has_best_target: bool) -> None:
         draft.choose("Prioritized sweeping needs updates to put in order.", planning_steps=10)
     if not has_best_target or settings.double or settings.tilings != 1:
         draft.choose("Solving a model gives plain Q-learning's values alone.", planning_steps=0)
-    if settings.learning_rate or settings.initial_q:
+    # With no discount, a constant step's noise adds up along a path, until detours look best.
+    needs_model = settings.gamma == 1 and settings.epsilon is None and not settings.textbook
+    if settings.initial_q or (settings.learning_rate and not needs_model):
         reason = "Solving a model would undo a constant step size, or the first values."
         draft.choose(reason, planning_steps=0)
     if draft.lacks("planning_steps") and (model := draft.task.model) and model.deterministic:
