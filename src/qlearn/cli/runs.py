@@ -1,4 +1,4 @@
-"""The commands train, resume and eval."""
+"""The commands train, resume, eval and recipe."""
 
 import argparse
 from pathlib import Path
@@ -7,11 +7,14 @@ from qlearn import learners
 from qlearn.agent import progress
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.interrupts import Interrupted
-from qlearn.agent.runs.run import new_folder
+from qlearn.agent.recipe import Recipe
+from qlearn.agent.runs.run import DESCRIPTION, RunDescription, RunFolder, new_folder
 from qlearn.agent.settings import from_text
 from qlearn.agent.training.log import LogTask
+from qlearn.algorithms import algorithm
 from qlearn.cli import logs, parsing, rules, training
 from qlearn.cli.output import Output
+from qlearn.errors import QlearnError
 from qlearn.summary import summarise
 
 
@@ -32,6 +35,8 @@ def add_commands(commands: parsing.Commands) -> None:
         "--episodes", type=from_text, metavar="N", help="By default, as many as the interval needs."
     )
     evaluating.add_argument("--seed", type=from_text, metavar="S", help="Picks the episodes.")
+
+    training.add_flags(parsing.command(commands, "recipe", recipe))
 
 
 def train(given: argparse.Namespace, output: Output) -> None:
@@ -55,6 +60,28 @@ def evaluate(given: argparse.Namespace, output: Output) -> None:
     """Score a run on fresh episodes."""
     with parsing.open_run(given) as agent:
         _show(agent, given.run, output, episodes=given.episodes, seed=given.seed)
+
+
+def recipe(given: argparse.Namespace, output: Output) -> None:
+    """Show each setting of a task or a run, with its origin and its reason."""
+    keywords = training.keywords(given)
+    if Path(given.task, DESCRIPTION).is_file():
+        if any(value not in (None, {}) for value in keywords.values()):
+            raise QlearnError("A run keeps its recipe. Name a task to try other settings.")
+        rows = _saved_recipe(given.task)
+    else:
+        rows = learners.recipe_for(logs.open_task(given), **keywords)
+    if output.as_json:
+        output.json({"recipe": [row._asdict() for row in rows]})
+    else:
+        print(rows, file=output.file)
+
+
+def _saved_recipe(run: str) -> Recipe:
+    """This needs none of the user's own code, as opening the run might."""
+    saved = RunDescription.from_json(RunFolder(run).read().description)
+    settings = algorithm(saved.algo).settings.restored(saved.settings)
+    return Recipe.restored({"algo": saved.algo} | vars(settings), saved.given, saved.recipe)
 
 
 def _learn(agent: AnyAgent, steps: int | None, run: str, given: argparse.Namespace) -> None:

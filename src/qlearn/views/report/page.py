@@ -5,12 +5,11 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from qlearn import learners
 from qlearn.agent.agent import Agent, AnyAgent
 from qlearn.agent.evaluation import Evaluation
-from qlearn.agent.settings import to_text
+from qlearn.agent.recipe import Recipe
 from qlearn.agent.training.log import LogTask
 from qlearn.errors import QlearnError
 from qlearn.pages import page
@@ -28,13 +27,6 @@ from qlearn.views.report.diagnosis import diagnose
 
 NAME = "report.html"
 _LAST_EPISODES = 100
-
-
-class Setting(NamedTuple):
-    name: str
-    value: str
-    is_given: bool
-    about: str
 
 
 @dataclasses.dataclass
@@ -188,27 +180,10 @@ def _routes(summary: Summary) -> list[str]:
     ]
 
 
-def _settings(agent: AnyAgent) -> list[Setting]:
-    rows = [
-        Setting(rule, name, True, "Your own code.") for rule, name in agent.recorded_rules.items()
-    ]
-    fields = dataclasses.fields(agent.settings)
-    if isinstance(agent.task, LogTask):  # where the others play no part
-        from qlearn.logs.selection import SETTINGS
-
-        fields = tuple(field for field in fields if field.name in SETTINGS[agent.tabular])
-    for field in fields:
-        value, about = getattr(agent.settings, field.name), field.metadata["about"]
-        if value is None:
-            value, about = "not set", f"{about} Unless set: {field.metadata['usual']}."
-        value = value[:100] if isinstance(value, tuple) else value
-        text = value if isinstance(value, str) else to_text(value)
-        text = text if len(text) <= 200 else f"{text[:200]}..."
-        if field.name not in agent.recorded_rules:
-            rows.append(
-                Setting(field.name, text, field.name in agent.given, about.replace("`", ""))
-            )
-    return rows
+def _settings(agent: AnyAgent) -> Recipe:
+    return agent.recipe.with_rows(
+        Recipe.of("given", "It is your own code.", **agent.recorded_rules)
+    )
 
 
 def _maze_file(agent: AnyAgent) -> str | None:
