@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+from gymnasium import spaces
 
 from qlearn.deep.network import network
 from qlearn.deep.network.head import Head
@@ -10,10 +11,11 @@ from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.settings import DQNSettings
 from qlearn.recipe import inputs
 from qlearn.tasks.observations import leaves_of
+from qlearn.tasks.task import Task
 
 
 def inputs_of(space, own_encoder=False, **given):
-    return inputs.read(leaves_of(space), DQNSettings(**given), own_encoder)
+    return inputs.read(Task.open((space, spaces.Discrete(3))), DQNSettings(**given), own_encoder)
 
 
 def spec_of(space, head=None, hidden=(10, 7), read=None, **fields):

@@ -129,6 +129,6 @@ def test_different_texts_have_different_numbers():
 
 
 def test_a_space_that_cannot_be_read_is_named_with_its_wrapper():
-    space = spaces.Dict(cars=spaces.Sequence(spaces.Discrete(2)), speed=spaces.Discrete(2))
+    space = spaces.Dict(cars=spaces.Sequence(spaces.Text(2)), speed=spaces.Discrete(2))
     with pytest.raises(QlearnError, match=r"observation\.cars is a Sequence.*FilterObservation"):
         Task.open((space, spaces.Discrete(2)))

@@ -1,9 +1,11 @@
 """What an agent learns from and acts in: an environment, bare spaces or a log."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from qlearn.agent.parts import Evaluator, Learner, Policy, Source
 from qlearn.agent.position import Plan
@@ -11,6 +13,7 @@ from qlearn.agent.recipe import Recipe
 from qlearn.agent.settings import Settings
 from qlearn.agent.training.log import Log, LogTask
 from qlearn.errors import QlearnError
+from qlearn.tasks.actions import Actions
 from qlearn.tasks.observations import read_batch
 from qlearn.tasks.task import Task
 
@@ -64,6 +67,7 @@ def open_task(
     factored = False if kind.tabular else vars(settings)["factored"]
     opened = opened.with_actions(settings.action_bins, factored)
     opened = opened.unmasked() if settings.ignore_mask else opened
+    opened = kind.with_lists(opened, settings, rules) if not kind.tabular else opened
     return Opened(opened, None if eval_task is None else opened.open_beside(eval_task), settled)
 
 
@@ -90,12 +94,15 @@ class SpaceProblem:
                 "This agent learned with action masks, and its values for illegal actions mean "
                 "nothing. Give the mask: agent.act(obs, mask)."
             )
-        legal = None if mask is None else task.actions.read_masks(mask, len(leaves[0]))
+        actions = task.actions
+        if task.lists.candidates in task.lists.varying:
+            actions, mask = _for_candidates(task, leaves, mask)
+        legal = None if mask is None else actions.read_masks(mask, len(leaves[0]))
         chosen = policy.act(leaves, legal)
         if batched:
-            return task.actions.batch(chosen)
+            return actions.batch(chosen)
         index = chosen.tolist()[0]
-        return task.actions.value(tuple(index) if task.actions.factored else index)
+        return actions.value(tuple(index) if actions.factored else index)
 
     def plan_for(self, agent: Any) -> Plan:
         return agent.usual_plan()
@@ -113,3 +120,21 @@ class SpaceProblem:
 
     def before_saving(self, agent: Any) -> None:
         """A run keeps all that its report needs."""
+
+
+def _for_candidates(task: Task, leaves: list[np.ndarray], mask: Any) -> tuple[Actions, object]:
+    """The actions and the mask for a list of any length."""
+    index, start = task.lists.candidates or 0, int(task.actions.leaves[0].choices[0, 0])
+    leaf, length = task.leaves[index], leaves[index].shape[1]
+    if not leaf.sequence:
+        return _numbered(max(task.actions.count - leaf.shape[0] + length, 1), start), mask
+    if mask is None:
+        counts = leaves[index][..., -1].sum(axis=1, keepdims=True)
+        mask = (np.arange(length or task.actions.count) < counts) | (counts == 0)
+    width = np.size(mask[0] if np.ndim(mask[0]) else mask) if len(mask) else 0
+    return _numbered(max(width, length, 1), start), mask
+
+
+@functools.lru_cache(maxsize=256)
+def _numbered(count: int, start: int) -> Actions:
+    return Actions(Discrete(count, start=start))

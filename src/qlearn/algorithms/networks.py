@@ -1,6 +1,6 @@
 """DQN, DRQN and PQN: one learner, with and without a recurrent core or replay."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
@@ -24,7 +24,7 @@ from qlearn.deep.sources.batched_task import BatchedTask
 from qlearn.deep.sources.compiled import CompiledSource
 from qlearn.deep.sources.rollouts import CompiledRollouts
 from qlearn.errors import QlearnError
-from qlearn.recipe import inputs, networks
+from qlearn.recipe import inputs, lists, networks
 from qlearn.recipe.decide import decide
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
@@ -41,11 +41,18 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
     tabular = False
     settings_type: ClassVar[type[NetworkSettings]] = DQNSettings
 
+    @staticmethod
+    def with_lists(task: Task, settings: NetworkSettings, rules: Collection[str]) -> Task:
+        """A log has none, and a task that a saved policy will play has that policy's."""
+        if task.description.lists is not None or task.description.kind == "log":
+            return task
+        return task.with_lists(lists.find(task, settings, rules))
+
     @cached_property
     def spec(self) -> NetworkSpec:
         encoder = self.rules.get("encoder")
         own = None if encoder is None else OwnEncoder(encoder)
-        read = inputs.read(self.task.leaves, self.settings, own is not None)
+        read = inputs.read(self.task, self.settings, own is not None)
         spec = NetworkSpec.of(self.task, read, self.settings, own)
         # With no target network, LayerNorm is what keeps values from diverging.
         return replace(spec, plain=False) if isinstance(self.settings, PQNSettings) else spec
@@ -91,6 +98,9 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         found = decide(self.algo, settled, self.task, names, facts, warm)
         if found.algo != self.algo:
             self._become(KINDS[found.algo])
+        if found.recipe["read_as"].value == "set" and self.task.actions.sequence:
+            self.task.drop_candidates()
+            self.eval_task.drop_candidates()
         vars(self).pop("spec", None)
         return found.recipe, found.wanted_steps
 

@@ -271,7 +271,7 @@ class Collector:
             self._rows.observation,
         )
         observation.vector[rows] = self._present.vector[envs]
-        for staged, present in zip(observation.images, self._present.images, strict=True):
+        for staged, present in zip(observation.arrays, self._present.arrays, strict=True):
             staged[rows] = present[envs]
         if self._masked:
             self._rows.legal[rows] = self._legal[envs]
@@ -280,8 +280,8 @@ class Collector:
 
     def _show(self, envs: slice | list[int], observation: Observation) -> None:
         self._present.vector[envs] = observation.vector
-        for present, image in zip(self._present.images, observation.images, strict=True):
-            present[envs] = image
+        for present, array in zip(self._present.arrays, observation.arrays, strict=True):
+            present[envs] = array
 
     def _allow(self, env: int, mask: Mask) -> None:
         self._masked, self._legal[env] = True, True if mask is None else mask

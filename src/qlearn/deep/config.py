@@ -101,13 +101,15 @@ class StaticConfig:
 
     @property
     def pixels(self) -> int:
-        """The numbers in an observation's stacked images."""
-        return sum(math.prod(image.shape) for image in self.spec.inputs.images) * self.spec.frames
+        """The numbers in an observation's stacked images, and in its rows' features."""
+        inputs, first = self.spec.inputs, self.spec.hidden[0]
+        rows = sum(part.rows * part.width(first) for part in inputs.lists)
+        return sum(math.prod(image.shape) for image in inputs.images) * self.spec.frames + rows
 
     @property
     def is_small(self) -> bool:
         """Whether its operations are too small to be worth sharing among cores."""
-        return not self.pixels
+        return not self.spec.inputs.images
 
     @property
     def batches_per_pass(self) -> int:

@@ -109,8 +109,8 @@ class NetworkSettings(Settings):
     channels: Literal["first", "last"] | None = setting(
         "Which axis of an image holds its channels.", "the shorter of the two", structural=True
     )
-    read_as: Literal["numbers", "grid", "image"] | None = setting(
-        "How an array with two sides of 5 or more is read.",
+    read_as: Literal["numbers", "grid", "image", "candidates", "set"] | None = setting(
+        "How an array is read: a grid or an image needs two sides of 5 or more, and a list rows.",
         "by its shape, type and bounds",
         before="image",
         structural=True,
@@ -120,6 +120,12 @@ class NetworkSettings(Settings):
         "a mark that the first actions are seen to move, or else `()`, for none",
         before=(),
         structural=True,
+    )
+    longest_list: int = setting(
+        "The most rows that a Sequence may have in training, where it is a set.",
+        "32, or over twice the most in the run's first steps",
+        low=1,
+        high=1024,
     )
     picture_side: int = setting(
         "A larger picture is shrunk to about the area of a square with this side; 0 never shrinks.",

@@ -41,6 +41,10 @@ def outputs(graph: Graph, actions: Actions, index: Batch) -> dict[str, Batch]:
             places = graph.op("Add", own, ints(np.arange(dimensions) * choices))
             value = graph.op("Gather", leaf.choices.ravel(), places)
             value = graph.reshape(value, [-1, *leaf.shape])
+        elif (
+            leaf.is_number and len(actions.sizes) == 1 and not actions.bins
+        ):  # a list of candidates may have any length
+            value = graph.cast(graph.op("Add", index.name, ints(leaf.choices[0, 0])), leaf.dtype)
         else:
             listed = leaf.choices[np.arange(dimensions), _choices(actions)[:, leaf.dims]]
             value = graph.op("Gather", listed.reshape(-1, *leaf.shape), index.name)

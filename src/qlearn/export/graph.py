@@ -1,7 +1,7 @@
 """Building an ONNX graph, one operation at a time."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     """A value in the graph that has a batch axis first."""
 
     name: str
-    shape: tuple[int, ...]  # of one row
+    shape: tuple[Any, ...]  # of one row; a size that may vary has a name
     dtype: np.dtype
 
 
@@ -33,11 +33,17 @@ class Graph:
         self._constants: dict[int, tuple[str, np.ndarray]] = {}  # by the array's identity
 
     def input(
-        self, name: str, shape: tuple[int, ...], dtype: DTypeLike, default: float | None = None
+        self,
+        name: str,
+        shape: tuple[int | str, ...],
+        dtype: DTypeLike,
+        default: float | None = None,
     ) -> Batch:
         self.inputs.append(_describe(name, shape, dtype, "batch" if default is None else "rows"))
         if default is not None:
-            self.defaults[name] = np.full((1, *shape), default, dtype)
+            self.defaults[name] = np.full(
+                [1, *(1 if isinstance(n, str) else n for n in shape)], default, dtype
+            )
         return Batch(name, shape, np.dtype(dtype))
 
     def output(self, name: str, value: Batch) -> None:
@@ -93,7 +99,7 @@ class Graph:
 
 
 def _describe(
-    name: str, shape: tuple[int, ...], dtype: DTypeLike, axis: str
+    name: str, shape: tuple[int | str, ...], dtype: DTypeLike, axis: str
 ) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(dtype), [axis, *shape])
 

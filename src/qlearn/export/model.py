@@ -16,6 +16,7 @@ from qlearn.export import actions as action_ops
 from qlearn.export import log
 from qlearn.export.graph import Batch, Graph
 from qlearn.logs.task import Logged
+from qlearn.tasks.observations import Leaf
 from qlearn.tasks.spaces import path_name
 from qlearn.tasks.task import Task
 
@@ -26,7 +27,8 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
     graph, task, policy = Graph(), agent.task, agent.policy
     logged = task if isinstance(task, Logged) else None
     leaves = log.leaves(graph, logged) if logged else _observation(graph, task)
-    legal = _legal(graph, task, leaves, policy.needs_mask)
+    is_listed = task.lists.candidates in task.lists.varying
+    legal = "" if is_listed else _legal(graph, task, leaves, policy.needs_mask)
     remember = None
     if agent.tabular:  # neither kind of policy waits for the other's compiler to load
         from qlearn.export import table
@@ -35,9 +37,12 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
         q, preferences = table.values(graph, cast(TablePolicy, policy), leaves)
     else:
         from qlearn.deep.network.policy import NetworkPolicy
-        from qlearn.export import network
+        from qlearn.export import lists, network
 
-        q, remember = network.values(graph, cast(NetworkPolicy, policy), leaves)
+        policy = cast(NetworkPolicy, policy)
+        q, remember = network.values(graph, policy, leaves)
+        if is_listed and (part := policy.spec.inputs.candidates):
+            q, legal = lists.choose(graph, task, part, leaves, q, policy.needs_mask)
         preferences = q
     index = action_ops.greedy(graph, task.actions, preferences, legal)
     graph.output("q_values", q)
@@ -74,9 +79,16 @@ def _observation(graph: Graph, task: Task) -> list[Batch]:
         for name in {name for name in each if each.count(name) > 1}:
             raise QlearnError(f"Two of the model's arrays would both be named {name}. Rename one.")
     return [
-        graph.input(name, leaf.shape, leaf.space.dtype)
+        graph.input(name, _shape(name, leaf, task), leaf.space.dtype)
         for name, leaf in zip(names, task.leaves, strict=True)
     ]
+
+
+def _shape(name: str, leaf: Leaf, task: Task) -> tuple[int | str, ...]:
+    if leaf.sequence:
+        return f"{name}.rows", leaf.shape[1] - 1
+    is_list = task.leaves.index(leaf) in task.lists.varying
+    return (f"{name}.rows", *leaf.shape[1:]) if is_list else leaf.shape
 
 
 def _legal(graph: Graph, task: Task, leaves: list[Batch], needs_mask: bool) -> str:
@@ -94,6 +106,6 @@ def _signature(value: onnx.ValueInfoProto, optional: bool) -> dict[str, object]:
     tensor = value.type.tensor_type
     return {
         "type": helper.tensor_dtype_to_np_dtype(tensor.elem_type).name,
-        "shape": ["batch", *(size.dim_value for size in tensor.shape.dim[1:])],
+        "shape": ["batch", *(size.dim_param or size.dim_value for size in tensor.shape.dim[1:])],
         "optional": optional,
     }

@@ -50,9 +50,7 @@ def to_present_format(
             from qlearn.recipe import inputs
 
             own = OwnEncoder(rules["encoder"]) if encoder else None
-            spec = NetworkSpec.of(
-                task, inputs.read(task.leaves, settings, bool(own)), settings, own
-            )
+            spec = NetworkSpec.of(task, inputs.read(task, settings, bool(own)), settings, own)
             policy = network.policy(saved.policy, spec, steps)
             parts = old and checkpoint.checkpoint(old, task, settings, spec, saved.position)
         return dataclasses.replace(saved, policy=policy, checkpoint=old and _whole(old, parts))

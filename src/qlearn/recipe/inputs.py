@@ -13,9 +13,10 @@ from qlearn.deep.network.images import LARGE_SIDE, ArrayLayout, Grid, Image, Pic
 from qlearn.deep.network.inputs import MOST_TAILS, Codes, Inputs, Numbers, Part, Text
 from qlearn.deep.settings import NetworkSettings
 from qlearn.errors import QlearnError
-from qlearn.recipe import marks
+from qlearn.recipe import lists, marks
 from qlearn.recipe.rows import Draft
 from qlearn.tasks.observations import Leaf
+from qlearn.tasks.task import Task
 
 SMALLEST_SIDE = 5  # of anything that is convolved
 PICTURE_SIDE = 16
@@ -29,14 +30,15 @@ FINEST = 1e-5  # a range of this share of a number has only about 100 values in 
 def add(draft: Draft[NetworkSettings]) -> None:
     draft.default("An outlier's size, and every code, may matter.", clip_inputs=False)
     draft.default("Most games can be played from a picture of this size.", picture_side=84)
+    lists.add(draft)
     if "encoder" not in draft.rules:
-        marks.add_centre(draft, read(draft.task.leaves, draft.settings))
+        marks.add_centre(draft, read(draft.task, draft.settings))
     draft.default("No grid has a mark that actions were seen to move.", centre_on=())
 
 
 def add_origins(draft: Draft[NetworkSettings]) -> Inputs:
     """The last rule for inputs, after which they are known."""
-    inputs = read(draft.task.leaves, draft.settings, "encoder" in draft.rules)
+    inputs = read(draft.task, draft.settings, "encoder" in draft.rules)
     numbers = [part for part in inputs.parts if isinstance(part, Numbers)]
     is_wide = any(np.dtype(draft.task.leaves[p.leaf].space.dtype).itemsize > 4 for p in numbers)
     if draft.lacks("origins") and is_wide and not inputs.large and (facts := draft.ask()):
@@ -49,17 +51,20 @@ def add_origins(draft: Draft[NetworkSettings]) -> Inputs:
     return inputs
 
 
-def read(leaves: Sequence[Leaf], settings: NetworkSettings, own_encoder: bool = False) -> Inputs:
+def read(task: Task, settings: NetworkSettings, own_encoder: bool = False) -> Inputs:
+    leaves, listed = task.leaves, lists.parts(task, settings)
+    taken = {i for part in listed.values() if not part.is_guess for i in (part.leaf, part.mask)}
+
     def read_as(kind: str | None) -> Inputs:
         if own_encoder and kind != "numbers":
             kind = "image"  # what an encoder is given follows from shapes alone
-        parts = (
-            _image(*each, kind, settings, own_encoder) or _flat(*each) for each in enumerate(leaves)
-        )
-        return Inputs(tuple(parts), clips=bool(settings.clip_inputs))
+        rest = [(i, leaf) for i, leaf in enumerate(leaves) if i not in taken]
+        parts = [_image(*each, kind, settings, own_encoder) or _flat(*each) for each in rest]
+        return Inputs((*parts, *listed.values()), clips=bool(settings.clip_inputs))
 
-    inputs = read_as(settings.read_as)
-    if not (inputs.images or settings.read_as) and (settings.frames or 1) > 1:
+    kind = None if settings.read_as in ("candidates", "set") else settings.read_as
+    inputs = read_as(kind)
+    if not (inputs.images or kind) and (settings.frames or 1) > 1:
         inputs = read_as("image")  # to ask for stacked frames is to say that there is one
     if sum(inputs.counts) > MOST_ONE_HOT:
         raise QlearnError(
@@ -79,8 +84,10 @@ def notes(inputs: Inputs, leaves: Sequence[Leaf]) -> list[str]:
     """A sentence on each leaf that could have been read in another way."""
     return [
         f"The {leaf.name} was read as {part.describe()}."
-        for leaf, part in zip(leaves, inputs.parts, strict=True)
-        if leaf.text or (not isinstance(part, Codes) and sum(side > 1 for side in leaf.shape) > 1)
+        for part in inputs.parts
+        for leaf in [leaves[part.leaf]]
+        if not isinstance(part, Codes | Numbers)
+        or (isinstance(part, Numbers) and sum(side > 1 for side in leaf.shape) > 1)
     ]
 
 

@@ -40,6 +40,7 @@ def add_frames(draft: Draft[NetworkSettings]) -> None:
 def needed(draft: Draft[Settings]) -> Need | None:
     task = draft.task
     is_large = sum(leaf.size for leaf in task.leaves if not leaf.text) > MOST_NUMBERS
+    is_large |= any(leaf.sequence for leaf in task.leaves)  # whose rows have no fixed places
     if draft.settings.textbook or is_large or _is_known_markov(task):
         return None
     facts = draft.ask()
@@ -51,8 +52,9 @@ def needed(draft: Draft[Settings]) -> Need | None:
 def find(task: Task, facts: Facts) -> Need | None:
     left = prediction.residuals(task.leaves, facts)
     need = _from_rewards(left, facts) or _from_changes(left, facts.ages)
-    # Beside what may be a picture, `frames` would stack that alone.
-    if need and len(task.leaves) > 1 and any(len(leaf.shape) > 1 for leaf in task.leaves):
+    # Beside what may be a picture, `frames` would stack that alone. It never stacks a list.
+    has_picture = len(task.leaves) > 1 and any(len(leaf.shape) > 1 for leaf in task.leaves)
+    if need and (has_picture or task.lists.varying):
         return need._replace(frames=1, recurrent=True)
     return need
 

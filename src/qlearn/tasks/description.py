@@ -1,8 +1,8 @@
 """What a run keeps of its task."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Literal, Self, get_args
+from dataclasses import dataclass, field, fields, replace
+from typing import Literal, NamedTuple, Self, get_args
 
 import gymnasium as gym
 
@@ -13,6 +13,13 @@ from qlearn.tasks.stepping import has_mask_key
 
 # "own" is the user's code or object, which a run can't name. The last two have no environment.
 Kind = Literal["registered", "atari", "maze", "own", "spaces", "log"]
+
+
+class Lists(NamedTuple):
+    """By the numbers of the observation's leaves."""
+
+    varying: tuple[int, ...] = ()  # the lists, and a mask that has their length
+    candidates: int | None = None  # has a row for each action; a guess, unless it is varying
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +40,7 @@ class TaskDescription:
     masked: bool = False  # whether the task declares masks, or has given one so far
     use_masks: bool = True
     text_width: int = text.WIDTH  # how many of a text's numbers are read
+    lists: Lists | None = None  # until a network has looked for them
     players: tuple[str, ...] = ()  # of a two-player game, by seat
     log: values.JsonObject | None = None  # a log's columns and labels
 
@@ -76,6 +84,8 @@ class TaskDescription:
         for name in ("withheld", "action_names", "players"):
             if given.get(name) is not None:
                 given[name] = tuple(map(str, given[name]))
+        varying, candidates = given.get("lists") or Lists()
+        given["lists"] = Lists(tuple(varying), candidates)
         return cls(**{"text_width": text.WORDS} | given)  # formats 1 and 2 read the words alone
 
     def to_json(self) -> values.JsonObject:
@@ -87,9 +97,16 @@ class TaskDescription:
 
     def require_same_spaces(self, other: Self) -> None:
         """Refuse a task on which a policy for this one can't be played."""
-        for name in ("observation_space", "action_space"):
+        varying, candidates = self.lists or Lists()
+        for name, free in (("observation_space", varying), ("action_space", ())):
             ours, theirs = getattr(self, name), getattr(other, name)
-            if spaces.layout(ours) != spaces.layout(theirs):
+            if (
+                name == "action_space"
+                and candidates in varying
+                and self._extras(other) == self._extras(self)
+            ):
+                continue
+            if spaces.layout(ours, free) != spaces.layout(theirs, free):
                 raise QlearnError(
                     f"The run learned {self.name}, whose {name} is {spaces.brief(ours)}; "
                     f"{other.name} has {spaces.brief(theirs)}. Give a task with the same spaces."
@@ -102,9 +119,17 @@ class TaskDescription:
                     f"{theirs}. Give a task with the same spaces."
                 )
 
+    def _extras(self, task: Self) -> int | None:
+        """How many more actions than candidates that task has. For a Sequence any number fits."""
+        assert self.lists and self.lists.candidates is not None
+        shape = spaces.flatten(task.observation_space)[self.lists.candidates][1].shape
+        if not isinstance(task.action_space, gym.spaces.Discrete):
+            return None
+        return int(task.action_space.n) - shape[0] if shape else 0
+
     def require_same(self, other: Self) -> None:
         """Refuse a task that is known not to be this one."""
-        self.require_same_spaces(other)
+        replace(self, lists=None).require_same_spaces(other)
         is_format_1 = self.model == self.former_model
         model = other.former_model if is_format_1 and other.former_model else other.model
         marks = ({self.model, model}, {self.id, other.id})
@@ -129,6 +154,7 @@ _JSON_TYPES: dict[str, type | tuple[type, ...]] = {
     "masked": bool,
     "use_masks": bool,
     "text_width": int,
+    "lists": (list, type(None)),
     "players": list,
     "log": (dict, type(None)),
 }

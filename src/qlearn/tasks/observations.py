@@ -15,6 +15,7 @@ from qlearn.tasks import text
 from qlearn.tasks.spaces import Path, is_text, path_name
 
 MASK_KEY = "action_mask"
+MOST_ROWS = 1024  # in a list
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Leaf:
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # of each entry's values
     lengths: tuple[int | None, ...] = ()  # of each Tuple on the path; None for a Dict
     text: bool = False  # whether it is a string, which is read as the numbers of `text.encode`
+    varies: bool = False  # whether it is a list, or its mask, and so may have any length
+    sequence: spaces.Sequence | None = None  # which is read as the array of `_rows`
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -53,14 +56,24 @@ class Leaf:
             if length is not None and len(observation) != length:
                 raise IndexError
             observation = observation[key]
+        if self.sequence:
+            return self._rows(self.sequence, observation)
         return text.as_numbers(observation)[..., : self.size] if self.text else observation
 
     def read(self, observation: object, batch: tuple[int, ...] = ()) -> np.ndarray:
         """This leaf's values, or an error that says what is wrong with them."""
         return self.checked(self.array(observation), batch)
 
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self.shape) and shape[self.varies :] == self.shape[self.varies :]
+
     def require_shape(self, shape: tuple[int, ...]) -> None:
-        if shape != self.shape:
+        if self.varies and not self.is_mask and shape[:1] > (MOST_ROWS,):
+            raise QlearnError(
+                f"The {self.name} has {shape[0]:,} rows, and a list may have {MOST_ROWS:,}. "
+                "Keep the most promising rows."
+            )
+        if not self.fits(shape):
             raise QlearnError(
                 f"The {self.name} has shape {shape}, and its space has {self.shape}. "
                 "Make the two agree."
@@ -69,10 +82,11 @@ class Leaf:
     def checked(self, values: np.ndarray, batch: tuple[int, ...]) -> np.ndarray:
         if values.shape != batch + self.shape:
             self.require_shape(values.shape[len(batch) :])
-            raise QlearnError("The parts of a batch of observations must have one length.")
+            if values.shape[: len(batch)] != batch:
+                raise QlearnError("The parts of a batch of observations must have one length.")
         if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
             raise QlearnError(f"The {self.name} holds NaN or infinity. Give finite numbers.")
-        if self.starts is not None:
+        if self.starts is not None and not self.varies:
             if not self._holds(values, self.starts, batch):
                 raise QlearnError(
                     f"The {self.name} {np.array2string(values, threshold=8)} is outside its "
@@ -81,6 +95,30 @@ class Leaf:
         elif self._is_whole and values.dtype != self.space.dtype:
             self._require_whole(values)
         return values
+
+    def _rows(self, space: spaces.Sequence, members: Any) -> np.ndarray:
+        """Each member's numbers, with discrete values one-hot, and then a 1 that padding lacks."""
+        if not len(members):
+            return np.zeros((0, self.shape[1]), np.float32)
+        if not space.stack:
+            arrays = read_many(self._columns, list(members))
+        else:
+            arrays, is_list = read_batch(self._columns, members)
+            if not is_list:
+                raise ValueError
+        rows, pieces = len(arrays[0]), []
+        for leaf, array in zip(self._columns, arrays, strict=True):
+            array = array.reshape(rows, leaf.size)
+            if leaf.starts is None:
+                pieces.append(array)
+            else:
+                pairs = zip((array - leaf.starts).T, leaf.counts, strict=True)
+                pieces += [values[:, None] == np.arange(count) for values, count in pairs]
+        return np.concat([*pieces, np.ones((rows, 1))], axis=1, dtype=np.float32)
+
+    @cached_property
+    def _columns(self) -> list["Leaf"]:
+        return leaves_of(self.sequence.feature_space) if self.sequence else []
 
     def _holds(self, values: np.ndarray, starts: np.ndarray, batch: tuple[int, ...]) -> bool:
         if not values.ndim:  # one number, for which NumPy would take ten times as long
@@ -101,7 +139,10 @@ class Leaf:
 
     def array(self, observation: object) -> np.ndarray:
         try:
-            values = np.asarray(self.pick(observation) if self.path or self.text else observation)
+            is_plain = not (self.path or self.text or self.sequence)
+            values = np.asarray(observation if is_plain else self.pick(observation))
+        except QlearnError:
+            raise
         except (KeyError, IndexError, TypeError, ValueError):
             values = np.asarray(None)
         if values.dtype.kind == "O" and all(isinstance(v, Real | np.bool_) for v in values.flat):
@@ -137,6 +178,10 @@ def leaves_of(space: spaces.Space, text_width: int = text.WIDTH) -> list[Leaf]:
             return [Leaf((), space, np.zeros(size, int), np.full(size, 2))]
         case spaces.Box():
             return [Leaf((), space)]
+        case spaces.Sequence():
+            columns = sum(x.counts.sum() or x.size for x in leaves_of(space.feature_space))
+            longest = spaces.Box(-np.inf, np.inf, (MOST_ROWS, columns + 1))
+            return [Leaf((), longest, varies=True, sequence=space)]
     assert is_text(space), "a description holds no other space"
     return [Leaf((), spaces.Box(0, text.HIGHEST, (text_width,), np.float32), text=True)]
 
@@ -147,10 +192,11 @@ def read_batch(leaves: list[Leaf], observation: object) -> tuple[list[np.ndarray
     A batch is a list of observations, or one observation whose arrays have a leading axis.
     """
     first = leaves[0]
-    if first.path and isinstance(observation, list | np.ndarray) and _is_list(observation, leaves):
+    may_be_list = (first.path or first.sequence) and isinstance(observation, list | np.ndarray)
+    if may_be_list and _is_list(observation, leaves):
         return read_many(leaves, list(observation)), True
     values = first.array(observation)
-    batched = values.ndim == len(first.shape) + 1 and values.shape[1:] == first.shape
+    batched = values.ndim > 0 and first.fits(values.shape[1:])
     batch = values.shape[:1] if batched else ()
     arrays = [first.checked(values, batch)]
     for leaf in leaves[1:]:
@@ -161,16 +207,30 @@ def read_batch(leaves: list[Leaf], observation: object) -> tuple[list[np.ndarray
 def read_many(leaves: list[Leaf], observations: Sequence[object]) -> list[np.ndarray]:
     """One new array for each leaf, with a row for each observation."""
     try:
-        arrays = [np.array([leaf.pick(each) for each in observations]) for leaf in leaves]
+        arrays = [_stacked(leaf, [leaf.pick(each) for each in observations]) for leaf in leaves]
         if all(array.dtype.kind in "biuf" for array in arrays):
             batch = (len(observations),)
             return [leaf.checked(array, batch) for leaf, array in zip(leaves, arrays, strict=True)]
     except (LookupError, TypeError, ValueError):
         pass  # one by one, the error names its cause
-    return [np.stack([leaf.read(each) for each in observations]) for leaf in leaves]
+    try:
+        return [_stacked(leaf, [leaf.read(each) for each in observations]) for leaf in leaves]
+    except QlearnError:
+        raise
+    except ValueError:
+        raise QlearnError("The arrays in a batch must have one length. Pad them.") from None
 
 
-def _is_list(candidate: list[object] | np.ndarray, leaves: list[Leaf]) -> bool:
+def _stacked(leaf: Leaf, arrays: list[np.ndarray]) -> np.ndarray:
+    if not (leaf.sequence and arrays):
+        return np.array(arrays)
+    padded = np.zeros((len(arrays), max(map(len, arrays)), leaf.shape[1]), np.float32)
+    for place, rows in zip(padded, arrays, strict=True):
+        place[: len(rows)] = rows
+    return padded
+
+
+def _is_list(candidate: Any, leaves: list[Leaf]) -> bool:
     """Whether the first item is a whole observation, and not just a Tuple's first leaf."""
     try:
         for leaf in leaves:

@@ -1,6 +1,6 @@
 """Gymnasium spaces: their parts, and their JSON, so that a run acts with no environment."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,11 @@ def to_json(space: spaces.Space, name: str = "observation") -> values.JsonObject
             keys = sorted(space.keys(), key=str)
             pairs = [[_key(key), to_json(space[key], f"{name}.{key}")] for key in keys]
             return {"type": "Dict", "spaces": pairs}
+        case spaces.Sequence() if all(
+            part.shape is not None for _, part in flatten(space.feature_space)
+        ):
+            row = to_json(space.feature_space, name)
+            return {"type": "Sequence", "row": row, "stack": space.stack}
     if is_text(space):
         return {"type": "Text"}
     fix = "Turn it into a Box of fixed size with gymnasium.wrappers.TransformObservation"
@@ -100,6 +105,8 @@ def from_json(data: values.JsonObject) -> spaces.Space:
             return spaces.Box(low, high, dtype=dtype.type)
         case "Text":
             return spaces.Text(100)  # text of any length and alphabet is read
+        case "Sequence":
+            return spaces.Sequence(from_json(data["row"]), stack=bool(data["stack"]))
         case "Tuple":
             return spaces.Tuple([from_json(part) for part in data["spaces"]])
         case "Dict":
@@ -109,13 +116,19 @@ def from_json(data: values.JsonObject) -> spaces.Space:
     raise ValueError(f"unknown space {data['type']!r}")
 
 
-def layout(space: spaces.Space) -> list[object]:
-    """What must agree for one policy to serve two spaces: all but bounds and dtypes."""
-    ignored = ("low", "high", "dtype")
-    return [
-        (path, {key: value for key, value in to_json(part).items() if key not in ignored})
-        for path, part in flatten(space)
-    ]
+def layout(space: spaces.Space, varying: Collection[int] = ()) -> list[object]:
+    """What must agree for one policy to serve two spaces: all but bounds and dtypes, and the
+    lengths of the `varying` parts."""
+    found: list[object] = []
+    for i, (path, part) in enumerate(flatten(space)):
+        if isinstance(part, spaces.Sequence):
+            found.append((path, part.stack, layout(part.feature_space)))
+        elif i in varying:
+            found.append((path, part.shape and part.shape[1:]))
+        else:
+            kept = {k: v for k, v in to_json(part).items() if k not in ("low", "high", "dtype")}
+            found.append((path, kept))
+    return found
 
 
 def _key(key: object) -> values.Json:

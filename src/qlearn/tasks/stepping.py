@@ -105,7 +105,7 @@ class MaskReader:
     ) -> None:
         self._actions, self._method = actions, method
         self._in_observation = has_mask_key(space)
-        self.is_declared = self._in_observation or method is not None
+        self.is_declared = self._in_observation or method is not None or bool(actions.sequence)
         self._all: Mask = None  # what no mask means, once there has been one
 
     def read(self, observation: object, info: Info, ended: bool) -> Mask:
@@ -118,7 +118,7 @@ class MaskReader:
         if mask is None and self._method:
             mask = self._method()
         if mask is None:
-            return self._all
+            return actions.rows_mask(observation) if actions.sequence else self._all
         self._all, actions.has_met_mask = actions.all, True
         # Nothing is done in an episode's last state, so its mask may be empty.
         legal = actions.read_mask(mask, may_be_empty=ended)

@@ -13,7 +13,7 @@ from qlearn.tasks import naming, registry, stepping, wrappers
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.adapters.vector import FirstOfVector
 from qlearn.tasks.compiled import CompiledEnv, CompiledTask
-from qlearn.tasks.description import TaskDescription
+from qlearn.tasks.description import Lists, TaskDescription
 from qlearn.tasks.fingerprint import fingerprint
 from qlearn.tasks.grid import Grid, moves_named
 from qlearn.tasks.maze import Maze
@@ -127,6 +127,15 @@ class Task:
         """This task, with its text read and its actions numbered as the other's are."""
         other.description.require_same_spaces(self.description)
         return self._acting_as(replace(other.description, use_masks=self.actions.use_masks))
+
+    def with_lists(self, lists: Lists) -> "Task":
+        return self._acting_as(replace(self.description, lists=lists))
+
+    def drop_candidates(self) -> None:
+        """Its Sequence has turned out to be a set. Environments that are running follow suit."""
+        varying = tuple(i for i in self.lists.varying if not self.leaves[i].is_mask)
+        self.lists, self.actions.sequence = Lists(varying), None
+        self._description = replace(self.description, lists=self.lists)
 
     def unmasked(self) -> "Task":
         """This task with its masks ignored, so that illegal actions reach the environment."""
@@ -320,13 +329,18 @@ class Task:
         self._description = description
         self.name = description.name
         self.observation_space = description.observation_space
+        self.lists = description.lists or Lists()
         self.leaves = leaves_of(self.observation_space, description.text_width)
+        for i in self.lists.varying:
+            self.leaves[i] = replace(self.leaves[i], varies=True)
         self.actions: Actions = Actions(
             description.action_space,
             description.action_bins,
             description.factored,
             description.use_masks,
         )
+        if (index := self.lists.candidates) is not None and self.leaves[index].sequence:
+            self.actions.sequence = self.leaves[index]
         self.is_own = description.kind == "own"
         self.has_environment = description.kind not in ("spaces", "log")
         self.game = bool(description.players)
@@ -345,6 +359,7 @@ class Task:
             "factored": other.factored,
             "use_masks": other.use_masks,
             "text_width": other.text_width,
+            "lists": other.lists,
             "masked": other.use_masks and (ours.masked if masked is None else masked),
         }
         if all(getattr(ours, name) == value for name, value in wanted.items()):

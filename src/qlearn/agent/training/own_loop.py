@@ -106,7 +106,7 @@ class OwnLoop:
 
     def _legal(self, observation: object, mask: object, ended: bool) -> Mask:
         if mask is None and (mask := self._task.mask_in(observation)) is None:
-            return None
+            return self._actions.rows_mask(observation)
         legal = self._actions.read_mask(mask, may_be_empty=ended)
         return legal if not ended or legal.any() else None
 

@@ -15,7 +15,7 @@ from qlearn.deep.learning.novelty import Novelty, bonus
 from qlearn.deep.learning.replay import Replay, take
 from qlearn.deep.network import network
 from qlearn.deep.network.head import Head
-from qlearn.deep.network.inputs import Observation
+from qlearn.deep.network.inputs import Codes, Observation
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Params
 from qlearn.deep.network.spec import NetworkSpec
@@ -142,7 +142,9 @@ def _wants_one_step(spec: NetworkSpec, online: Params, progress: Array) -> Array
     """A sum of several rewards includes the actions of an older policy, and so is a little biased.
     That matters where one of its mistakes may have met a huge penalty. It also matters late in a
     run on discrete states, whose values a network can otherwise learn exactly."""
-    is_discrete = not (spec.inputs.numbers or spec.inputs.images or spec.memory_size)
+    is_discrete = (
+        all(isinstance(part, Codes) for part in spec.inputs.parts) and not spec.memory_size
+    )
     return (online.values.tails.bend[0] > 1) | (is_discrete & (progress > _LAST_STAGE))
 
 

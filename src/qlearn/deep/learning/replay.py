@@ -137,8 +137,9 @@ def observe(replay: Replay, frames: list[Array]) -> Observation:
     stored = replay.rows.observation
     if len(frames) == 1:
         return take(stored, frames[0])
+    lists = take(stored.lists, frames[-1])
     if not stored.images:
-        return Observation(_stacked_vector(replay.rows, jnp.stack(frames, axis=-1)), ())
+        return Observation(_stacked_vector(replay.rows, jnp.stack(frames, axis=-1)), (), lists)
     first = take(replay.rows.first, jnp.stack(frames))
     kept = [~jnp.any(first[i + 1 :], axis=0)[..., None, None, None] for i in range(len(frames))]
 
@@ -147,7 +148,7 @@ def observe(replay: Replay, frames: list[Array]) -> Observation:
         both = zip(kept, frames, strict=True)
         return jnp.concat([jnp.where(keep, take(image, at), blank) for keep, at in both], axis=-1)
 
-    return Observation(take(stored.vector, frames[-1]), tuple(map(stack, stored.images)))
+    return Observation(take(stored.vector, frames[-1]), tuple(map(stack, stored.images)), lists)
 
 
 def _stacked_vector(rows: Rows, places: Array) -> Array:

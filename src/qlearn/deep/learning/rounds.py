@@ -118,7 +118,8 @@ def insert(config: StaticConfig, state: State, block: Block, progress: Array | f
         largest_reward=jnp.maximum(
             state.largest_reward, jnp.where(is_step, jnp.abs(reward), 0).max()
         ),
-        masked=state.masked | (is_step[:, None] & ~legal).any(),
+        masked=state.masked
+        | (is_step & config.spec.inputs.needs_mask(rows.observation, legal)).any(),
     )
 
 

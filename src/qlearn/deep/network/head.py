@@ -21,6 +21,8 @@ class Head:
     dueling: bool = False
     quantiles: int = 1
     advantage_learning: float = 0
+    # With candidates, the last layer has this many advantages, and then one that is for the rows.
+    extras: int | None = None
 
     @cached_property
     def width(self) -> int:
@@ -38,7 +40,11 @@ class Head:
     @property
     def size(self) -> int:
         """Of the last layer."""
-        return self.quantiles * (self.width + self.dueling)
+        return self.quantiles * self._columns
+
+    @property
+    def _columns(self) -> int:
+        return self.width + self.dueling if self.extras is None else self.extras + 2
 
     @property
     def levels(self) -> np.ndarray:
@@ -56,6 +62,26 @@ class Head:
         members = np.float32(self._owners == np.arange(len(self.dimensions))[:, None])
         return value + advantages - advantages @ (members.T / members.sum(axis=1)) @ members
 
+    def with_rows(
+        self, layer: Dense, context: Array, rows: Array, is_row: Array, is_guess: bool
+    ) -> jax.Array:
+        """The outputs of a batch with candidates. `rows` has each one's features, and `is_row` an
+        entry for each action. Where it is a guess, a row adds to its action's own advantage."""
+        assert self.extras is not None
+        numbers = layer(context).reshape(len(context), self.quantiles, -1)
+        own, value, width = numbers[..., : self.extras], numbers[..., -1:], is_row.shape[1]
+        for_rows = Dense(*(x[..., self.extras :: self._columns] for x in layer))
+        scores = for_rows(rows).swapaxes(1, 2)
+        scores = jnp.pad(scores, ((0, 0), (0, 0), (0, width - rows.shape[1])))
+        if is_guess:
+            return value + own - own.mean(axis=-1, keepdims=True) + scores
+        if not self.extras:
+            return value + scores
+        earlier = own[..., :1].repeat(max(width - self.extras, 0), axis=-1)
+        return value + jnp.where(
+            is_row[:, None], scores, jnp.concat([earlier, own], axis=-1)[..., -width:]
+        )
+
     def values(self, outputs: Array) -> Array:
         """Q-values: (..., width)."""
         return outputs[..., 0, :] if self.quantiles == 1 else outputs.mean(axis=-2)
@@ -67,8 +93,10 @@ class Head:
         if not self.advantage_learning:
             return outputs
         values = self.values(outputs)
-        best = self.by_dimension(values, -np.inf).max(axis=-1)
-        gaps = (best[..., self._owners] if self.factored else best) - values
+        if self.factored:
+            gaps = self.by_dimension(values, -np.inf).max(axis=-1)[..., self._owners] - values
+        else:
+            gaps = values.max(axis=-1, keepdims=True) - values
         return outputs + jax.lax.stop_gradient(self.advantage_learning * gaps)[..., None, :]
 
     def by_dimension(self, x: Array, fill: float) -> Array:
@@ -86,16 +114,17 @@ class Head:
             q = _library(q).where(legal, q, -np.inf)
         return (self.by_dimension(q, -np.inf) if self.factored else q).argmax(axis=-1)
 
-    def one_hot(self, actions: Array) -> Array:
+    def one_hot(self, actions: Array, width: int | None = None) -> Array:
         """(..., width), true at each choice made. An action of -1 makes none."""
         if not self.factored:
-            return actions[..., None] == np.arange(self.width, dtype=np.int32)
+            return actions[..., None] == np.arange(width or self.width, dtype=np.int32)
         choices = np.concatenate([np.arange(n, dtype=np.int32) for n in self.dimensions])
         return actions[..., self._owners] == choices
 
     def chosen(self, outputs: Array, actions: Array) -> Array:
         """The actions' own outputs: (..., quantiles). No gradient reaches the others."""
-        taken = _library(outputs).where(self.one_hot(actions)[..., None, :], outputs, 0)
+        one_hot = self.one_hot(actions, outputs.shape[-1])
+        taken = _library(outputs).where(one_hot[..., None, :], outputs, 0)
         return taken.sum(axis=-1) / len(self.dimensions)
 
     def loss(self, predicted: jax.Array, targets: jax.Array) -> jax.Array:
@@ -112,8 +141,8 @@ class Head:
 
     def rescaled(self, layer: Dense, factor: Array, shift: Array) -> Dense:
         """The last layer whose outputs are `factor` times this one's, plus `shift`."""
-        columns = np.arange(self.size) % (self.width + self.dueling)
-        adds_to_outputs = columns == self.width if self.dueling else columns >= 0
+        columns = np.arange(self.size) % self._columns
+        adds_to_outputs = columns == self._columns - 1 if self.dueling else columns >= 0
         return Dense(factor * layer.weight, factor * layer.bias + shift * adds_to_outputs)
 
     @cached_property

@@ -1,15 +1,16 @@
 """An observation as a tuple of typed parts, and the arrays in which they are stored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from qlearn.deep.network.images import Grid, Image, Picture
 from qlearn.deep.network.layers import Array
+from qlearn.deep.network.lists import Rows
 from qlearn.tasks import text
 
 MOST_TAILS = 8  # see `scaling.with_tails`
@@ -21,6 +22,11 @@ class Observation(NamedTuple):
 
     vector: Array  # float32: the numbers and texts, and then each code counted from 0
     images: tuple[Array, ...]  # each of its own `shape` and `dtype`
+    lists: tuple[Array, ...] = ()  # see `Rows`; they are never stacked
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.images + self.lists
 
 
 @dataclass(frozen=True)
@@ -64,18 +70,26 @@ class Codes:
     counts: tuple[int, ...]
 
 
-Part = Numbers | Text | Codes | Grid | Picture
+Part = Numbers | Text | Codes | Grid | Picture | Rows
 
 
 @dataclass(frozen=True)
 class Inputs:
-    parts: tuple[Part, ...]  # one for each leaf
+    parts: tuple[Part, ...]
     clips: bool = False  # whether all outliers are read alike
     tails: int = 0  # pairs of further inputs, for the outliers' sizes
 
     @cached_property
     def images(self) -> tuple[Image, ...]:
         return tuple(part for part in self.parts if isinstance(part, Grid | Picture))
+
+    @cached_property
+    def lists(self) -> tuple[Rows, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Rows))
+
+    @cached_property
+    def candidates(self) -> Rows | None:
+        return next((part for part in self.lists if part.extras is not None), None)
 
     @cached_property
     def numbers(self) -> int:
@@ -109,12 +123,31 @@ class Inputs:
 
     @property
     def step_bytes(self) -> int:
-        return sum(array.nbytes for array in (self.zeros().vector, *self.zeros().images))
+        return sum(array.nbytes for array in (self.zeros().vector, *self.zeros().arrays))
+
+    def needs_mask(self, observation: Observation, legal: Array) -> Array:
+        """For each of a batch, whether its mask tells more than the length of a Sequence does."""
+        needs, width = ~legal.all(axis=1), legal.shape[1]
+        for part, rows in zip(self.lists, observation.lists, strict=True):
+            if part.is_sequence and part.rows >= width:
+                needs &= (legal != (rows[:, :width, -1] > 0)).any(axis=1)
+        return needs
+
+    def with_room(self, leaves: Sequence[Array]) -> Self:
+        """For acting, which takes longer lists than replay does."""
+        if not self.lists:
+            return self
+        parts = (
+            part.with_room(leaves[part.leaf].shape[1]) if isinstance(part, Rows) else part
+            for part in self.parts
+        )
+        return replace(self, parts=tuple(parts))
 
     def encode(self, leaves: Sequence[Array], xp: ModuleType = np) -> Observation:
         """Takes one array for each leaf, with a batch axis. `xp` is NumPy or JAX's NumPy."""
         images = tuple(image.encode(leaves[image.leaf], xp) for image in self.images)
-        return Observation(self.vector(leaves, xp), images)
+        lists = tuple(part.encode(leaves, xp) for part in self.lists)
+        return Observation(self.vector(leaves, xp), images, lists)
 
     def vector(self, leaves: Sequence[Array], xp: ModuleType = np) -> Array:
         batch, pieces = len(leaves[0]), [part.encode(leaves[part.leaf]) for part in self._scaled]
@@ -127,7 +160,8 @@ class Inputs:
 
     def zeros(self, *batch: int, xp: ModuleType = np) -> Observation:
         images = tuple(xp.zeros((*batch, *image.shape), image.dtype) for image in self.images)
-        return Observation(xp.zeros((*batch, self.width), np.float32), images)
+        lists = tuple(xp.zeros((*batch, p.rows, p.columns + 1), np.float32) for p in self.lists)
+        return Observation(xp.zeros((*batch, self.width), np.float32), images, lists)
 
     @cached_property
     def _scaled(self) -> list[Numbers | Text]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlearn.deep.network import pop_art, scaling
+from qlearn.deep.network import lists, pop_art, scaling
 from qlearn.deep.network.encoders import embedded
 from qlearn.deep.network.images import Grid
 from qlearn.deep.network.inputs import Observation
@@ -26,6 +26,12 @@ class Params(NamedTuple):
     values: ValueScale
 
 
+class _Candidates(NamedTuple):
+    weights: lists.RowWeights
+    encoded: Array
+    present: Array
+
+
 def init(spec: NetworkSpec, seed: int) -> Params:
     weights = new_weights(spec, np.random.default_rng(seed))
     return Params(weights, scaling.new_input_scale(spec), pop_art.new_scale())
@@ -33,8 +39,9 @@ def init(spec: NetworkSpec, seed: int) -> Params:
 
 def forward(spec: NetworkSpec, params: Params, observation: Observation) -> jax.Array:
     """The head's outputs in the task's units, for observations whose frames are stacked."""
-    x = _hidden(spec, params.weights.hidden, _features(spec, params, observation))
-    return _outputs(spec, params, x, observation.vector.shape[:-1])
+    features, candidates = _features(spec, params, observation)
+    x = _hidden(spec, params.weights.hidden, features)
+    return _outputs(spec, params, x, candidates, observation.vector.shape[:-1])
 
 
 def unroll(
@@ -46,16 +53,20 @@ def unroll(
     """
     weights, leading = params.weights, observation.vector.shape[:-1]
     assert weights.core is not None
-    taken = spec.head.one_hot(previous).reshape(-1, spec.head.width).astype(jnp.float32)
-    x = jnp.concat([_features(spec, params, observation), taken], axis=1)
+    x, candidates = _features(spec, params, observation)
+    if spec.sees_actions:
+        taken = spec.head.one_hot(previous).reshape(-1, spec.head.width).astype(jnp.float32)
+        x = jnp.concat([x, taken], axis=1)
     x = _hidden(spec, weights.hidden[:1], x)
     first = (previous[..., 0] if spec.head.factored else previous) < 0
     cores = weights.core(core, x.reshape(*leading, -1), first)
     x = _hidden(spec, weights.hidden[1:], jnp.concat([x, cores.reshape(len(x), -1)], axis=1))
-    return _outputs(spec, params, x, leading), cores
+    return _outputs(spec, params, x, candidates, leading), cores
 
 
-def _features(spec: NetworkSpec, params: Params, observation: Observation) -> jax.Array:
+def _features(
+    spec: NetworkSpec, params: Params, observation: Observation
+) -> tuple[jax.Array, _Candidates | None]:
     """With one leading axis."""
     *leading, _ = observation.vector.shape
     rows = jax.tree.map(
@@ -65,14 +76,22 @@ def _features(spec: NetworkSpec, params: Params, observation: Observation) -> ja
     images = [scaling.scaled_image(spec, params.inputs, *each) for each in enumerate(rows.images)]
     scaled = Observation(vector, tuple(images))
     if spec.encoder:
-        return spec.encoder(params.weights.encoder, scaled)
+        return spec.encoder(params.weights.encoder, scaled), None
     features = [_convolved(spec, params.weights, rows, scaled, i) for i in range(len(images))]
+    candidates = None
+    each = spec.inputs.lists, params.weights.lists, params.inputs.lists, rows.lists
+    for part, weights, moments, stored in zip(*each, strict=True):
+        encoded = weights.encoded(scaling.scaled_rows(spec, moments, stored), vector)
+        if not part.is_guess:
+            features.append(lists.pooled(encoded, stored[..., -1:]))
+        if part.extras is not None:
+            candidates = _Candidates(weights, encoded, stored[..., -1] > 0)
     if width := spec.inputs.features - 2 * spec.inputs.tails:
         # Beside an image's many features, a few numbers would go unheard.
         others = sum(x.shape[1] for x in features)
         gain = math.sqrt(others / width) if others and not spec.plain else 1
         features.append(gain * vector)
-    return jnp.concat(features, axis=1)
+    return jnp.concat(features, axis=1), candidates
 
 
 def _convolved(
@@ -102,9 +121,23 @@ def _hidden(spec: NetworkSpec, layers: tuple[Dense, ...], x: jax.Array) -> jax.A
 
 
 def _outputs(
-    spec: NetworkSpec, params: Params, x: jax.Array, leading: tuple[int, ...]
+    spec: NetworkSpec,
+    params: Params,
+    x: jax.Array,
+    candidates: _Candidates | None,
+    leading: tuple[int, ...],
 ) -> jax.Array:
-    outputs = jnp.asarray(spec.head.outputs(params.weights.head(x).reshape(*leading, -1)))
+    if candidates and (part := spec.inputs.candidates):
+        weights, encoded, is_row = candidates
+        if not part.is_sequence:  # a row of zeros may be chosen too, and the extras follow the rows
+            rows = is_row.shape[1]
+            width = spec.head.width if part.is_guess else rows + (part.extras or 0)
+            is_row = np.arange(width)[None] < rows
+        features = weights.in_context(encoded, x)
+        outputs = spec.head.with_rows(params.weights.head, x, features, is_row, part.is_guess)
+        outputs = outputs.reshape(*leading, *outputs.shape[1:])
+    else:
+        outputs = jnp.asarray(spec.head.outputs(params.weights.head(x).reshape(*leading, -1)))
     outputs = spec.head.with_true_gaps(outputs)
     if spec.plain:
         return outputs

@@ -37,8 +37,8 @@ class NetworkPolicy:
         self.params: Params = jax.tree.map(np.array, params)  # learning changes its own in place
         self.has_memory = spec.has_memory
         self._memory: Memory | None = None
-        self._compiled: dict[int, Callable[..., tuple[jax.Array, Memory]]] = {}  # by batch size
-        is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images)
+        self._compiled: dict[tuple[int, ...], Callable[..., tuple[jax.Array, Memory]]] = {}
+        is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images or spec.inputs.lists)
         is_dense &= not spec.head.advantage_learning
         is_small = is_dense and spec.dense_weights <= KERNEL_WEIGHTS
         self._kernel_rows = KERNEL_PRODUCTS // spec.dense_weights if is_small else -1
@@ -66,20 +66,19 @@ class NetworkPolicy:
     def q_values(self, leaves: list[np.ndarray]) -> np.ndarray:
         if len(leaves[0]) <= self._kernel_rows:
             return self._kernel(self.spec.inputs.vector(leaves))
-        return self.step(self._recall(len(leaves[0])), self.spec.inputs.encode(leaves))[0]
+        return self._read(self.step, self._recall(len(leaves[0])), leaves)[0]
 
     def quantiles(self, leaves: list[np.ndarray]) -> np.ndarray:
         """The return's distribution for each action: (batch, quantiles, width), in rising order, at
         the probabilities `spec.head.levels`. This doesn't advance memory."""
-        memory, observation = self._recall(len(leaves[0])), self.spec.inputs.encode(leaves)
-        return np.sort(self._outputs(memory, observation)[0], axis=1)
+        return np.sort(self._read(self._outputs, self._recall(len(leaves[0])), leaves)[0], axis=1)
 
     def act(self, leaves: list[np.ndarray], legal: np.ndarray | None) -> np.ndarray:
-        if not self.has_memory:
+        if len(leaves[0]) <= self._kernel_rows:
             return np.asarray(self.spec.head.greedy(self.q_values(leaves), legal))
-        q, memory = self.step(self._recall(len(leaves[0])), self.spec.inputs.encode(leaves))
+        q, memory = self._read(self.step, self._recall(len(leaves[0])), leaves, legal)
         actions = np.asarray(self.spec.head.greedy(q, legal))
-        self._memory = memories.remember(memory, actions)
+        self._memory = memories.remember(memory, actions) if self.has_memory else None
         return actions
 
     def step(self, memory: Memory, observation: Observation) -> tuple[np.ndarray, Memory]:
@@ -105,10 +104,10 @@ class NetworkPolicy:
                 memory = memories.forget(memory, np.array(first)[rows])
             legal = None
             if any(mask is not None for mask in masks):
-                everything = np.ones(head.width, bool)
+                everything = np.ones_like(next(mask for mask in masks if mask is not None))
                 legal = np.array([everything if m is None else m for m in masks])[rows]
             leaves = [leaf[rows] for leaf in read_many(self.leaves, observations)]
-            q, memory = step(memory, self.spec.inputs.encode(leaves))
+            q, memory = self._read(step, memory, leaves, legal)
             actions = np.asarray(head.greedy(q, legal))
             memory = memories.remember(memory, actions)
             values = head.chosen(q[envs, None], actions[envs])[:, 0].tolist()
@@ -116,6 +115,20 @@ class NetworkPolicy:
             return Choice([*map(tuple, indices)] if head.factored else indices, values)
 
         return choose
+
+    def _read(
+        self,
+        step: Callable[[Memory, Observation], tuple[np.ndarray, Memory]],
+        memory: Memory,
+        leaves: list[np.ndarray],
+        legal: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, Memory]:
+        """A step on lists of any length. With candidates, the number of actions varies too."""
+        inputs = self.spec.inputs
+        q, memory = step(memory, inputs.with_room(leaves).encode(leaves))
+        if (part := inputs.candidates) and not part.is_guess and len(q):
+            q = part.in_order(q, leaves[part.leaf], None if legal is None else legal.shape[1])
+        return q, memory
 
     def _recall(self, batch: int) -> Memory:
         if self._memory is None:
@@ -136,9 +149,10 @@ class NetworkPolicy:
         if not batch:
             return np.zeros((0, self.spec.head.quantiles, self.spec.head.width), np.float32), memory
         arguments = self._on_device, memory, observation
-        if batch not in self._compiled:
-            self._compiled[batch] = _step_program(self.spec).compiled(*arguments)
-        outputs, memory = self._compiled[batch](*arguments)
+        sizes = batch, *(rows.shape[1] for rows in observation.lists)
+        if sizes not in self._compiled:
+            self._compiled[sizes] = _step_program(self.spec).compiled(*arguments)
+        outputs, memory = self._compiled[sizes](*arguments)
         return np.asarray(outputs), memory
 
     @cached_property

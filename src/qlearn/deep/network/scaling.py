@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlearn.deep.network.images import Grid, Image
-from qlearn.deep.network.inputs import Inputs, Observation
+from qlearn.deep.network.inputs import Observation
 from qlearn.deep.network.layers import Array
+from qlearn.deep.network.lists import ROW_TAILS
 from qlearn.deep.network.spec import NetworkSpec
 
 FURTHEST = 10.0  # standard deviations, past which a pixel is an outlier
@@ -26,6 +27,7 @@ class InputScale(NamedTuple):
     observations: Array  # so far
     numbers: Moments
     images: tuple[Moments, ...]  # of each pixel
+    lists: tuple[Moments, ...] = ()  # of each column
 
 
 def new_input_scale(spec: NetworkSpec) -> InputScale:
@@ -33,7 +35,8 @@ def new_input_scale(spec: NetworkSpec) -> InputScale:
         return Moments(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
 
     images = () if spec.plain else tuple(zeros(*image.shape) for image in spec.inputs.images)
-    return InputScale(np.zeros((), np.float32), zeros(spec.inputs.numbers), images)
+    lists = tuple(zeros(part.columns) for part in spec.inputs.lists)
+    return InputScale(np.zeros((), np.float32), zeros(spec.inputs.numbers), images, lists)
 
 
 def scaled_vector(spec: NetworkSpec, scale: InputScale, stored: Array) -> jax.Array:
@@ -43,31 +46,41 @@ def scaled_vector(spec: NetworkSpec, scale: InputScale, stored: Array) -> jax.Ar
         stored = stored.reshape(-1, inputs.width + 1)
     vector, indices, shown = jnp.split(stored, [inputs.numbers, inputs.width], axis=1)
     if not spec.plain:
-        vector = with_tails(inputs, _standardised(vector, scale.numbers))
+        vector = _standardised(vector, scale.numbers)
+        vector = (
+            vector.clip(-FURTHEST, FURTHEST) if inputs.clips else with_tails(vector, inputs.tails)
+        )
     if counts := inputs.counts:
         if len(counts) > 1:
             indices = indices[:, np.repeat(np.arange(len(counts)), counts)]
         one_hot = indices == np.concatenate([np.arange(n, dtype=np.float32) for n in counts])
         vector = jnp.concat([vector, one_hot.astype(jnp.float32)], axis=1)
-    return (vector * shown).reshape(batch, -1) if spec.vector_frames > 1 else vector
+    return (
+        (vector * shown).reshape(batch, spec.frames * inputs.features)
+        if spec.vector_frames > 1
+        else vector
+    )
 
 
-def with_tails(inputs: Inputs, numbers: Array) -> jax.Array:
+def scaled_rows(spec: NetworkSpec, moments: Moments, stored: Array) -> jax.Array:
+    rows = jnp.asarray(stored[..., :-1])
+    return rows if spec.plain else with_tails(_standardised(rows, moments), ROW_TAILS)
+
+
+def with_tails(numbers: Array, tails: int) -> jax.Array:
     """An outlier is read by its logarithm, so that it can't drown the other inputs.
 
     LayerNorm gives nearly the same features for every large input, so an amount that is seldom
     anything but 0 would still lose its size. The logarithm's sine and cosine show it at any scale.
     They are 0 for ordinary numbers, and so several numbers can share one pair.
     """
-    if inputs.clips:
-        return jnp.clip(numbers, -FURTHEST, FURTHEST)
     excess = _excess(numbers, TAIL)
     numbers = jnp.clip(numbers, -TAIL, TAIL) + excess / TAIL
-    if not inputs.tails:
+    if not tails:
         return numbers
-    if inputs.tails < inputs.numbers:
-        excess @= np.eye(inputs.tails, dtype=np.float32)[np.arange(inputs.numbers) % inputs.tails]
-    return jnp.concat([numbers, TAIL * jnp.sin(excess), TAIL * (1 - jnp.cos(excess))], axis=1)
+    if tails != (count := numbers.shape[-1]):
+        excess @= np.eye(tails, dtype=np.float32)[np.arange(count) % tails]
+    return jnp.concat([numbers, TAIL * jnp.sin(excess), TAIL * (1 - jnp.cos(excess))], axis=-1)
 
 
 def scaled_image(spec: NetworkSpec, scale: InputScale, index: int, stack: Array) -> jax.Array:
@@ -111,9 +124,12 @@ def track_inputs(
     """Take in the `valid` rows of a block of single frames."""
     count = valid.sum().astype(jnp.float32)
     total = jnp.minimum(scale.observations + count, jnp.maximum(count, INPUT_WINDOW))
-    rate, shares = count / jnp.maximum(total, 1), valid / jnp.maximum(count, 1)
 
-    def tracked(moments: Moments, block: Array) -> Moments:
+    def tracked(moments: Moments, block: Array, valid: Array = valid) -> Moments:
+        rate, shares = (
+            valid.any() * count / jnp.maximum(total, 1),
+            valid / jnp.maximum(valid.sum(), 1),
+        )
         x = jnp.asarray(block, jnp.float32).reshape(len(block), moments.mean.size)
         mean, variance = (moment.ravel() for moment in moments)
         if block.dtype.itemsize > 1:
@@ -128,7 +144,13 @@ def track_inputs(
     numbers = tracked(scale.numbers, observation.vector[:, : spec.inputs.numbers])
     each = zip(spec.inputs.images, scale.images, observation.images, strict=True)
     images = (moments if _is_binary(image) else tracked(moments, x) for image, moments, x in each)
-    return InputScale(total, numbers, tuple(images))
+    lists = (
+        tracked(
+            moments, x.reshape(-1, x.shape[2])[:, :-1], (valid[:, None] & (x[..., -1] > 0)).ravel()
+        )
+        for moments, x in zip(scale.lists, observation.lists, strict=True)
+    )
+    return InputScale(total, numbers, tuple(images), tuple(lists))
 
 
 def _winsorised(x: jax.Array, valid: Array, moments: Moments) -> jax.Array:

@@ -51,9 +51,10 @@ class NetworkSpec:
             inputs=inputs,
             head=Head(
                 task.actions.dimensions,
-                bool(settings.dueling),
+                bool(settings.dueling or inputs.candidates),
                 settings.quantiles or 1,
                 settings.advantage_learning or 0,
+                inputs.candidates.extras if inputs.candidates else None,
             ),
             hidden=settings.hidden,
             frames=settings.frames or 1,
@@ -67,6 +68,11 @@ class NetworkSpec:
         return self.memory_size > 0 or self.frames > 1
 
     @property
+    def sees_actions(self) -> bool:
+        """Whether a core is told the previous action. A candidate's index means nothing."""
+        return not self.inputs.candidates or self.inputs.candidates.is_guess
+
+    @property
     def vector_frames(self) -> int:
         return self.inputs.vector_frames(self.frames)
 
@@ -78,9 +84,11 @@ class NetworkSpec:
         else:
             features = self.inputs.features * self.vector_frames
             features += sum(map(image_features, self.inputs.images))
+        pooled = (part for part in self.inputs.lists if not part.is_guess)
+        features += sum(2 * part.width(self.hidden[0]) + 1 for part in pooled)
         widths = [features, *self.hidden]
         if self.memory_size:
-            widths[0] += self.head.width  # the previous action
+            widths[0] += self.head.width * self.sees_actions
             widths[1] += self.memory_size  # the core runs beside the first layer's output
         return list(zip(widths, [*self.hidden, self.head.size], strict=True))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from qlearn.deep.network.encoders import has_codes, new_convolutions
 from qlearn.deep.network.layers import GRU, Array, Dense
+from qlearn.deep.network.lists import ROW_TAILS, RowWeights
 from qlearn.deep.network.spec import NetworkSpec
 from qlearn.errors import QlearnError, require_memory
 
@@ -19,6 +20,7 @@ class Weights(NamedTuple):
     hidden: tuple[Dense, ...]
     core: GRU | None
     head: Dense
+    lists: tuple[RowWeights, ...] = ()
 
 
 def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
@@ -31,6 +33,7 @@ def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
     unused = 2 * spec.inputs.tails * spec.vector_frames
     first = Dense.new(*first_shape, rng, gain=(1 - unused / first_shape[0]) ** -0.5)
     core = GRU.new(spec.hidden[0], spec.memory_size, rng) if spec.memory_size else None
+    tails, vector = 0 if spec.plain else 2 * ROW_TAILS, features * spec.vector_frames
     return Weights(
         encoder=dict(spec.encoder.weights) if spec.encoder else {},
         convolutions=stacks,
@@ -42,6 +45,10 @@ def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
         core=core,
         # A zero head predicts nothing in any units, so the rewards' scale can't matter.
         head=Dense.new(*head_shape, rng, gain=1 if spec.plain else 0),
+        lists=tuple(
+            RowWeights.new(part, part.columns + tails, vector, spec.hidden[0], head_shape[0], rng)
+            for part in spec.inputs.lists
+        ),
     )
 
 

@@ -84,9 +84,9 @@ class BatchedTask:
         valid = jnp.isfinite(observation.vector).all(axis=1)
         if inputs.counts:
             valid &= ((indices >= 0) & (indices < np.array(inputs.counts, "f4"))).all(axis=1)
-        for image in observation.images:
+        for image in observation.arrays:
             if jnp.issubdtype(image.dtype, jnp.floating):
-                valid &= jnp.isfinite(image).all(axis=(1, 2, 3))
+                valid &= jnp.isfinite(image).reshape(len(image), -1).all(axis=1)
         return valid
 
 

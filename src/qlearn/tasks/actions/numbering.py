@@ -12,6 +12,7 @@ from gymnasium import spaces
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import masks as forms
 from qlearn.tasks.actions.leaves import leaves_of, require_few
+from qlearn.tasks.observations import Leaf
 from qlearn.tasks.spaces import Path, assemble, brief, pick
 from qlearn.tasks.transition import Action, Mask
 
@@ -37,6 +38,7 @@ class Actions:
     ) -> None:
         self.space, self.use_masks = space, use_masks
         self.has_met_mask = False  # set by whatever steps the task
+        self.sequence: Leaf | None = None  # one whose rows are the actions
         self.leaves, self.bins = leaves_of(space, bins)
         self.sizes: tuple[int, ...] = tuple(size for leaf in self.leaves for size in leaf.sizes)
         if not self.sizes:
@@ -151,6 +153,12 @@ class Actions:
             raise QlearnError(f"There are {len(legal)} masks for {count} observations. Pair them.")
         self._require_choice(legal)
         return np.broadcast_to(legal, (count, self.width)).copy()
+
+    def rows_mask(self, observation: object) -> Mask:
+        """What a Sequence of candidates allows, where the task gives no mask."""
+        if self.sequence is None:
+            return None
+        return np.arange(self.width) < (len(self.sequence.read(observation)) or self.width)
 
     def is_whole(self, legal: np.ndarray) -> bool:
         """Whether a mask leaves an action: a choice in every dimension."""
