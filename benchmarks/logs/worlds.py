@@ -387,6 +387,34 @@ class CartPole(World):
         return (states @ [0, 0, 3, 0.1] > 0).astype(int)
 
 
+class Battery(World):
+    """Sell, hold or buy each hour of a week, at a price that follows the day and also wanders."""
+
+    actions, horizon = 3, 168
+
+    def start(self, count, rng):
+        return np.column_stack([rng.random(count), rng.normal(30, 5, count), np.zeros(count)])
+
+    def columns(self, states):
+        return dict(zip(("charge", "price", "hour"), states.T, strict=True))
+
+    def step(self, states, actions, rng):
+        charge, price, hour = states.T
+        after = np.clip(charge + (actions - 1) * rng.uniform(0.15, 0.25, len(charge)), 0, 1)
+        rewards = price * (charge - after) * np.where(after > charge, 1.05, 0.95)
+        usual = 30 + 15 * np.sin(hour * np.pi / 12)
+        price = price + 0.4 * (usual - price) + rng.normal(0, 3, len(price))
+        states = np.column_stack([after, price, (hour + 1) % 24])
+        return states, rewards, np.zeros(len(price), bool)
+
+    def best(self, states):
+        """A good rule, which stands in for the optimum."""
+        return 1 + (states[:, 1] < 21) - (states[:, 1] > 39)
+
+    def flawed(self, states):
+        return np.where(states[:, 1] < 28, 2, np.where(states[:, 0] > 0.5, 0, 1))
+
+
 def _taxi_columns(states):
     return {
         "row": states // 100,
@@ -413,7 +441,7 @@ KEPT_ASIDE = {  # no default was chosen by these
     "fishery": fishery,
     "pricing": Pricing,
 }
-WORLDS = DEVELOPMENT | KEPT_ASIDE | {"sepsis": Sepsis}
+WORLDS = DEVELOPMENT | KEPT_ASIDE | {"sepsis": Sepsis, "battery": Battery}
 ROLES = {name: name for name in ("action", "reward", "episode")} | {
     "time": "step",
     "terminated": "done",
