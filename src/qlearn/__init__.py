@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from qlearn.learners import load, train
     from qlearn.logs.dataset import Dataset
     from qlearn.logs.estimation import estimate
+    from qlearn.logs.rules.simplify import simplify
     from qlearn.studies.compare import compare
     from qlearn.studies.tune import tune
     from qlearn.tabular.solver import solve
@@ -46,6 +47,7 @@ __all__ = [
     "explain",
     "load",
     "report",
+    "simplify",
     "solve",
     "train",
     "tune",
@@ -72,6 +74,7 @@ _HOMES = {
     "explain": "views.explanation",
     "load": "learners",
     "report": "views.report",
+    "simplify": "logs.rules.simplify",
     "solve": "tabular.solver",
     "train": "learners",
     "tune": "studies.tune",

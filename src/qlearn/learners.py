@@ -42,7 +42,7 @@ def create(
         if not isinstance(start_from, Agent):
             raise QlearnError(f"start_from takes a run folder or an agent, not {start_from!r:.60}.")
         return warm_start.start(start_from, opened, algo, keywords)
-    chosen = Recipe() if algo else pick(opened, keywords)
+    chosen = pick(opened, keywords, algo)
     kind = algorithm(algo or chosen["algo"].value).agent_type
     return kind(opened, task_args=None, chosen=chosen, **keywords)
 

@@ -170,7 +170,7 @@ def test_a_logs_categories_are_matched_as_act_matches_them(tmp_path):
     wards = ["ICU", "day (2+)", "Süd", "Straße", "", "a|b"]
     log = {"ward": wards * 40, "a": [0, 1, 1] * 40 + [1, 0, 0] * 40, "r": np.arange(240) % 6}
     data = qlearn.Dataset(log, observation="ward", action="a", reward="r")
-    agent = qlearn.train(data, "q")
+    agent = qlearn.train(data, "q", learn_from="transitions")
     words = [*wards, " icu\t", "DAY (2+)\xa0", "SU\u0308D", "STRASSE", "  ", "a", "day 22"]
     (q,) = session_of(agent, tmp_path).run(["q_values"], {"obs.ward": np.array(words, object)})
     np.testing.assert_allclose(q, agent.q_values({"ward": words}), rtol=1e-3, atol=1e-4)

@@ -7,8 +7,7 @@ from qlearn import QlearnError
 from qlearn.logs.dataset import Dataset
 from qlearn.logs.estimation import estimate
 from qlearn.logs.judging import folds
-from qlearn.logs.judging.sketch import Sketch
-from qlearn.logs.task import hashes
+from qlearn.logs.sketch import Hashes, Sketch
 
 PLAIN = {"action": "action", "reward": "reward"}
 
@@ -43,7 +42,8 @@ def test_the_interval_covers_as_often_as_it_says():
     found = [
         estimate("drug", Dataset(confounded(300, seed, False), **PLAIN)) for seed in range(100)
     ]
-    assert 90 <= sum(covers(each, -1) for each in found) < 100
+    assert sum(covers(each, -1) for each in found) >= 90
+    assert np.mean([np.ptp(each.interval) for each in found]) < 1.2
 
 
 def corridor(episodes, length, seed):
@@ -140,7 +140,7 @@ def test_a_policy_that_is_none_is_refused():
 def test_folds_part_the_episodes():
     data = Dataset(corridor(41, 12, 0), episode="who", **PLAIN)
     dealt = folds.Folds(data)
-    inside = [dealt.inside(fold) for fold in range(folds.COUNT)]
+    inside = [np.flatnonzero(dealt.of(np.arange(len(data))) == fold) for fold in range(folds.COUNT)]
     assert sorted(np.concatenate(inside)) == list(range(len(data)))
     for fold, rows in enumerate(inside):
         others = dealt.outside(fold)
@@ -151,7 +151,7 @@ def test_folds_part_the_episodes():
 def test_a_sketch_knows_rows_of_its_own_log_and_no_others():
     def found(log, rows=slice(None)):
         data = Dataset({name: column[rows] for name, column in log.items()}, **PLAIN)
-        return hashes(data, data.columns, data.actions)
+        return Hashes.of(data, data.values, data.action)
 
     log = confounded(3000, 0, True)
     sketch = Sketch.of(found(log, slice(2000)))

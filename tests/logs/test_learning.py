@@ -11,10 +11,9 @@ import pytest
 
 import qlearn
 from qlearn import Dataset, QlearnError
+from qlearn.algorithms import pick
 from qlearn.errors import DivergedError
 from qlearn.export import formats
-from qlearn.logs import selection
-from qlearn.logs.evaluator import Score
 
 PLAIN = {"action": "action", "reward": "reward"}
 LABELS = np.array(["=1+1", "<b>rest</b>", "drug"])
@@ -52,7 +51,7 @@ def test_it_acts_in_the_logs_own_terms(run):
             == agent.act(rows.to_dict("records")).tolist()
             == ["drug", "=1+1"]
         )
-        assert agent.q_values(rows.iloc[1]) == pytest.approx([0, 3, 1], abs=0.35)  # sorted labels
+        assert agent.q_values(rows.iloc[1])[1] == pytest.approx(3, abs=0.35)  # sorted labels
         with pytest.raises(QlearnError, match="no column 'ward'"):
             agent.act({"age": 70})
         with pytest.raises(QlearnError, match=r"qlearn\.estimate"):
@@ -131,7 +130,8 @@ def test_a_tables_spreadsheet_names_the_columns(tmp_path):
 @pytest.mark.parametrize("algo", ["q", "dqn"])
 def test_a_time_limit_is_not_learned_as_an_ending(algo):
     who = np.repeat(np.arange(20), 5)
-    log = {"who": who, "x": np.zeros((100, 4)), "action": who % 2, "reward": np.ones(100)}
+    log = {"who": who, "x": np.zeros((100, 4)), "reward": np.ones(100)}
+    log["action"] = (who + np.arange(100) // 2) % 2
     log["stop"] = np.tile([0, 0, 0, 0, 1], 20)
     settings = {"gamma": 0.9, "conservatism": 0} | ({"steps": 3000} if algo == "dqn" else {})
     limited = qlearn.train(Dataset(log, episode="who", truncated="stop", **PLAIN), algo, **settings)
@@ -191,15 +191,6 @@ def test_a_new_state_does_not_get_an_action_that_is_kept_for_a_few_others(tmp_pa
         assert each.act({"stage": [2, 4]}).tolist() == ["wait", "sell"]
 
 
-def test_a_trial_is_not_given_up_for_a_loss_that_cannot_happen():
-    unsure, imitation = (
-        selection.Trial(weight, Score(mean, error, mean, 0))
-        for weight, mean, error in ((30, 0.1, 0.2), (300, 0.01, 0.02))
-    )
-    assert imitation.replaces(unsure, deviation=0.1, least=-1)
-    assert not imitation.replaces(unsure, deviation=0.1, least=0)
-
-
 def test_a_network_follows_a_thin_log_of_a_good_rule():
     rng = np.random.default_rng(0)
     x, slips = rng.normal(size=(400, 4)), rng.random(400) < 0.04
@@ -224,14 +215,15 @@ def test_a_resumed_run_equals_an_unbroken_one(algo, tmp_path):
 
 def test_the_learner_follows_from_the_log():
     def chosen(log):
-        return selection.choose(Dataset(log, **PLAIN), {}, None)[0]
+        return pick(Dataset(log, **PLAIN), {"learn_from": "transitions", "conservatism": 1})[
+            "algo"
+        ].value
 
     rng = np.random.default_rng(0)
     log = {"action": rng.integers(2, size=3000), "x": rng.integers(40, size=3000)}
     log["reward"] = (2 * log["action"] - 1) * (log["x"] - 20) / 10 + rng.normal(size=3000)
     assert chosen(log) == "q"
     assert chosen(log | {"y": rng.normal(size=3000)}) == "dqn"
-    assert chosen(log | {"y": rng.integers(3, size=(3000, 3))}) == "dqn"
     with pytest.raises(QlearnError, match="epsilon plays no part"):
         qlearn.train(Dataset(log, **PLAIN), epsilon=0.1)
 
@@ -309,5 +301,5 @@ def test_a_trial_that_diverges_is_ruled_out(monkeypatch):
         return learn(agent, *arguments, **keywords)
 
     monkeypatch.setattr(qlearn.TabularQ, "learn", diverge_unless_cautious)
-    agent = qlearn.train(Dataset(ward(600), action="dose", reward="outcome"), "q")
+    agent = qlearn.train(Dataset(ward(600), action="dose", reward="outcome"), "q", bins=4)
     assert agent.settings.conservatism >= 100

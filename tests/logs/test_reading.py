@@ -306,7 +306,7 @@ def test_other_columns_that_were_filled_in_afterwards_are_pointed_out():
     log["total"] = np.bincount(log["who"], log["reward"])[log["who"]]
     log["weight"] = np.random.default_rng(1).normal(size=200)[log["who"]]
     warnings = Dataset(log, episode="who", time="t", **PLAIN).warnings
-    assert [text.split(".")[0] for text in warnings] == [
+    assert [text.split(",")[0] for text in warnings] == [
         "Column 'revenue' gives away the same row's reward",
         "Column 'price' gives away the same row's action",
         "Column 'total' gives away its episode's return",

@@ -35,6 +35,7 @@ _OTHER_NAMES = {
 
 
 _SINGULARS: dict[object, str] = {bool: "true or false", int: "a whole number", float: "a number"}
+_SINGULARS[str] = "text"
 _PLURALS = {int: "a list of whole numbers", float: "a list of numbers"}
 
 
@@ -100,6 +101,15 @@ class Settings:
     )
     ignore_mask: bool | None = setting(
         "Treat every action as legal, as a loop that never looks at the mask does.", "false"
+    )
+    learn_from: Literal["transitions", "scores", "rules"] | None = setting(
+        "On a log: its rows as `transitions`, each row's own outcome as `scores`, or the `rules` "
+        "that those scores clearly support.",
+        "chosen from held-out episodes",
+    )
+    budget: dict[str, float] | str | None = setting(  # noqa: RUF009
+        "On a log: the greatest share of decisions that each action may have, as in `call=0.2`.",
+        "none",
     )
 
     def __post_init__(self) -> None:
@@ -236,6 +246,14 @@ def _convert(value: Any, kind: Any) -> Any:
         items = list(value) if several else [value]
         if value is not None and (options[-1] is ... or len(items) == len(options)):
             return tuple(_convert(item, options[0]) for item in items)
+    elif origin is dict:
+        if isinstance(value, Mapping):  # with keys that JSON keeps
+            keys = (
+                " + ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in value
+            )
+            return {key: _convert(x, float) for key, x in zip(keys, value.values(), strict=True)}
+    elif kind is str and isinstance(value, str):
+        return value
     elif kind is bool and flag:
         return bool(value)
     elif (
@@ -257,6 +275,8 @@ def describe_type(kind: object) -> str:
         return " or ".join(describe_type(option) for option in options if option is not type(None))
     if origin is Literal:
         return " or ".join(options)
+    if origin is dict:
+        return "a dict of numbers"
     if origin is tuple:
         return _PLURALS.get(
             options[0],

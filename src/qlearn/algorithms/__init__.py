@@ -48,12 +48,10 @@ def algorithm(name: object) -> Algorithm:
     return ALGORITHMS[name]
 
 
-def pick(task: Task | Log, keywords: Mapping[str, object]) -> Recipe:
-    """The row of the learner for a task, and any that were chosen on the way."""
-    asked = learner.asked_for(keywords)
+def pick(task: Task | Log, keywords: Mapping[str, object], algo: str | None = None) -> Recipe:
+    """The row of the learner for a task, unless `algo` names it, and any chosen on the way."""
     if isinstance(task, Log):
-        from qlearn.logs import selection
+        from qlearn.recipe import logs
 
-        kinds = {name: (lambda name=name: ALGORITHMS[name].agent_type) for name in ("q", "dqn")}
-        return selection.choose(task, dict(keywords), asked, kinds)
-    return Recipe([asked or learner.suited_to(task)])
+        return logs.choose(task, keywords, algo, lambda name: algorithm(name).agent_type)
+    return Recipe([] if algo else [learner.asked_for(keywords) or learner.suited_to(task)])

@@ -1,13 +1,13 @@
-"""Logs on the command line: the flags that name their columns, and estimate, act and record."""
+"""Logs on the command line: the flags that name their columns, and the commands that take one."""
 
 import argparse
 import dataclasses
 import math
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from qlearn import learners
 from qlearn.agent.agent import AnyAgent
@@ -15,6 +15,7 @@ from qlearn.agent.settings import Settings, from_text, whole_number
 from qlearn.cli import parsing, rules
 from qlearn.cli.output import Output
 from qlearn.errors import QlearnError
+from qlearn.logs.budget import parsed
 from qlearn.logs.reading.files import looks_like_log
 from qlearn.logs.reading.roles import Roles
 from qlearn.pages.commands import join
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from qlearn.logs.dataset import Dataset
 
 _ROLES = dataclasses.fields(Roles)
+_FLAGS = [*(role.name for role in _ROLES), "cost"]
 
 
 def add_commands(commands: parsing.Commands) -> None:
@@ -34,7 +36,18 @@ def add_commands(commands: parsing.Commands) -> None:
         parser.add_argument("file", help="A CSV or Parquet file.")
         rules.add_flags(parser, leave_out=set())
     add_roles(estimating, "By default, as in the log that the run learned from.")
+    estimating.add_argument(
+        "--against", metavar="ACTION_OR_RUN", help="Give the gain over this, and not over the log."
+    )
     acting.add_argument("--out", metavar="FILE", help="A new CSV or Parquet file (default: print).")
+
+    simplifying = parsing.command(commands, "simplify", simplify)
+    parsing.add_run(simplifying)
+    simplifying.add_argument("file", nargs="?", help="For a run on a log: the rows to fit to.")
+    simplifying.add_argument(
+        "--depth", type=from_text, default=3, metavar="N", help="Questions in a row, at most."
+    )
+    simplifying.add_argument("--sql", action="store_true", help="Print only the SQL expression.")
 
     recording = parsing.command(commands, "record", record)
     parsing.add_run(recording)
@@ -55,6 +68,9 @@ def add_roles(parser: argparse.ArgumentParser, about: str = "If the task is a lo
             metavar="A,B" if role.metadata["several"] else "COLUMN",
             help=role.metadata["about"].capitalize() + ".",
         )
+    group.add_argument(
+        "--cost", action="append", metavar="ACTION=X", help="Taken off that action's reward."
+    )
 
 
 def open_task(given: argparse.Namespace) -> "Dataset | str":
@@ -67,25 +83,53 @@ def open_task(given: argparse.Namespace) -> "Dataset | str":
 
 
 def role_words(given: argparse.Namespace) -> list[str]:
-    named = [(role.name, each) for role in _ROLES for each in getattr(given, role.name, None) or ()]
+    named = [(role, each) for role in _FLAGS for each in getattr(given, role, None) or ()]
     return [word for role, each in named for word in (_flag(role), each)]
 
 
 def estimate(given: argparse.Namespace, output: Output) -> None:
     """Estimate from a log what a run's policy would earn."""
     from qlearn.logs import estimation
-    from qlearn.logs.task import Logged
+    from qlearn.logs.reading.columns import NOT_LOGGED, indices
     from qlearn.views.report import log
 
-    agent = _open(given)
-    kept = agent.task.record.roles if isinstance(agent.task, Logged) else {}
-    data = _dataset(
-        given.file, {role: names for role, names in kept.items() if names} | _roles(given)
-    )
-    found, notes = estimation.estimate(agent, data), [*data.warnings, *data.notes]
+    agent, against = _open(given), given.against
+    data = _read_for(agent, given)
+    if against and indices([against], data.actions)[0] == NOT_LOGGED and os.path.isdir(against):
+        against = learners.load(against)
+    found, notes = estimation.estimate(agent, data, against), [*data.warnings, *data.notes]
     about = {"run": given.run, "logged_episodes": data.episodes.count, "logged_steps": len(data)}
     lines = [*log.estimate_lines(found), *(("Note", note) for note in notes)]
     output.result(about | found.as_json() | {"notes": notes}, lines)
+
+
+def simplify(given: argparse.Namespace, output: Output) -> None:
+    """Put a run's policy as a few rules, in sentences and in SQL."""
+    from qlearn.logs.rules import simplify as simplifying
+    from qlearn.logs.summary import LogSummary
+    from qlearn.logs.task import Logged
+    from qlearn.views.report import log
+
+    with parsing.open_run(given) as agent:
+        on_log = isinstance(agent.task, Logged)
+        if given.file and not on_log:
+            raise QlearnError(
+                "This run has an environment, and its rules come from play. Drop the file."
+            )
+        kept = LogSummary.of(agent).findings.rules if on_log and not given.file else None
+        found = kept if kept and given.depth == 3 else None
+        found = (
+            found
+            or simplifying.simplify(
+                agent, _read_for(agent, given) if given.file else None, given.depth
+            ).summary()
+        )
+    if given.sql and not output.as_json:
+        print(found.sql, file=output.file)
+    else:
+        output.result(
+            {"run": given.run} | found.as_json(), [*log.rule_lines(found), ("SQL", found.sql)]
+        )
 
 
 def act(given: argparse.Namespace, output: Output) -> None:
@@ -148,14 +192,22 @@ def _open(given: argparse.Namespace) -> AnyAgent:
     return learners.load(given.run, **rules.load_all(given))  # type: ignore[arg-type]
 
 
-def _dataset(path: str | os.PathLike[str], roles: Mapping[str, Sequence[str]]) -> "Dataset":
+def _read_for(agent: AnyAgent, given: argparse.Namespace) -> "Dataset":
+    from qlearn.logs.task import Logged
+
+    kept = agent.task.record.keywords if isinstance(agent.task, Logged) else {}
+    return _dataset(given.file, kept | _roles(given))
+
+
+def _dataset(path: str | os.PathLike[str], roles: Mapping[str, Any]) -> "Dataset":
     from qlearn.logs.dataset import Dataset
 
-    return Dataset(path, **roles)  # type: ignore[arg-type]
+    return Dataset(path, **roles)
 
 
-def _roles(given: argparse.Namespace) -> dict[str, list[str]]:
-    return {role.name: names for role in _ROLES if (names := getattr(given, role.name, None))}
+def _roles(given: argparse.Namespace) -> dict[str, Any]:
+    found = {role: names for role in _FLAGS if (names := getattr(given, role, None))}
+    return found | ({"cost": parsed(",".join(found["cost"]))} if "cost" in found else {})
 
 
 def _flag(role: str) -> str:

@@ -20,22 +20,22 @@ _SPACES = f"[{''.join(filter(str.isspace, map(chr, range(0x3001))))}]*"
 def leaves(graph: Graph, task: Logged) -> list[Batch]:
     """As `Encoding.leaves`, from one input for each column: a float, or a category's text."""
     encoding = task.record.encoding
-    if not encoding.columns:
-        given = graph.input("obs", (1,), np.int64)
-        return [given._replace(name=graph.op("Mul", given.name, ints(0)))]
     pairs = list(zip(encoding.columns, encoding.codings, strict=True))
     cells = [_input(graph, column, coding, encoding.tabular) for column, coding in pairs]
+    if not cells:
+        graph.input("obs", (1,), np.int64)  # which says how many rows there are
+    if not (encoding.read if encoding.tabular else cells):
+        return [Batch(graph.expand(ints([[0]]), ["batch", 1]), (1,), np.dtype(np.int64))]
 
     def joined(pieces: list[str], dtype: type) -> Batch:
         columns = (graph.reshape(graph.cast(piece, dtype), [-1, 1]) for piece in pieces)
         return Batch(graph.op("Concat", *columns, axis=1), (len(pieces),), np.dtype(dtype))
 
     if encoding.tabular:
-        return [
-            joined(
-                [_state(graph, x, *pair) for x, pair in zip(cells, pairs, strict=True)], np.int64
-            )
-        ]
+        return [joined([_state(graph, cells[i], *pairs[i]) for i in encoding.read], np.int64)]
+    for i, (_, coding) in enumerate(pairs):
+        if not coding.read:
+            cells[i] = graph.expand(np.float32([coding.usual]), ["batch"])
     missing = {i: graph.op("IsNaN", cells[i]) for i in encoding.numbers}
     filled = [
         graph.op("Where", missing[i], np.float32(pairs[i][1].usual), cells[i]) for i in missing
@@ -45,6 +45,12 @@ def leaves(graph: Graph, task: Logged) -> list[Batch]:
     )
     codes = [cells[i] for i in encoding.categories]
     return numbers + ([joined(codes, np.int64)] if codes else [])
+
+
+def priced(graph: Graph, task: Logged, values: Batch) -> Batch:
+    """Less the prices that keep a budget."""
+    prices = np.array(task.prices or 0, values.dtype)
+    return values._replace(name=graph.op("Sub", values.name, prices))
 
 
 def action(graph: Graph, task: Logged, index: Batch) -> Batch:

@@ -44,6 +44,8 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
         if is_listed and (part := policy.spec.inputs.candidates):
             q, legal = lists.choose(graph, task, part, leaves, q, policy.needs_mask)
         preferences = q
+    if logged:
+        preferences = log.priced(graph, logged, preferences)
     index = action_ops.greedy(graph, task.actions, preferences, legal)
     graph.output("q_values", q)
     outputs = action_ops.outputs(graph, task.actions, index)

@@ -42,6 +42,8 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
         shown = agent.task.record.encoding.shown(indices[logged])
         columns = [(f"observation.{name}", _inert_cells(cells)) for name, cells in shown.items()]
         q, best = q[logged], best[logged]
+        if prices := agent.task.prices:  # that keep a budget
+            best = np.array([inert(name) for name in names], object)[(q - prices).argmax(axis=1)]
     columns.append((_BEST, best))
     header = [name for name, _ in columns] + [f"Q({name})" for name in names]
     body = (

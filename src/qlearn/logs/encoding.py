@@ -1,15 +1,15 @@
 """How a log's columns reach a learner: as a table's states, or as a network's inputs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from gymnasium import spaces
 
-from qlearn.logs.judging import features
 from qlearn.logs.reading.columns import UNKNOWN, Column
 from qlearn.logs.reading.decisions import Decisions
+from qlearn.logs.reading.statistics import novelty, thinned
 
 _SAMPLE = 200_000
 _WIDEST_RANGE = 100_000  # of whole numbers that are states as they are
@@ -23,6 +23,7 @@ class Coding:
     may_be_missing: bool  # whether the network is also told that a number is missing
     whole: Sequence[int] | None = None  # the least and greatest, where each number is a state
     edges: Sequence[float] = ()  # between a table's bins, otherwise
+    read: bool = True
 
     def count(self, column: Column) -> int:
         if column.kind == "category":
@@ -37,37 +38,55 @@ class Encoding:
     tabular: bool
 
     @classmethod
-    def fit(cls, data: Decisions, tabular: bool, bins: int | None = None) -> "Encoding":
-        sample = _sample(data)
-        exact = bins is None and state_novelty(data) < 0.5
-        numbers = max(1, sum(column.kind != "category" for column in data.columns))
+    def fit(
+        cls,
+        data: Decisions,
+        tabular: bool,
+        read: Collection[Column],
+        bins: int | None = None,
+        edges: Mapping[Column, Sequence[float]] | None = None,
+    ) -> "Encoding":
+        """The learner is to `read` only some columns. A table cuts numbers at any given `edges`."""
+        columns = [*data.columns, *(column for column in data.past if column in read)]
+        sample = data.read(columns, thinned(len(data), _SAMPLE))
+        exact = bins is None and novelty(sample[:, [column in read for column in columns]]) < 0.5
+        numbers = max(1, sum(column.kind != "category" for column in read))
         bins = bins or int(np.clip((len(data) / (30 * len(data.actions))) ** (1 / numbers), 2, 30))
         codings = []
-        for i, column in enumerate(data.columns):
+        for i, column in enumerate(columns):
             present = sample[~np.isnan(sample[:, i]), i]
             levels, counts = np.unique(present if len(present) else 0, return_counts=True)
-            every = data.values[:, i]
-            low, high = (
-                float(np.nanmin(every, initial=levels[0])),
-                float(np.nanmax(every, initial=levels[0])),
-            )
-            missing = bool(np.isnan(every).any())
-            if column.kind == "category":
-                blank = column.categories[0] == ""
-                codings.append(Coding(0 if blank else float(levels[counts.argmax()]), False))
-                continue
+            every = (sample if column.past else data.values)[:, i]
+            low, high = (float(f(every, initial=levels[0])) for f in (np.nanmin, np.nanmax))
             usual = float(np.median(present)) if len(present) else 0.0
-            if not tabular:
-                codings.append(Coding(usual, missing))
+            coding = Coding(usual, column.past or bool(np.isnan(every).any()), read=column in read)
+            if column.kind == "category":
+                usual = 0 if column.categories[0] == "" else float(levels[counts.argmax()])
+                coding = replace(coding, usual=usual, may_be_missing=False)
+            elif not (tabular and coding.read):
+                pass
+            elif edges is not None:
+                coding = replace(coding, edges=tuple(edges[column]))
             elif exact and not (levels % 1).any() and high - low < _WIDEST_RANGE:
-                codings.append(Coding(usual, missing, whole=(int(low), int(high))))
+                coding = replace(coding, whole=(int(low), int(high)))
             else:
-                edges = (levels[1:].astype(float) + levels[:-1]) / 2
+                between = (levels[1:].astype(float) + levels[:-1]) / 2
                 if not exact and len(levels) > bins:
                     wanted = np.arange(1, bins) / bins * len(present)
-                    edges = np.unique(edges[counts.cumsum()[:-2].searchsorted(wanted)])
-                codings.append(Coding(usual, missing, edges=tuple(edges.tolist())))
-        return cls(tuple(data.columns), tuple(codings), tabular)
+                    between = np.unique(between[counts.cumsum()[:-2].searchsorted(wanted)])
+                coding = replace(coding, edges=tuple(between.tolist()))
+            codings.append(coding)
+        return cls(tuple(columns), tuple(codings), tabular)
+
+    @property
+    def read(self) -> list[int]:
+        """The columns that actions depend on. A table lacks the others, and a network gets each
+        one's usual value, so that its shape, and so its compiled code, stays the same."""
+        return [i for i, coding in enumerate(self.codings) if coding.read]
+
+    @property
+    def observed(self) -> list[Column]:
+        return [column for column in self.columns if not column.past]
 
     @property
     def numbers(self) -> list[int]:
@@ -88,7 +107,7 @@ class Encoding:
             coding.count(column) for column, coding in zip(self.columns, self.codings, strict=True)
         ]
         if self.tabular or not self.columns:
-            return spaces.MultiDiscrete([count + 1 for count in counts] or [1])
+            return spaces.MultiDiscrete([counts[i] + 1 for i in self.read] or [1])
         parts: list[spaces.Space] = []
         if self.numbers:
             parts.append(spaces.Box(-np.inf, np.inf, (len(self.numbers) + len(self.flagged),)))
@@ -97,11 +116,13 @@ class Encoding:
         return spaces.Tuple(parts) if len(parts) > 1 else parts[0]
 
     def leaves(self, values: np.ndarray) -> list[np.ndarray]:
-        if not self.columns:
+        if not (self.read if self.tabular else self.columns):
             return [np.zeros((len(values), 1), np.int32)]
         if self.tabular:
-            return [np.stack([self._states(i, cells) for i, cells in enumerate(values.T)], axis=1)]
+            return [np.stack([self._states(i, values[:, i]) for i in self.read], axis=1)]
         usual, found = np.array([coding.usual for coding in self.codings], np.float32), []
+        if len(self.read) < len(self.columns):
+            values = np.where([coding.read for coding in self.codings], values, usual)
         if self.numbers:
             numbers = values.take(self.numbers + self.flagged, axis=1)
             filled, flags = numbers[:, : len(self.numbers)], numbers[:, len(self.numbers) :]
@@ -128,7 +149,8 @@ class Encoding:
     def shown(self, states: np.ndarray) -> dict[str, np.ndarray]:
         """A table's states as people read them, by column. A missing value is empty."""
         found = {}
-        for column, coding, codes in zip(self.columns, self.codings, states.T, strict=False):
+        for i, codes in zip(self.read, states.T, strict=False):
+            column, coding = self.columns[i], self.codings[i]
             if column.kind == "category":
                 names = column.shown(np.arange(coding.count(column)))
             elif coding.whole:
@@ -148,12 +170,3 @@ class Encoding:
         else:
             codes = np.where(np.isnan(cells), np.nan, np.searchsorted(coding.edges, cells, "right"))
         return np.nan_to_num(codes, nan=coding.count(column)).astype(np.int32)
-
-
-def state_novelty(data: Decisions) -> float:
-    """How often a row's observation is one that the log has nowhere else."""
-    return features.novelty(features.state_numbers(_sample(data)))
-
-
-def _sample(data: Decisions) -> np.ndarray:
-    return data.values[: len(data) : -(-len(data) // _SAMPLE)]

@@ -1,7 +1,8 @@
 """Where logs meet environments: recording play, and reading a log as a task's observations."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,19 +11,26 @@ from qlearn.agent.agent import AnyAgent
 from qlearn.agent.evaluation import CAP
 from qlearn.agent.seeds import Stream, derive
 from qlearn.errors import QlearnError
-from qlearn.logs.reading.columns import Column, Label
+from qlearn.logs.reading.columns import NOT_LOGGED, Column, Label, indices
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.tables import MOST_COLUMNS, named_arrays
-from qlearn.logs.task import indices
-from qlearn.logs.transitions import NOT_LOGGED
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
 _BATCH = 16_384
 
 
-def record(agent: AnyAgent, episodes: int, epsilon: float, seed: int) -> dict[str, np.ndarray]:
-    """The columns of a log of the agent's play, in which a share `epsilon` of actions is random."""
+def record(
+    agent: AnyAgent,
+    episodes: int,
+    epsilon: float,
+    seed: int,
+    rule: Callable[[object, np.ndarray], int] | None = None,
+    rows: float = math.inf,
+) -> dict[str, np.ndarray]:
+    """The columns of a log of the agent's play, in which a share `epsilon` of actions is random.
+    A `rule` of the observation and the mask may play in its place. After so many `rows`, and five
+    episodes, no more begin."""
     task, policy = agent.eval_task, agent.policy
     if not task.has_environment:
         raise QlearnError(f"{task.name} is no environment. Record a run that learned in one.")
@@ -39,13 +47,15 @@ def record(agent: AnyAgent, episodes: int, epsilon: float, seed: int) -> dict[st
     agent.end_episodes()
 
     def play(episode: int) -> Iterator[Mapping[str, object]]:
-        observation = stepper.reset(None if episode else derive(seed, Stream.EVALUATION))
+        observation = stepper.reset(derive(seed, Stream.EVALUATION, 2 + episode))
         for step in range(cap):
             interrupts.check()
             legal = np.array(task.actions.all if stepper.mask is None else stepper.mask)
-            greedy = np.asarray(
-                actor([0], [observation], [stepper.mask], [not step]).actions
-            ).item()
+            if rule:
+                greedy = rule(observation, legal)
+            else:
+                choice = actor([0], [observation], [stepper.mask], [not step])
+                greedy = np.asarray(choice.actions).item()
             action = int(rng.choice(np.flatnonzero(legal))) if rng.random() < epsilon else greedy
             before = {_name(leaf.path): np.array(leaf.read(observation)) for leaf in task.leaves}
             observation, reward, terminated, truncated = stepper.step(action)
@@ -65,6 +75,8 @@ def record(agent: AnyAgent, episodes: int, epsilon: float, seed: int) -> dict[st
 
     with progress.bar(f"Recording {task.name}", episodes, "episodes") as show:
         for episode in range(episodes):
+            if len(columns["episode"]) >= rows and episode >= 5:
+                break
             show(episode, "")
             for row in play(episode):
                 for name, cell in row.items():

@@ -26,14 +26,14 @@ class Score(NamedTuple):
     unsupported: float = 1
 
     @classmethod
-    def of(cls, value: Value) -> "Score":
+    def of(cls, value: Value, logged: Value) -> "Score":
         cautious = value.mean - value.slack / 2
         mean = value.mean if value.slack < math.inf else -math.inf
-        return cls(cautious, math.sqrt(value.variance), mean, value.unsupported)
+        return cls(cautious, value.over(logged).error, mean, value.unsupported)
 
-    def beats(self, other: "Score", errors: float = 1) -> bool:
+    def beats(self, other: "Score") -> bool:
         """By more than luck would. Both come from the same episodes, so they share much of it."""
-        noise = errors * math.hypot(self.error, other.error) + 1e-9 * abs(self.cautious)
+        noise = math.hypot(self.error, other.error) + 1e-9 * abs(self.cautious)
         # What an unsupported decision costs is a rough guess, which must not decide alone.
         has_cause = self.mean - noise > other.mean or self.unsupported < other.unsupported / 2
         return has_cause and self.cautious - noise > other.cautious
@@ -48,7 +48,7 @@ class HeldOutEvaluator:
         learner: Learner,
         position: Position,
         saved: Policy,
-        judge: Callable[[Policy], Value] | None,
+        judge: Callable[[Policy], Score] | None,
         settled: Callable[[], bool],
     ) -> None:
         self._learner, self._position, self._saved = learner, position, saved
@@ -69,8 +69,7 @@ class HeldOutEvaluator:
         if self._judge is None or not due:
             return Assessment({}, verdict)
         latest = self._learner.policy.copy()
-        value = self._judge(latest)
-        score, self._scored_at = Score.of(value), step
+        score, self._scored_at = self._judge(latest), step
         if self.best is not None and self._record.beats(score):
             self._misses += 1
         else:
@@ -78,7 +77,12 @@ class HeldOutEvaluator:
             self._record = max(self._record, score)
         if step >= length or (self._misses >= _MOST_MISSES and 2 * step > length):
             verdict = "stopped improving" if self._misses else "finished its updates"
-        return Assessment({"score": value.mean} if value.slack < math.inf else {}, verdict)
+        return Assessment({"score": score.mean} if score.mean > -math.inf else {}, verdict)
+
+    @property
+    def acting(self) -> tuple[Policy, int]:
+        """The policy that acts, and the step that the run stands at."""
+        return self.best or self._learner.policy, self._position.steps
 
     def forget_scores(self) -> None:
         """A run learns on only from the log that it began with, so its scores still hold."""

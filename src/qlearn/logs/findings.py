@@ -1,5 +1,6 @@
 """What a policy does with a log, in totals that a run can keep and a report can show."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
@@ -7,16 +8,14 @@ import numpy as np
 
 from qlearn.agent.agent import AnyAgent
 from qlearn.logs.estimation import estimate
-from qlearn.logs.judging.verdict import Estimate
-from qlearn.logs.reading import columns
-from qlearn.logs.reading.columns import Column
+from qlearn.logs.judging.verdict import CANT_TELL, Estimate
+from qlearn.logs.reading.columns import indices
 from qlearn.logs.reading.decisions import Decisions
-from qlearn.logs.task import Logged, indices
-from qlearn.pages.numbers import number
+from qlearn.logs.rules.simplify import LogRules, Rule, Summary
+from qlearn.logs.task import Logged
 
 _MOST_ROWS, _SHUFFLED_ROWS = 200_000, 3000
-_SMALLEST_GROUP = 20  # rows; the totals of fewer would be noise, and close to the rows themselves
-_GROUPS = 10
+MOST_FIXED = 20  # actions, the commonest, that are each estimated
 
 
 class ActionEvidence(NamedTuple):
@@ -29,17 +28,6 @@ class ActionEvidence(NamedTuple):
     instead: str | None  # what the policy most often takes in its place
 
 
-class Departure(NamedTuple):
-    """Among the rows with one range or category of one column."""
-
-    column: str
-    where: str
-    share: float  # of all the rows
-    departs: float  # the share of those on which the policy takes another action
-    logged: str  # with `recommended`, the commonest change there
-    recommended: str
-
-
 @dataclass(frozen=True)
 class Findings:
     steps: int
@@ -47,17 +35,25 @@ class Findings:
     estimate: Estimate
     departs: float  # the share of rows on which the policy takes another action than the log
     actions: list[ActionEvidence]
-    departures: list[Departure]
     importance: dict[str, float]  # the share of its actions that shuffling a column changes
+    # A run of an earlier version lacks the rest.
+    fixed: Sequence[tuple[str, Estimate]] = ()  # for always taking an action, the best first
+    over_fixed: Estimate | None = None  # of the policy, against the best of those
+    rules: Summary | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         parts: dict[str, Any] = {
             "estimate": Estimate.from_json(data["estimate"]),
             "actions": [ActionEvidence(*each) for each in data["actions"]],
-            "departures": [Departure(*each) for each in data["departures"]],
         }
-        return cls(**data | parts)
+        if "fixed" in data:
+            leaves, sql, agreement, *both = data["rules"]
+            rules = [Rule(*each) for each in leaves]
+            parts["rules"] = Summary(rules, sql, agreement, *map(Estimate.from_json, both))
+            parts["fixed"] = [(label, Estimate.from_json(each)) for label, each in data["fixed"]]
+            parts["over_fixed"] = Estimate.from_json(data["over_fixed"])
+        return cls(**{name: value for name, value in data.items() if name != "departures"} | parts)
 
 
 def of(agent: AnyAgent) -> Findings:
@@ -74,26 +70,24 @@ def _work_out(agent: AnyAgent, task: Logged, data: Decisions) -> Findings:
     rows = rng.choice(len(data), min(len(data), _MOST_ROWS), replace=False)
     every = indices(data.actions, task.record.actions)[data.action]
     logged, chosen = every[rows], task.choices(agent.policy, data, rows)
-    read = task.record.encoding.columns
-    values = columns.translate(data.values[rows], data.columns, read)
+    some = rows[:_SHUFFLED_ROWS]
     importance = _importance(
-        agent, task, values[:_SHUFFLED_ROWS], task.legal(data, rows[:_SHUFFLED_ROWS])
+        agent, task, data.read(task.record.encoding.columns, some), task.legal(data, some)
     )
-    telling = [i for i, column in enumerate(read) if column.name in list(importance)[:8]]
-    groups = [
-        each for i in telling for each in _groups(read[i], values[:, i], logged, chosen, names)
-    ]
-    departs = float((logged != chosen).mean())
-    # The groups that most clearly depart more often than the rest come first.
-    groups.sort(key=lambda group: (departs - group.departs) * group.share**0.5)
+    common = np.argsort(-np.bincount(data.action), kind="stable")[:MOST_FIXED]
+    fixed = [(data.actions[i], estimate(data.actions[i], data)) for i in common]
+    fixed.sort(key=lambda each: (each[1].verdict == CANT_TELL, -each[1].mean))
+    rules = LogRules(agent, task, data, depth=3)
     return Findings(
-        agent.steps,
-        data.fingerprint,
-        estimate(agent, data),
-        departs,
-        _evidence(names, every, logged, chosen),
-        groups[:_GROUPS],
-        importance,
+        steps=agent.steps,
+        log=data.fingerprint,
+        estimate=rules.full_estimate,
+        departs=float((logged != chosen).mean()),
+        actions=_evidence(names, every, logged, chosen),
+        importance=importance,
+        fixed=[(str(label), found) for label, found in fixed],
+        over_fixed=estimate(agent, data, against=fixed[0][0]),
+        rules=rules.summary(),
     )
 
 
@@ -120,48 +114,12 @@ def _importance(
     agent: AnyAgent, task: Logged, values: np.ndarray, legal: np.ndarray | None
 ) -> dict[str, float]:
     encoding, found = task.record.encoding, {}
-    before = agent.policy.act(encoding.leaves(values), legal)
-    for i, column in enumerate(encoding.columns):
+    before = task.decide(agent.policy, encoding.leaves(values), legal)
+    for i in encoding.read:
         own = values[:, i].copy()
         values[:, i] = np.roll(own, 1)  # the rows are in random order
-        found[column.name] = float(
-            (agent.policy.act(encoding.leaves(values), legal) != before).mean()
+        found[encoding.columns[i].name] = float(
+            (task.decide(agent.policy, encoding.leaves(values), legal) != before).mean()
         )
         values[:, i] = own
     return dict(sorted(found.items(), key=lambda item: -item[1]))
-
-
-def _groups(
-    column: Column, cells: np.ndarray, logged: np.ndarray, chosen: np.ndarray, names: list[str]
-) -> list[Departure]:
-    levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
-    groups = {"missing": np.isnan(cells)}
-    if column.kind == "category" or len(levels) <= 8:
-        common = levels[np.argsort(-counts)[:30]]
-        shown = ["missing" if each is None else str(each) for each in column.shown(common)]
-        groups |= {name: cells == level for name, level in zip(shown, common, strict=True)}
-    else:
-        edges = np.unique(np.nanquantile(cells, [0.25, 0.5, 0.75], method="lower"))
-        shown = [number(x) if isinstance(x, int | float) else str(x) for x in column.shown(edges)]
-        ranges = [
-            f"up to {shown[0]}",
-            *map("{} to {}".format, shown, shown[1:]),
-            f"over {shown[-1]}",
-        ]
-        places = np.where(np.isnan(cells), -1, edges.searchsorted(cells))
-        groups |= {name: places == i for i, name in enumerate(ranges)}
-    found = []
-    for where, within in groups.items():
-        departing = within & (logged != chosen)
-        if within.sum() >= _SMALLEST_GROUP and departing.any():
-            pairs, counts = np.unique(
-                logged[departing] * len(names) + chosen[departing], return_counts=True
-            )
-            before, after = divmod(int(pairs[counts.argmax()]), len(names))
-            departs = float(departing.sum() / within.sum())
-            found.append(
-                Departure(
-                    column.name, where, float(within.mean()), departs, names[before], names[after]
-                )
-            )
-    return found

@@ -6,7 +6,7 @@ import numpy as np
 
 from qlearn.agent.agent import AnyAgent
 from qlearn.errors import QlearnError
-from qlearn.logs.reading import columns, files
+from qlearn.logs.reading import columns, files, rows
 from qlearn.logs.reading.cells import Cells
 from qlearn.logs.task import Logged
 
@@ -25,11 +25,14 @@ def recommend(agent: AnyAgent, source: object) -> Recommendations:
     if not isinstance(task, Logged):
         raise QlearnError(f"This run learned {task.name}, which has no columns. Use agent.act.")
     encoding, roles = task.record.encoding, task.record.roles
-    names, keyed = [column.name for column in encoding.columns], [*roles["episode"], *roles["time"]]
+    names, keyed = (
+        [encoding.columns[i].name for i in encoding.read],
+        [*roles["episode"], *roles["time"]],
+    )
     with files.opened(source, names, exact=keyed) as table:
         if not table.rows:
             raise QlearnError(f"{table.name} has no rows. Give one for each decision to make.")
-        values, legal = columns.read_table(encoding.columns, table), None
+        values, legal = rows.read(encoding.columns, encoding.read, table, roles), None
         keys = {name: _as_given(table[name]) for each in keyed for name in table.lookup(each)}
         if roles["mask"]:
             masks = [table[table.find(name, "the mask")[0]] for name in roles["mask"]]
@@ -39,9 +42,8 @@ def recommend(agent: AnyAgent, source: object) -> Recommendations:
     chosen, q = [], []
     for first in range(0, len(values), _BATCH):
         leaves = encoding.leaves(values[first : first + _BATCH])
-        chosen.append(
-            agent.policy.act(leaves, None if legal is None else legal[first : first + _BATCH])
-        )
+        allowed = None if legal is None else legal[first : first + _BATCH]
+        chosen.append(task.decide(agent.policy, leaves, allowed))
         q.append(agent.policy.q_values(leaves))
     notes = [
         f"{count:,} rows have a {column.name!r} that the log never had, and get a guess."

@@ -1,17 +1,18 @@
 """`start_from`, where the old run or the new one is on a log."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from qlearn.agent import rules as own_rules
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.arrays import Arrays
+from qlearn.agent.recipe import Recipe
 from qlearn.errors import QlearnError
-from qlearn.logs import environments, selection
+from qlearn.logs import budget, environments
+from qlearn.logs.reading.columns import NOT_LOGGED, indices
 from qlearn.logs.reading.decisions import Decisions
-from qlearn.logs.task import Logged, indices
-from qlearn.logs.transitions import NOT_LOGGED
+from qlearn.logs.task import Logged
 from qlearn.tasks.task import Task
 
 
@@ -26,7 +27,14 @@ def start(
         return _onto_log(old, old.task, task, kind, keywords)
     assert isinstance(task, Task)
     record = old.task.record
-    environments.require_same_numbers(task, record.encoding.columns)
+    environments.require_same_numbers(task, record.encoding.observed)
+    if record.learn_from != "transitions" or record.encoding.observed != list(
+        record.encoding.columns
+    ):
+        raise QlearnError(
+            "start_from reads other columns than the environment's observation. Learn the log "
+            "with learn_from='transitions', from rows that hold all that matters."
+        )
     agent = kind(task, task_args=None, **keywords)
     labels = environments.labels(agent.task)
     places = indices(record.actions, labels)
@@ -61,16 +69,22 @@ def _onto_log(
         if i == NOT_LOGGED
     ]:
         raise QlearnError(f"start_from has no values for the actions {new!r:.100}. Drop it.")
-    rules, given = own_rules.split(keywords)
-    # What the old run filled in is no choice of the user's, and follows from the encoding again.
-    given = {
-        k: v for k, v in given.items() if k in old.given or v != getattr(old.settings, k, None)
-    }
-    usual = {"conservatism": getattr(old.settings, "conservatism", None)}
-    settings = kind.settings_type.of(kind.__name__, usual | given)
-    task, settings = selection.task_for(data, kind, settings, like)
-    agent = selection.build(kind, task, settings, rules)
-    agent.given = {name: getattr(agent.settings, name) for name in given}
+    record = like.record
+    # The rules of another log would have other thresholds than the old policy's.
+    learn_from = "scores" if record.learn_from == "rules" else record.learn_from
+    given: dict[str, Any] = {name: value for name, value in keywords.items() if name != "bins"}
+    task = Logged.of(data, record.encoding, learn_from, given.get("gamma", record.gamma), known)
+    task.record.shares = budget.shares(given.get("budget"), known)
+    # What the old run filled in is no choice of the user's.
+    had = {k: v for k, v in given.items() if k not in old.given and v == vars(old.settings).get(k)}
+    given = {name: given[name] for name in given.keys() - had}
+    had |= (
+        {"conservatism": vars(old.settings)["conservatism"]}
+        if learn_from == record.learn_from
+        else {}
+    )
+    chosen = Recipe.of("chosen", "The run that this one starts from had it.", **had)
+    agent = kind(task, task_args=None, chosen=chosen, **given)
     agent.start_from(old.policy.copy().arrays())
     return agent
 

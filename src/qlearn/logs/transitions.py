@@ -1,87 +1,137 @@
 """A log's rows, laid out for a learner."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from qlearn.logs.judging.evidence import Evidence
+from qlearn.logs.reading.columns import NOT_LOGGED, Column
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.episodes import NO_NEXT
+from qlearn.logs.reading.statistics import residuals
+from qlearn.logs.rules import tree
+from qlearn.logs.scores import Scores
 
-NOT_LOGGED = -1  # the index of an action that a log never took
-_SAMPLE = 20_000
 _MOST_PENALTIES = 250_000
+_MOST_WEIGHT = 20.0
+
+
+class Steps(NamedTuple):
+    """An entry for each step to learn from. A row of the log may give several."""
+
+    rows: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    weight: np.ndarray
+    forgets: np.ndarray  # whether its past is hidden, as it may be when the policy acts
+
+    @classmethod
+    def of(cls, data: Decisions, rows: np.ndarray) -> "Steps":
+        """The rows as they were logged."""
+        logged = data.action[rows], data.reward[rows], data.episodes.terminated[rows]
+        return cls(rows, *logged, np.ones(len(rows), np.float32), np.zeros(len(rows), bool))
+
+    def at(self, places: np.ndarray) -> "Steps":
+        return Steps(*(column[places] for column in self))
+
+    def then(self, more: "Steps") -> "Steps":
+        return Steps(*map(np.concatenate, zip(self, more, strict=True)))
 
 
 class Layout(NamedTuple):
     """As `Transitions`, with the index of each observation in place of its leaves."""
 
     observations: np.ndarray
+    forgets: np.ndarray
     action: np.ndarray
     reward: np.ndarray
     terminated: np.ndarray
     is_step: np.ndarray
+    weight: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
-class Support:
-    """Where the log never takes an action.
+def lay_out(data: Decisions, steps: Steps, codes: np.ndarray) -> Layout:
+    """`codes` has the learner's index for each of the log's actions."""
+    rows, action, following = steps.rows, codes[steps.action], data.episodes.next[steps.rows]
+    is_step = (steps.terminated | (following != NO_NEXT)) & (action != NOT_LOGGED)
+    # A next observation that is not the following row gets a place of its own.
+    elsewhere = np.append((following[:-1] != rows[1:]) | steps.forgets[1:], True)
+    apart = np.flatnonzero(is_step & ~steps.terminated & elsewhere)
+    columns = (
+        steps.forgets,
+        action.clip(min=0),
+        steps.reward,
+        steps.terminated,
+        is_step,
+        steps.weight,
+    )
+    spaced = (np.insert(each, apart + 1, 0) for each in columns)
+    return Layout(np.insert(rows, apart + 1, following[apart]), *spaced)
+
+
+def of_scores(scores: Scores, rows: np.ndarray) -> Steps:
+    """Each row alone, with its outcome. What no choice of action bears on is taken out of that, but
+    for its mean in each leaf of the rules, which keeps the values in their units."""
+    some = scores.among(rows)
+    leaf = tree.places(scores.rules(rows), scores.values[some])
+    reward = scores.outcome[some] - residuals(scores.baseline[some], leaf)
+    steps = Steps.of(scores.evidence.data, scores.evidence.rows[some])
+    return steps._replace(reward=reward, terminated=np.ones(len(some), bool))
+
+
+def of_rules(scores: Scores, rows: np.ndarray) -> Steps:
+    """Each row with its own action and with the rules', which earn their mean score in its leaf."""
+    some, rules = scores.among(rows), scores.rules(rows)
+    values, steps = scores.values[some], of_scores(scores, rows)
+    leaf = np.unique(tree.places(rules, values), return_inverse=True)[1]
+    totals = scores.cautious[some] + scores.baseline[some, None]
+    means = np.array([totals[leaf == each].mean(axis=0) for each in range(leaf.max() + 1)])
+    steps = steps.then(steps._replace(action=tree.actions(rules, values)))
+    return steps._replace(reward=means[np.tile(leaf, 2), steps.action])
+
+
+def weighted(data: Decisions, steps: Steps, read: Sequence[Column], tabular: bool) -> Steps:
+    """Where the log chose by something that the learner doesn't read, the rows are weighted as if
+    it had not. A network has no use for weights, so it gets so many copies of each row."""
+    evidence = Evidence.of(data)
+    if tabular and data.propensity is not None:  # a table weighs only the rows of one pair
+        return steps._replace(weight=1 / data.propensity[steps.rows])
+    unread = [
+        c for c in evidence.choosing if c not in read and (not c.past or evidence.telling[c] < 1e-3)
+    ]
+    if data.propensity is None and not unread:
+        return steps
+    steps = steps.at(np.isin(steps.rows, evidence.rows))
+    if (key := tuple(c for c in read if c in evidence.choosing)) not in data.kept:
+        data.kept[key] = evidence.propensities(list(key)) if unread else evidence.behaviour
+    visible = data.kept[key]
+    ratios = visible[evidence.here, evidence.action] / evidence.propensity
+    weight = ratios.clip(1 / _MOST_WEIGHT, _MOST_WEIGHT)[evidence.rows.searchsorted(steps.rows)]
+    if tabular:
+        return steps._replace(weight=weight)
+    # Three on average, so that rounding adds little noise.
+    copies = np.diff(np.floor(np.cumsum(3 * weight / weight.mean())), prepend=0).astype(int)
+    return steps.at(np.repeat(np.arange(len(copies)), copies))
+
+
+def penalties(data: Decisions, steps: Steps) -> Steps:
+    """Some of these steps again, each with an action that the log never takes there.
 
     A network would carry that action's value over from elsewhere, and the small weight that suits
     conservative Q-learning on a large log can't hold it down. So it is taught that the action does
     somewhat worse there than what the log did.
     """
-
-    data: Decisions
-
-    @cached_property
-    def sample(self) -> Evidence:
-        count = len(self.data)
-        rows = np.sort(np.random.default_rng(0).choice(count, min(count, _SAMPLE), False))
-        return Evidence(self.data, rows, seed=0)
-
-    @cached_property
-    def lacking(self) -> tuple[np.ndarray, np.ndarray, int]:
-        """Rows of a sample, an action that is hardly ever taken on each, and the sample's size."""
-        data, rows = self.data, self.sample.rows
-        rare = self.sample.behaviour < min(0.1 / len(data.actions), 20 / len(rows))
-        rare[np.arange(len(rows)), data.action[rows]] = False
-        places, actions = np.nonzero(rare if data.legal is None else rare & data.legal[rows])
-        return rows[places], actions, len(rows)
-
-    def penalties(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Some of these rows again, each with such an action."""
-        lacking, actions, sampled = self.lacking
-        among = np.flatnonzero(np.isin(lacking, rows))
-        count = int(min(len(among) * len(self.data) / sampled, len(rows), 4 * _MOST_PENALTIES) / 4)
-        some = np.resize(np.random.default_rng(0).permutation(among), count)
-        return lacking[some], actions[some]
-
-    @property
-    def penalty(self) -> float:
-        reward = self.data.reward
-        return max(reward.std(), self.data.returns.std() / 4) or abs(reward).max() or 1.0
-
-
-def lay_out(
-    data: Decisions, rows: np.ndarray, codes: np.ndarray, support: Support | None
-) -> Layout:
-    """`codes` has the learner's index for each of the log's actions."""
-    action, reward = data.action[rows], data.reward[rows]
-    if support:
-        again, untried = support.penalties(rows)
-        rows, action = np.append(rows, again), np.append(action, untried.astype(np.int32))
-        reward = np.append(reward, data.reward[again] - support.penalty)
-    action, following, terminated = (
-        codes[action],
-        data.episodes.next[rows],
-        data.episodes.terminated[rows],
+    evidence, rows = Evidence.of(data), steps.rows
+    rare = evidence.behaviour[evidence.here] < min(0.1 / len(data.actions), 20 / len(evidence.rows))
+    rare[np.arange(len(rare)), evidence.action] = False
+    rare &= np.isin(evidence.rows, rows)[:, None] & (
+        data.legal is None or data.legal[evidence.rows]
     )
-    is_step = (terminated | (following != NO_NEXT)) & (action != NOT_LOGGED)
-    # A next observation that is not the following row gets a place of its own.
-    apart = np.flatnonzero(is_step & ~terminated & (following != np.append(rows[1:], NO_NEXT)))
-    steps = (action.clip(min=0), reward, terminated, is_step)
-    spaced = (np.insert(each, apart + 1, 0) for each in steps)
-    return Layout(np.insert(rows, apart + 1, following[apart]), *spaced)
+    places, actions = np.nonzero(rare)
+    count = int(min(len(places) * len(data) / len(rare), len(rows), 4 * _MOST_PENALTIES) / 4)
+    some = np.resize(np.random.default_rng(0).permutation(len(places)), count)
+    steps = steps.at(rows.searchsorted(evidence.rows[places[some]]))
+    penalty = max(data.reward.std(), data.returns.std() / 4) or abs(data.reward).max() or 1.0
+    return steps._replace(action=actions[some].astype(np.int32), reward=steps.reward - penalty)

@@ -33,8 +33,14 @@ class CountedSource(LogSource):
         goes_on = ~log.terminated[steps]
         pairs = rows[steps] * table.actions + log.action[steps]
         self._model = model = CountedModel()
-        model.add(pairs, log.reward[steps], goes_on, rows[steps + goes_on])
-        self._visits = model.visits((len(table), table.actions))
+        # Weights say how a pair's rows are averaged, and leave the count of them as it is.
+        weights, visits = (
+            log.weight[steps],
+            np.bincount(pairs, minlength=len(table) * table.actions),
+        )
+        weights = weights * (visits[pairs] / np.bincount(pairs, weights)[pairs])
+        model.add(pairs, log.reward[steps], goes_on, rows[steps + goes_on], weights)
+        self._visits = visits.reshape(len(table), table.actions).astype(float)
         # An action that the log keeps for a few states may be best on average only thanks to them.
         taken = self._visits.sum(axis=0)
         self._common = taken >= _COMMON * taken.max()
@@ -83,7 +89,10 @@ def _well_supported(model: CountedModel, visits: np.ndarray, conservatism: float
     """
     outcomes = model.outcomes
     pair_visits = visits.flat[outcomes.pairs]
-    alike, repeated = (outcomes.counts == pair_visits) & (outcomes.squares == 0), pair_visits > 1
+    alike, repeated = (
+        np.isclose(outcomes.counts, pair_visits) & (outcomes.squares == 0),
+        pair_visits > 1,
+    )
     regular = outcomes.counts[alike & repeated].sum() > 0.98 * outcomes.counts[repeated].sum()
     enough = np.minimum(
         0 if regular else conservatism / 3, _RARE * visits.max(axis=1, keepdims=True)

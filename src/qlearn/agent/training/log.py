@@ -28,6 +28,7 @@ class Transitions(NamedTuple):
     reward: np.ndarray
     terminated: np.ndarray
     is_step: np.ndarray
+    weight: np.ndarray  # beside the others with its observation and action; a table's alone
 
     def blocks(self) -> Iterator[slice]:
         return (slice(first, first + _BLOCK) for first in range(0, len(self.reward), _BLOCK))
@@ -54,12 +55,11 @@ class LogSource(abc.ABC):
 class LogTask(Task, abc.ABC):
     """A task whose experience is a log. Its steps are updates."""
 
-    plan: Plan
     warnings: list[str]
     notes: list[str]  # the warnings too
 
-    def plan_for(self, agent: Any) -> Plan:
-        return self.plan
+    @abc.abstractmethod
+    def plan_for(self, agent: Any) -> Plan: ...
 
     def require_steps(self) -> None:
         raise QlearnError(

@@ -1,234 +1,273 @@
-"""Some episodes of a log, made ready to value any policy by."""
+"""Valuing any policy by a log."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from qlearn.logs.judging import features as featuring
 from qlearn.logs.judging import fqe
-from qlearn.logs.reading.columns import Column
+from qlearn.logs.judging.states import States
 from qlearn.logs.reading.decisions import Decisions
-from qlearn.logs.reading.episodes import NO_NEXT
-
-MOST_UNSUPPORTED = 0.15  # the share of a policy's decisions, beyond which the log can't tell
-_FITS = 3  # with other random features each; how far they disagree counts as error
-_MOST_FEATURES, _MOST_CELLS = 200, 6_000_000
+from qlearn.logs.reading.statistics import (
+    distinct,
+    explained,
+    novelty,
+    numbered,
+    p_value,
+    residuals,
+)
 
 
 class Value(NamedTuple):
-    """A policy's mean return, as one set of episodes shows it."""
+    """A policy's mean return, or the difference of two."""
 
     mean: float
-    variance: float
-    unsupported: float  # the share of its decisions that the log has no like of
-    slack: float  # how far those could move the mean
-    correction: float  # what the doubly robust estimate adds to the mean
-    correction_variance: float
-
-    @classmethod
-    def unknown(cls, data: Decisions) -> "Value":
-        return cls(float(data.returns.mean()), 0.0, 1.0, np.inf, 0.0, np.inf)
-
-
-class Evidence:
-    def __init__(
-        self, data: Decisions, rows: np.ndarray, seed: int, choosing: bool = False
-    ) -> None:
-        """`choosing` among policies would seek out the fit's errors, and so allows fewer."""
-        episodes = data.episodes
-        self.data, self.rows, self._seed, self._choosing = data, rows, seed, choosing
-        following, step = episodes.next[rows], episodes.step[rows]
-        goes_on = following != NO_NEXT
-        starts = rows[step == 0]
-        if len(starts) < 10:  # these may be pieces of a few long episodes
-            starts = np.flatnonzero(episodes.step == 0)[:100]
-        after = np.where(goes_on, following, rows)
-        #: The observations on which a policy must be asked for its actions.
-        self.observations, places = np.unique(np.r_[rows, after, starts], return_inverse=True)
-        here, after, starts = np.split(places, [len(rows), 2 * len(rows)])
-        self.sample = fqe.Sample(
-            here=here,
-            after=after,
-            goes_on=goes_on,
-            known=goes_on | episodes.terminated[rows],
-            reward=data.reward[rows],
-            step=step,
-            episode=np.unique(episodes.number[rows], return_inverse=True)[1],
-            starts=starts,
-            horizon=episodes.horizon,
-        )
-        self._actions = data.action[rows]
-        self._values, self._columns = data.values[self.observations], list(data.columns)
-        if episodes.timed:
-            steps = np.zeros(len(self.observations), np.float32)
-            steps[after], steps[here] = step + 1, step
-            self._values = np.column_stack(
-                [self._values, steps, steps == len(episodes.horizon) - 1]
-            )
-            self._columns += [Column("step", "number"), Column("last step", "flag")]
-
-    def value(self, policy: np.ndarray) -> Value:
-        """`policy` has a row for each of `observations`, with the probability of each of the log's
-        actions. What a row lacks of 1 goes to actions that the log never took."""
-        if self.needs_counting:
-            return self._counted(policy)
-        counted = self._counted(policy) if self._novelty < 0.2 else None
-        if counted and counted.unsupported < MOST_UNSUPPORTED / 3:
-            return counted
-        fitted = self._fitted(policy)
-        return counted if counted and counted.unsupported <= fitted.unsupported else fitted
-
-    @cached_property
-    def needs_counting(self) -> bool:
-        """Whether states repeat, and nothing can be interpolated between them. A smooth fit would
-        miss the one wrong move that leaves a policy stuck, and credit it with the log's success."""
-        if len(self.sample.horizon) == 1 or self._novelty >= 0.8:
-            return False
-        is_puzzle = self._prior < 0.05  # an action's outcome is all but certain
-        if is_puzzle and (self._choosing or self.exploration < 0.25):
-            return True
-        # One column of whole numbers may be codes.
-        codes = len(self.data.columns) == 1 and not (self._values[:, 0] % 1 > 0).any()
-        # And where the log's choices change from state to state, what they earn will too.
-        return (codes and self._novelty < 0.5) or self._worth < 1
-
-    @cached_property
-    def _novelty(self) -> float:
-        return featuring.novelty(self._states[self.sample.here])
-
-    @cached_property
-    def _states(self) -> np.ndarray:
-        return featuring.state_numbers(self._values)
-
-    @cached_property
-    def _prior(self) -> float:
-        """About one row, or none, by how often a state and an action lead somewhere new."""
-        sample, states = self.sample, self._states
-        pair = (states[sample.here] * len(self.data.actions) + self._actions)[sample.known]
-        after = np.where(sample.goes_on, states[sample.after], len(states))[sample.known]
-        pairs, outcomes = len(np.unique(pair)), len(np.unique(pair * (len(states) + 1) + after))
-        return (outcomes - pairs) / max(min((len(pair) - pairs) / 2, outcomes), 1)
-
-    def _counted(self, policy: np.ndarray) -> Value:
-        sample, states, actions = self.sample, self._states, self._actions
-        count, state = states.max() + 1, states[sample.here]
-        logged = self.data.propensity
-        weights = np.ones(len(state)) if logged is None else 1 / logged[self.rows]
-        pair = np.unique(state * policy.shape[1] + actions, return_inverse=True)[1]
-        rows_in_state = np.bincount(state, minlength=count)
-        wanted = np.bincount(pair, policy[sample.here, actions]) / np.bincount(pair)
-        wanted *= np.bincount(pair, sample.known) > 0
-        # One row that happens to lead back to its own state would trap the fit there for ever. So
-        # unless outcomes are regular, each pair gets a part of a row of the log's own behaviour.
-        borrowed = wanted * self._prior / (np.bincount(pair) + self._prior)
-        wanted -= borrowed
-        share = wanted[pair] * weights / np.bincount(pair, weights)[pair]
-        # Where the log never does as the policy would, the fit does as the log did.
-        lacking = 1 - np.bincount(state, share, count)[state]
-        lacking[lacking < 1e-5] = 0
-        ratios = share * rows_in_state[state] + lacking
-        # A state of which nothing is known stands in for the commonest.
-        blank = np.bincount(state, sample.known, count) == 0
-        merged = np.where(blank[states], rows_in_state.argmax(), states)
-        ratios[blank[state]] = 0
-        if (known := ~blank[states[sample.starts]]).any():  # some may be other episodes' starts
-            sample = replace(sample, starts=sample.starts[known])
-        features = sparse.csr_array(
-            (np.ones(len(states)), merged, np.arange(len(states) + 1)), shape=(len(states), count)
-        )
-        shrunk = np.bincount(state, (borrowed / np.bincount(pair))[pair], count)[state]
-        lacking = (lacking - shrunk).clip(min=0) * ~blank[state] + blank[
-            states[sample.after]
-        ] * sample.goes_on
-        fit = fqe.evaluate(features, ratios, sample)
-        return self._pooled([(features, fit)] if fit else [], lacking, shrunk)
-
-    @cached_property
-    def _inputs(self) -> np.ndarray:
-        return featuring.inputs(self._values, self._columns, np.random.default_rng(self._seed))
-
-    @cached_property
-    def behaviour(self) -> np.ndarray:
-        """For each row, the fitted probability with which the log takes each action."""
-        states = self._states[self.sample.here]
-        return featuring.with_counts(self._smooth_behaviour, self._worth, states, self._actions)
+    influence: np.ndarray  # of independent parts of the log; the squares sum to the variance
+    unsupported: float = 0  # the share of its decisions that the log has no like of
+    slack: float = 0  # how far those, and the fit's own faults, could move the mean
 
     @property
-    def exploration(self) -> float:
-        """The epsilon of an epsilon-greedy policy that varies its actions as much as the log."""
-        others = 1 - self.behaviour.max(axis=1).mean(dtype=float)
-        return float(others / max(1 - 1 / len(self.data.actions), 0.5))
+    def error(self) -> float:
+        return float(np.linalg.norm(self.influence))
+
+    def over(self, other: "Value") -> "Value":
+        """The gain, paired: what moves both alike is no error of it."""
+        unsupported, slack = max(self.unsupported, other.unsupported), self.slack + other.slack
+        return Value(self.mean - other.mean, self.influence - other.influence, unsupported, slack)
+
+
+class Evidence(States):
+    @classmethod
+    def of(cls, data: Decisions) -> "Evidence":
+        """The same one for as long as the log lives, so that its models are fitted once."""
+        if "evidence" not in data.kept:
+            data.kept["evidence"] = cls(data)
+        return data.kept["evidence"]
 
     @cached_property
-    def _worth(self) -> float:
-        states = self._states[self.sample.here]
-        return featuring.worth_in_rows(self._smooth_behaviour, states, self._actions)
+    def horizon(self) -> np.ndarray:
+        """The weight of each step's reward. Where some episodes end and others are censored, what
+        keeps an episode going counts to the longest record, and not to where each one stopped."""
+        episodes = self.data.episodes
+        return np.ones(len(episodes.horizon)) if episodes.is_censored else episodes.horizon
+
+    def value(self, policy: np.ndarray, scored: np.ndarray | None = None) -> Value:
+        """`policy` has a row for each of `observations`, with the probability of each of the log's
+        actions. What a row lacks of 1 goes to actions that the log never took. Only the outcomes
+        of the rows that are `scored` count."""
+        scored = np.ones(len(self.rows), bool) if scored is None else scored
+        found = self._counted(policy, scored, self.horizon) if self._states is not None else None
+        if found is None or not (self.needs_counting or found.unsupported < 0.005):
+            fitted = self._fitted(policy, scored, self.horizon)
+            found = found if found and found.unsupported <= fitted.unsupported else fitted
+        shift = self.misfit
+        return found._replace(mean=found.mean + shift, slack=found.slack + abs(shift))
 
     @cached_property
-    def _smooth_behaviour(self) -> np.ndarray:
-        data, rows = self.data, self.rows
-        count = min(
-            _MOST_FEATURES // 2, len(rows) // (20 * len(data.actions)), _MOST_CELLS // len(rows)
+    def alternatives(self) -> list[tuple[list[str], bool, "Evidence"]]:
+        """Columns that may have been filled in after the action, whether they are taken as known
+        before it, and the evidence under the other reading."""
+        data, found = self.data, []
+        if data.set_aside:
+            found.append(
+                (
+                    [c.name for c in data.set_aside],
+                    False,
+                    Evidence(data, [*self.present, *data.set_aside]),
+                )
+            )
+        # A state that the last action moved was there before this one.
+        ordinary = [
+            c for c in self.present if c.kind != "date" and not (self.moved or self.needs_counting)
+        ]
+        outcome, usual = (
+            residuals(self.reward, self.action),
+            self.action == np.bincount(self.action).argmax(),
         )
-        rng = np.random.default_rng(self._seed)
-        features = featuring.random_features(self._inputs[self.sample.here], count, rng)
-        legal = None if data.legal is None else data.legal[rows]
-        return featuring.fitted_propensities(features, self._actions, len(data.actions), legal)
+        suspects = [
+            column.name
+            for column, bins in self.choosing.items()
+            if column in ordinary
+            and (p_value(outcome, bins) < 1e-4 or explained(1.0 * usual, bins) > 0.7)
+        ]
+        if suspects:
+            found.append(
+                (suspects, True, Evidence(data, [c for c in self.present if c not in ordinary]))
+            )
+        return found
 
-    def _fitted(self, policy: np.ndarray) -> Value:
-        sample, logged, every = self.sample, self.data.propensity, np.arange(len(self.rows))
-        wanted = policy[sample.here]
-        if logged is None:
-            wanted = wanted * (self.behaviour >= min(0.01, 0.1 / policy.shape[1]))
-        propensity = self.behaviour[every, self._actions] if logged is None else logged[self.rows]
-        lacking = 1 - wanted.sum(axis=1, dtype=float)
-        lacking[lacking < 1e-5] = 0
-        ratios = wanted[every, self._actions] / np.maximum(propensity, 1e-12) + lacking
+    def held_out(self, policy: np.ndarray) -> Value:
+        """By the first fold alone, which is the one that makes a run's choices."""
+        return self.value(policy, self.fold[self.here] == 0)
+
+    @cached_property
+    def logged(self) -> Value:
+        """The log's own policy. Its episodes show that directly, unless they stop too soon."""
+        if self.data.episodes.is_censored or self.folds.in_pieces:
+            own = self._own_policy(self.horizon)
+            if own.slack < np.inf:
+                return Value(own.mean + self.misfit, own.influence)
+        return self._returns
+
+    @cached_property
+    def _returns(self) -> Value:
+        unit, first = self.sample.unit[self.here], self.step == 0
+        if self.folds.in_pieces:
+            mean, count = (
+                float(self.data.returns.mean()),
+                self.data.episodes.count * len(unit) / len(self.data),
+            )
+            errors = self.reward - self.reward.mean()
+        else:
+            mean, count = self.reward.sum() / first.sum(), first.sum()
+            errors = self.reward - mean * first
+        by_unit = np.bincount(unit, errors, self.sample.unit.max() + 1) / count
+        return Value(float(mean), np.r_[by_unit, np.zeros(len(unit))])
+
+    @cached_property
+    def misfit(self) -> float:
+        """The check: the log's own policy must get the logged return. This is what it lacks of
+        that, beyond noise."""
+        if not self.sequential or self.folds.in_pieces:
+            return 0.0
+        gap = self._returns.over(self._own_policy(self.data.episodes.horizon))
+        return float(np.sign(gap.mean) * max(abs(gap.mean) - 3 * gap.error, 0))
+
+    def _own_policy(self, horizon: np.ndarray) -> Value:
+        fit = self.own_fit(horizon)
+        return Value(fit.mean, fit.influence) if fit else self.unknown
+
+    def own_fit(self, horizon: np.ndarray, by_step: bool = True) -> fqe.Fit | None:
+        """Of the log's own policy."""
+        ratios = np.ones(len(self.rows))
+        if self._states is not None:
+            return fqe.evaluate(
+                self._indicators(self._states, ratios)[0], ratios, self.reward, self.sample, horizon
+            )
+        features = self.features(self.behaviour, len(ratios), by_step)
+        return next(self._fits(features, ratios, self.reward, horizon), (None,))[0]
+
+    def _fits(self, features: np.ndarray, *how: np.ndarray) -> Iterator[tuple[fqe.Fit, np.ndarray]]:
+        """With ever fewer features, since values that must travel through them may diverge."""
+        ratios, rewards, horizon = how
+        for halvings in range(5):
+            some = features[:, : max(1, features.shape[1] >> halvings)]
+            if fit := fqe.evaluate(some, ratios, rewards, self.sample, horizon):
+                yield fit, some
+
+    @property
+    def unknown(self) -> Value:
+        return self._returns._replace(unsupported=1.0, slack=np.inf)
+
+    @cached_property
+    def _states(self) -> np.ndarray | None:
+        """A number for each observation, if they repeat enough to be counted."""
+        if not (self.needs_counting or self.repeating):
+            return None
+        values = self.values[:, [self.columns.index(column) for column in self.relevant]]
+        most = 0.8 if self.needs_counting and len(self.relevant) == len(self.data.columns) else 0.02
+        return numbered(values) if novelty(values[self.here]) < most else None
+
+    def _indicators(
+        self, states: np.ndarray, ratios: np.ndarray
+    ) -> tuple[fqe.Features, np.ndarray]:
+        """Also says which observations are in a state of which nothing is known. The commonest
+        state stands in for those."""
+        weights = np.bincount(states[self.here], (ratios > 0) & self.shown, states.max() + 1)
+        blank = weights[states] == 0
+        cells = np.ones(len(states)), np.where(blank, weights.argmax(), states)
+        return sparse.csr_array((*cells, np.arange(len(states) + 1))), blank
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """The rows that show all that matters of what their action did."""
+        return self.sample.known | self.ended & (self.data.episodes.timed or not self.sequential)
+
+    def _counted(self, policy: np.ndarray, scored: np.ndarray, horizon: np.ndarray) -> Value:
+        states, here, count = self._states, self.here, policy.shape[1]
+        assert states is not None
+        choice = numbered(policy)
+        for column in self.data.past:  # a policy that reads the past makes that a part of the state
+            finer = numbered(states, self.cells(column))
+            split = distinct(states, self.fold, choice) > distinct(states, self.fold)
+            if split and distinct(finer, self.fold, choice) == distinct(finer, self.fold):
+                states = finer
+        state, size = states[here], states.max() + 1
+        given = self.data.propensity
+        weights = scored / (1 if given is None else given[self.rows])
+        pair = state * count + self.action
+        seen = np.bincount(pair, scored & self.shown, size * count).reshape(size, count) > 0
+        wanted = policy[here] * seen[state]
+        share = wanted[np.arange(len(here)), self.action] * weights
+        share /= np.bincount(pair, weights)[pair].clip(min=1e-12)
+        # Where the log never does as the policy would, the fit does as the log did.
+        rows, total = (np.bincount(state, x, size)[state] for x in (scored, share))
+        covered = np.bincount(state, wanted.sum(axis=1, dtype=float) * scored, size)[state]
+        lacking = (1 - (total > 0) * covered / rows.clip(min=1)).round(5)
+        ratios = (1 - lacking) * share * rows / total.clip(min=1e-12) + lacking * scored
+        features, blank = self._indicators(states, ratios)
+        ratios[blank[here]] = 0
+        lacking = lacking * ~blank[here] + blank[self.sample.after] * self.sample.goes_on
+        fit = fqe.evaluate(features, ratios, self.reward, self.sample, horizon)
+        return self._value(fit, features, ratios, lacking, blank[self.sample.starts].mean())
+
+    def _fitted(self, policy: np.ndarray, scored: np.ndarray, horizon: np.ndarray) -> Value:
+        policy = policy * self.supported
+        lacking = (1 - policy.sum(axis=1, dtype=float)).round(5)
+        ratios = policy[self.here, self.action] / self.propensity + lacking[self.here]
         ratios = np.minimum(ratios, max(100, len(ratios) ** 0.5))  # or one row could decide all
         # The ratios average 1 where the log takes all of the policy's actions at times.
-        missed = max(0.0, 1 - ratios.mean() - 2 * ratios.std() / len(ratios) ** 0.5)
-        varying = policy[:, policy.std(axis=0) > 0.1]
-        inputs = np.column_stack([self._inputs, varying - varying.mean(axis=0)])
-        effective = ratios.sum() ** 2 / max(np.square(ratios).sum(), 1e-12)
-        if inputs.shape[1] > effective / 3:  # too few rows for these, so keep the first
-            inputs = inputs[:, : int(effective / 3)]
-        count = min(_MOST_FEATURES, int(effective / 10), _MOST_CELLS // len(inputs))
-        rng = np.random.default_rng(self._seed)
-        # For single decisions, the weights make a wrong fit right on average.
-        wanted_fits = _FITS if len(sample.horizon) > 1 else 1
-        fits: list[tuple[fqe.Features, fqe.Fit]] = []
-        for attempt in range(3 * _FITS):  # fewer features are less apt to diverge
-            features = featuring.random_features(inputs, count >> (attempt - len(fits)) // 2, rng)
-            if fit := fqe.evaluate(features, ratios, sample):
-                fits.append((features, fit))
-            if len(fits) == wanted_fits:
-                break
-        return self._pooled(
-            fits if 2 * len(fits) > wanted_fits else [], lacking + missed, np.zeros(len(lacking))
+        missed = max(0.0, 1 - ratios.mean() - 3 * ratios.std() / len(ratios) ** 0.5)
+        policy, ratios = policy + lacking[:, None] * self.behaviour, ratios * scored
+        # The trees' prediction for the policy, corrected by their error on the logged action.
+        means = self.rewards[self.here]
+        rewards = (
+            self.reward
+            - means[np.arange(len(means)), self.action]
+            + (policy[self.here] * means).sum(axis=1)
         )
+        rewards = np.where(ratios > 0, rewards, self.reward)
+        features = self.features(policy, ratios.sum() ** 2 / max(ratios @ ratios, 1e-12))
+        # Where actions move the state, how far two fits disagree counts as error.
+        fits = list(islice(self._fits(features, ratios, rewards, horizon), 1 + self.moved))
+        if len(fits) <= self.moved:
+            return self.unknown
+        found = self._value(*fits[0], ratios, lacking[self.here] + missed, 0)
+        gap = abs(fits[0][0].mean - fits[-1][0].mean)
+        return found._replace(slack=found.slack + gap / 2)
 
-    def _pooled(
-        self, sound: list[tuple[fqe.Features, fqe.Fit]], lacking: np.ndarray, shrunk: np.ndarray
+    def _value(
+        self,
+        fit: fqe.Fit | None,
+        features: fqe.Features,
+        ratios: np.ndarray,
+        lacking: np.ndarray,
+        met: float,
     ) -> Value:
-        """`lacking` is each row's probability that the policy does there what the log never does,
-        and `shrunk` that the fit follows the log there although it need not."""
-        if not sound:
-            return Value.unknown(self.data)
-        fits, (features, first) = [fit for _, fit in sound], sound[0]
-        met = borrowed = 0.0  # decisions in an episode
-        if lacking.any() or shrunk.any():
-            regression = fqe.Regression(features[self.sample.here], np.ones(len(lacking)))
-            met, borrowed = (first.visits @ regression.fit(np.c_[lacking, shrunk])).clip(min=0)
-        means = np.array([fit.mean for fit in fits])
-        disagreement = means.var(ddof=1) if len(fits) > 1 else 0
-        return Value(
-            mean=float(means.mean()),
-            variance=float(np.mean([fit.variance for fit in fits]) + disagreement),
-            unsupported=min(1.0, float(met / first.length)),
-            slack=float(met * first.at_stake + borrowed * first.advantage),
-            correction=float(np.mean([fit.correction for fit in fits])),
-            correction_variance=float(np.mean([fit.correction_variance for fit in fits])),
+        """`lacking` is each row's probability that the policy does there what the log never does.
+        It has `met` so many other such decisions in an episode."""
+        if fit is None:
+            return self.unknown
+        if lacking.any():
+            regression = fqe.Regression(features[self.here].astype(float), np.ones(len(lacking)))
+            met += max(0.0, float(fit.visits @ regression.fit(lacking)))
+        # Each may change as much as the log's other actions do.
+        sample = self.sample
+        outcomes = self.reward + sample.goes_on * fit.later[sample.after]
+        used = ratios > 0
+        mean = (
+            fqe.Regression(features[self.here[used]].astype(float), ratios[used]).fit(
+                outcomes[used]
+            )
+            if met
+            else None
         )
+        at_stake = float(np.ptp(outcomes) + np.ptp(self.reward) * self.sequential)
+        if mean is not None and min((sample.known & ~used).sum(), (sample.known & used).sum()) >= 5:
+            errors = outcomes - features[self.here] @ mean
+            size = np.square(errors[sample.known & ~used]).mean()
+            at_stake = float(np.sqrt(max(size - errors[sample.known & used].var(), size / 10)))
+        return Value(fit.mean, fit.influence, min(1.0, met / fit.length), met * at_stake)

@@ -1,9 +1,10 @@
-"""Fitted Q evaluation by least squares, over a finite horizon and with no discount.
+"""Fitted Q evaluation by weighted least squares, over a finite horizon.
 
-Only Q(s, policy(s)) is ever needed, so only that is fitted, on the rows where the log did as the
-policy would. The fit is linear in fixed features; with one feature for each state it is the
-counted model. So each Bellman backup is one product with a matrix, and the estimate is a weighted
-sum of rewards, whose standard error follows from the TD errors.
+Only Q(s, policy(s)) is ever needed, so only that is fitted, with each row weighted by the policy's
+probability of its action over the log's. The fit is linear in fixed features; with one feature for
+each state it is the counted model. So the estimate is a weighted sum of rewards, which is right if
+either the weights or the features are, and each row's influence on it is its TD error times its
+weight. That takes in the error of the fitted next values too.
 """
 
 from dataclasses import dataclass
@@ -16,8 +17,6 @@ from scipy import sparse
 Features: TypeAlias = np.ndarray | sparse.csr_array  # if dense, the first is a constant
 
 MOST_STEPS = 2000  # of a horizon; the rest is extrapolated
-CHECKED_STEPS = 50  # beyond these, no logged episode still follows the policy
-_RIDGE = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,26 +27,22 @@ class Sample:
     after: np.ndarray  # any index where the episode doesn't go on
     goes_on: np.ndarray
     known: np.ndarray  # whether the log shows what followed
-    reward: np.ndarray
-    step: np.ndarray
-    episode: np.ndarray  # numbered from 0
+    kept: np.ndarray  # and the row's weight in a fit of that
     starts: np.ndarray
-    horizon: np.ndarray  # the weight of each step's reward
+    unit: np.ndarray  # of each observation; those of one unit are not independent
 
 
 class Fit(NamedTuple):
     mean: float
-    variance: float
+    influence: np.ndarray  # of each unit, and then of what each row leaves in doubt
     visits: np.ndarray  # the sum over an episode of the features that the policy meets
     length: float  # of an episode
-    advantage: float  # the size of what the log's other actions change, on average
-    at_stake: float  # and the size of what any one of them may change
-    correction: float  # what the doubly robust estimate adds to `mean`
-    correction_variance: float
+    later: np.ndarray  # each observation's value, after an episode's first step
+    expected: np.ndarray  # and the mean of that value one step on
 
 
 class Regression:
-    """Weighted least squares on fixed features."""
+    """Weighted least squares on fixed features, with a ridge of one row."""
 
     def __init__(self, features: Features, weights: np.ndarray) -> None:
         self.weighted = _scaled(features, weights)
@@ -55,8 +50,7 @@ class Regression:
         if sparse.issparse(gram):
             self.inverse = sparse.diags_array(1 / np.where(gram.diagonal() > 0, gram.diagonal(), 1))
         else:
-            ridge = np.r_[1e-9, np.full(len(gram) - 1, _RIDGE)]
-            self.inverse = np.linalg.inv(gram + np.diag(ridge))
+            self.inverse = np.linalg.inv(gram + np.diag(np.r_[1e-9, np.ones(len(gram) - 1)]))
 
     def fit(self, targets: Features) -> Features:
         return self.inverse @ (self.weighted.T @ targets)
@@ -66,72 +60,57 @@ class Regression:
         return self.weighted @ (self.inverse @ features)
 
 
-def evaluate(features: Features, ratios: np.ndarray, sample: Sample) -> Fit | None:
-    """`ratios` are the policy's probability of each row's action over the log's. Returns None if
-    the fit diverges, as it may where the policy leaves the data."""
+def evaluate(
+    features: Features, ratios: np.ndarray, rewards: np.ndarray, sample: Sample, horizon: np.ndarray
+) -> Fit | None:
+    """`horizon` has the weight of each step's reward. Returns None if the fit diverges, as it may
+    where the policy leaves the data."""
     used = np.flatnonzero(ratios > 0)
     if not len(used):
         return None
-    weights, reward, known = (
-        ratios[used] / ratios[used].mean(),
-        sample.reward[used],
-        sample.known[used],
-    )
+    weights, reward, kept = ratios[used] / ratios[used].mean(), rewards[used], sample.kept[used]
     here = features[sample.here[used]].astype(float)
     after = _scaled(features[sample.after[used]], sample.goes_on[used].astype(float))
     of_rewards = Regression(here, weights)
-    of_steps = of_rewards if known.all() else Regression(here, weights * known)
-    rewards, backup = of_rewards.fit(reward), of_steps.fit(after)
-
-    occupancy = _occupancy(features, backup, sample)
-    if occupancy is None:
+    of_steps = of_rewards if (kept == 1).all() else Regression(here, weights * kept)
+    paid, backup = of_rewards.fit(reward), of_steps.fit(after)
+    if (occupancy := _occupancy(features, backup, sample, horizon)) is None:
         return None
     horizon, edges, blocks, length = occupancy
     middles = [(first + last + 1) // 2 for first, last in pairwise(edges)]
-    values = {len(horizon): np.zeros(len(rewards))}  # of what is left from each step on
+    values = {len(horizon): np.zeros(len(paid))}  # of what is left from each step on
     latest = values[len(horizon)]
     for step in reversed(range(len(horizon))):
-        latest = horizon[step] * rewards + backup @ latest
-        if step <= CHECKED_STEPS or step in middles:
+        latest = horizon[step] * paid + backup @ latest
+        if step < 2 or step in middles:
             values[step] = latest
     at_starts = features[sample.starts] @ values[0]
 
-    # Each row moves the estimate by its TD error, times its share in the fit.
-    leverage = np.asarray(((of_rewards.weighted @ of_rewards.inverse) * here).sum(axis=1))
-    freedom = max(float((1 - leverage).sum()), 0.5)
     # These have a column for each block of steps.
     paying = np.array([horizon[first:last].mean() for first, last in pairwise(edges)])
     later = np.stack([values[middle] for middle in middles], axis=1)
-    paid = np.outer(reward - here @ rewards, paying)
-    moved = (after @ later - here @ (backup @ later)) * known[:, None]
-    shares, visits = of_rewards.shares(blocks), blocks @ paying
-    influence = (shares * paid + of_steps.shares(blocks) * moved).sum(axis=1)
-    noise = shares @ np.sqrt(np.square(paid + moved).sum(axis=0) / freedom)
-    by_episode = np.bincount(sample.episode[used], influence)
-    variance = max(
-        np.square(influence).sum(), np.square(by_episode).sum() * (len(by_episode) >= 20)
+    errors = np.outer(reward - here @ paid, paying)
+    moved = (after @ later - here @ (backup @ later)) * (kept > 0)[:, None]
+    shares = of_rewards.shares(blocks)
+    leverage = np.asarray(((of_rewards.weighted @ of_rewards.inverse) * here).sum(axis=1))
+    influence = (shares * errors + of_steps.shares(blocks) * moved).sum(axis=1)
+    units = sample.unit.max() + 1
+    by_unit = np.bincount(sample.unit[sample.here[used]], influence, units)
+    by_unit += np.bincount(sample.unit[sample.starts], at_starts - at_starts.mean(), units) / len(
+        at_starts
     )
-    # A row that is alone in its state is fitted exactly, so it gets the others' noise.
-    variance += leverage @ np.square(noise) + at_starts.var() / len(at_starts)
+    # A fit hides a part of each row's error, and all of it where the row is alone in its state.
+    freedom = max(float((1 - leverage).sum()), 0.5)
+    noise = shares @ np.sqrt(np.square(errors + moved).sum(axis=0) / freedom)
     # One more row might show what is so rare that these have none: a large reward, or an ending.
-    typical = np.square(shares @ paying).sum() / length
-    may_end = (sample.known & ~sample.goes_on).any()
-    ending = abs(at_starts.mean()) / (2 if may_end else length) * (len(horizon) > 1)
-    surprise = max(np.ptp(sample.reward), ending)
-    variance += (typical * surprise) ** 2
-
-    now, later = (features @ values[step].astype(features.dtype) for step in (0, 1))
-    errors = sample.reward + sample.goes_on * later[sample.after] - now[sample.here]
-    follows = ratios >= 1
-    others, own = errors[sample.known & ~follows], errors[sample.known & follows]
-    advantage = at_stake = float(np.ptp(now) + np.ptp(sample.reward))
-    if min(len(others), len(own)) >= 5:
-        advantage, size = float(abs(others.mean())), np.square(others).mean()
-        at_stake = max(advantage, float(np.sqrt(max(size - own.var(), size / 10))))
-    correction = _doubly_robust(features, values, ratios, sample)
-    return Fit(
-        float(at_starts.mean()), float(variance), visits, length, advantage, at_stake, *correction
-    )
+    ends = sample.known & ~sample.goes_on
+    ending = abs(at_starts.mean()) / (2 if ends.any() else length) * (len(horizon) > 1)
+    ending *= ends[used].sum() < 5
+    surprise = max(np.ptp(rewards), ending) ** 2 * abs(shares @ paying) ** 3 / length
+    doubt = np.zeros(len(ratios))
+    doubt[used] = np.sqrt(leverage.clip(min=0) * noise**2 + surprise)
+    onward = features @ values[1], features @ (backup @ values[1])
+    return Fit(float(at_starts.mean()), np.r_[by_unit, doubt], blocks @ paying, length, *onward)
 
 
 def _scaled(features: Features, factors: np.ndarray) -> Features:
@@ -141,11 +120,11 @@ def _scaled(features: Features, factors: np.ndarray) -> Features:
 
 
 def _occupancy(
-    features: Features, backup: Features, sample: Sample
+    features: Features, backup: Features, sample: Sample, whole: np.ndarray
 ) -> tuple[np.ndarray, list[int], np.ndarray, float] | None:
     """Follow the policy's expected features forward. Returns each step's weight, the edges of a few
     blocks of steps, the features' sum in each block, and an episode's length."""
-    horizon = sample.horizon[:MOST_STEPS].copy()
+    horizon = whole[:MOST_STEPS].copy()
     edges = np.unique(np.geomspace(1, len(horizon) + 1, 16).round().astype(int) - 1).tolist()
     present = np.asarray(features[sample.starts].mean(axis=0), float)
     dense, forward = isinstance(features, np.ndarray), backup.T
@@ -162,34 +141,9 @@ def _occupancy(
         if present @ present < 1e-16:
             break
     edges, horizon = edges[: len(blocks) + 1], horizon[: len(alive)]
-    if len(alive) == MOST_STEPS < len(sample.horizon) and alive[-1] > 0:
+    if len(alive) == MOST_STEPS < len(whole) and alive[-1] > 0:
         # The last block stands for the later steps too, in which episodes end at its rate.
-        first, rest = edges[-2], sample.horizon[MOST_STEPS:]
+        first, rest = edges[-2], whole[MOST_STEPS:]
         rate = min(1, alive[-1] / max(alive[first], 1e-12)) ** (1 / (MOST_STEPS - first))
         horizon[first:] += alive[-1] * (rest @ rate ** np.arange(len(rest))) / sum(alive[first:])
     return horizon, edges, np.stack(blocks, axis=1), max(float(horizon @ alive), 1.0)
-
-
-def _doubly_robust(
-    features: Features, values: dict[int, np.ndarray], ratios: np.ndarray, sample: Sample
-) -> tuple[float, float]:
-    """The mean over episodes of their importance-weighted TD errors (Jiang and Li, 2016), and that
-    mean's variance. It is zero but for noise unless the fit is wrong."""
-    rows = np.flatnonzero(sample.step == 0)
-    totals, weights, episodes = np.zeros(len(rows)), np.ones(len(rows)), np.arange(len(rows))
-    steps = np.append(sample.step, 0)
-    for step in range(min(CHECKED_STEPS, max(values))):
-        weights = weights * ratios[rows]
-        rows, episodes, weights = rows[weights > 0], episodes[weights > 0], weights[weights > 0]
-        errors = (
-            sample.reward[rows] - features[sample.here[rows]] @ values[step] / sample.horizon[step]
-        )
-        more = steps[rows + 1] == step + 1
-        if more.any():
-            later = features[sample.after[rows[more]]] @ values[step + 1]
-            errors[more] += later / sample.horizon[step + 1]
-        totals[episodes] += weights * errors
-        rows, episodes, weights = rows[more] + 1, episodes[more], weights[more]
-    if len(totals) < 10:
-        return 0.0, np.inf
-    return float(totals.mean()), float(totals.var() / len(totals))

@@ -1,21 +1,21 @@
 """The columns that a policy reads: what a run keeps of each, and their values as numbers."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from qlearn.errors import QlearnError
-from qlearn.logs.reading import tables
+from qlearn.errors import QlearnError, nearest
 from qlearn.logs.reading.cells import MISSING, Cells, Kind, folded, is_number
-from qlearn.logs.reading.tables import Table
 
 Label = str | int | float | bool
 MOST_ACTIONS = 1000
 MOST_CATEGORIES = 10_000
+NOT_LOGGED = -1  # the index of an action that a log never took
 UNKNOWN = -1  # the code of a category that the log never had
 # Actions such as 007, 10%, 3+ and 5 mg, and whole numbers that a float would round.
 _SPELLED = re.compile(r"^none$|^0\d|^\d{16}|%|\d\+$|\d ?[^\W\d_e]")
@@ -29,6 +29,7 @@ class Column:
     kind: Kind
     categories: Sequence[str] = ()  # sorted; "" is a missing value
     array: str | None = None  # the name of the array column that this is an entry of
+    past: bool = False  # whether it is worked out from the episode's earlier rows
 
     def read(self, cells: Cells) -> np.ndarray:
         if self.kind == "category":
@@ -58,6 +59,16 @@ class Column:
         return [None if x != x else whole(x) if x.is_integer() else x for x in exact]
 
 
+def past_columns(actions: Sequence[Label]) -> list[Column]:
+    """A row's place in its episode, and the action and the reward of the row before."""
+    words = ("", *(joined([label]) for label in actions))
+    return [
+        Column("step", "number", past=True),
+        Column("previous_action", "category", words, past=True),
+        Column("previous_reward", "number", past=True),
+    ]
+
+
 def describe(cells: Cells, array: str | None = None) -> tuple[Column, np.ndarray]:
     """What a column of a log is, and its values."""
     if cells.kind != "category":
@@ -67,13 +78,69 @@ def describe(cells: Cells, array: str | None = None) -> tuple[Column, np.ndarray
     if len(words) > MOST_CATEGORIES:
         raise QlearnError(
             f"Column {cells.name!r} has {len(words):,} categories, and the limit is "
-            f"{MOST_CATEGORIES:,}. Group them, or name the other columns with --observation."
+            f"{MOST_CATEGORIES:,}. Group them, or leave the column out with --ignore."
         )
     return Column(cells.name, "category", tuple(words), array), codes
 
 
-def actions_of(cells: Cells) -> tuple[list[Label], np.ndarray]:
-    """The sorted labels of the actions, and each row's index among them."""
+def joined(parts: Iterable[object]) -> str:
+    """The label of an action of several columns."""
+    return " + ".join(str(int(x) if isinstance(x, float) and x % 1 == 0 else x) for x in parts)
+
+
+def indices(labels: Sequence[object], among: Sequence[Label]) -> np.ndarray:
+    """Where each label stands among others, or NOT_LOGGED. 5, 5.0 and "5" are one label."""
+
+    def key(label: object) -> str:
+        if isinstance(label, tuple | list):
+            return folded(joined(label))
+        whole = isinstance(label, float | np.floating | bool | np.bool_) and label % 1 == 0
+        return folded(str(int(label) if whole else label))  # type: ignore[call-overload]
+
+    places = {k: i for i, label in enumerate(among) for k in (folded(str(label)), key(label))}
+    return np.array([places.get(key(label), NOT_LOGGED) for label in labels], np.int32)
+
+
+def by_action(
+    given: Mapping[Any, float], actions: Sequence[Label], what: str, most: float = np.inf
+) -> dict[Label, float]:
+    """A user's number for each of some actions, under the log's own labels."""
+    if not isinstance(given, Mapping):
+        raise QlearnError(f"{what} is a dict from actions to numbers, not {given!r:.60}.")
+    found = {}
+    for (label, value), place in zip(given.items(), indices(list(given), actions), strict=True):
+        if place == NOT_LOGGED:
+            raise QlearnError(
+                f"{what} names {label!r}, which the log never took."
+                f"{nearest(str(label), map(str, actions))} Its actions: {actions!r:.200}."
+            )
+        bounded = most < np.inf
+        if not (isinstance(value, Real) and np.isfinite(value)) or (
+            bounded and not 0 <= value <= most
+        ):
+            wanted = f"a share from 0 to {most:g}" if bounded else "a number"
+            raise QlearnError(f"The {what} of {label!r} must be {wanted}, not {value!r:.60}.")
+        found[actions[place]] = float(value)
+    return found
+
+
+def actions_of(parts: Sequence[Cells]) -> tuple[list[Label], np.ndarray, list[list[Label]]]:
+    """The sorted labels of the actions, each row's index among them, and each label's value in
+    each column."""
+    each = [_actions_in(cells) for cells in parts]
+    if len(each) == 1:
+        return *each[0], [[label] for label in each[0][0]]
+    taken, codes = np.unique(np.stack([codes for _, codes in each], 1), axis=0, return_inverse=True)
+    if len(taken) > MOST_ACTIONS:
+        raise QlearnError(
+            f"The action's columns have {len(taken):,} combinations, and the limit is "
+            f"{MOST_ACTIONS:,}. Round or group them into a few levels."
+        )
+    values = [[labels[i] for (labels, _), i in zip(each, row, strict=True)] for row in taken]
+    return [joined(row) for row in values], codes.astype(np.int32), values
+
+
+def _actions_in(cells: Cells) -> tuple[list[Label], np.ndarray]:
     labels: list[Label]
     cells = replace(cells, declared=False)
     if _are_words(cells):
@@ -114,60 +181,6 @@ def _are_words(cells: Cells) -> bool:
     return bool(np.array(named)[cells.values].sum() >= max(5, len(cells.values) / 200))
 
 
-def read_table(columns: Sequence[Column], table: Table) -> np.ndarray:
-    values = np.empty((table.rows, len(columns)), np.float32)
-    for i, column in enumerate(columns):
-        values[:, i] = column.read(table[table.find(column.name, "the policy to read")[0]])
-    return values
-
-
-def read_observations(columns: Sequence[Column], given: object) -> tuple[np.ndarray, bool]:
-    """The values of a dict, a list of dicts, a data frame, or arrays in the columns' order. Also
-    says whether that was a batch."""
-    names = [column.name for column in columns]
-    if not names:  # the policy reads nothing, so only the number of rows matters
-        batched = isinstance(given, list) or hasattr(given, "columns")
-        return np.empty((len(given) if batched else 1, 0), np.float32), batched  # type: ignore[arg-type]
-    if isinstance(given, list) and given and isinstance(given[0], Mapping):
-        given = {key: [row.get(key) for row in given] for key in given[0]}
-    elif hasattr(given, "_asdict"):
-        given = given._asdict()
-    elif hasattr(given, "to_dict") and not hasattr(given, "columns"):
-        given = given.to_dict()  # one row of a data frame
-    if hasattr(given, "columns"):
-        return read_table(columns, tables.from_memory(given)), True
-    if isinstance(given, Mapping):
-        arrays = {folded(column.array) for column in columns if column.array}
-        wanted = arrays | set(map(folded, names))
-        cells = {key: value for key, value in given.items() if folded(str(key)) in wanted} or given
-        batched = any(np.ndim(value) > (folded(str(key)) in arrays) for key, value in cells.items())
-        table = tables.from_memory(cells if batched else {k: [v] for k, v in cells.items()})
-        table.name = "The observation"
-        return read_table(columns, table), batched
-    values = np.asarray(given, object if any(c.kind != "number" for c in columns) else None)
-    batched = values.size != len(names) or (values.ndim > 1 and len(values) == 1)
-    if values.size % len(names) or (batched and values.size != len(values) * len(names)):
-        raise QlearnError(
-            f"Give an observation as a dict or data frame of {', '.join(names):.300}."
-        )
-    table = tables.from_memory(dict(zip(names, values.reshape(-1, len(names)).T, strict=True)))
-    return read_table(columns, table), batched
-
-
-def read_mask(names: Sequence[str], given: object, batched: bool) -> np.ndarray:
-    """From the same rows as the observation, in the columns that the log had it in."""
-    flags = [Column(name, "flag", array=name.rpartition("_")[0]) for name in names]
-    with suppress(QlearnError):
-        first = given[0] if isinstance(given, list) else given
-        if hasattr(first, "keys") or hasattr(first, "columns"):
-            found = read_observations(flags, given)[0] == 1
-            return found if batched else found[0]
-    raise QlearnError(
-        f"This agent learned with a mask. Give the columns {', '.join(names):.200} too, or call "
-        "agent.act(obs, mask)."
-    )
-
-
 def translate(values: np.ndarray, source: Sequence[Column], target: Sequence[Column]) -> np.ndarray:
     """One log's values, in the columns and category codes of another."""
     if list(source) == list(target):
@@ -180,8 +193,9 @@ def translate(values: np.ndarray, source: Sequence[Column], target: Sequence[Col
                 f"The policy reads {column.name!r}, and that is not among this log's observation "
                 f"columns: {', '.join(each.name for each in source):.300}."
             )
-        distinct, codes = np.unique(values[:, place], return_inverse=True)
-        cells = Cells.of(column.name, np.array(source[place].shown(distinct), object))
-        numeric = column.kind == source[place].kind != "category"
-        found[:, i] = values[:, place] if numeric else column.read(cells)[codes]
+        found[:, i] = values[:, place]
+        if column != source[place] and not column.kind == source[place].kind != "category":
+            distinct, codes = np.unique(values[:, place], return_inverse=True)
+            cells = Cells.of(column.name, np.array(source[place].shown(distinct), object))
+            found[:, i] = column.read(cells)[codes]
     return found

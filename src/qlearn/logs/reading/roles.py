@@ -18,9 +18,9 @@ def _role(about: str, several: bool = False) -> Any:
 class Roles:
     """Each is the names of its columns. The keywords, flags and help all come from here."""
 
-    action: tuple[str, ...] = _role("what was decided")
+    action: tuple[str, ...] = _role("what was decided", True)
     reward: tuple[str, ...] = _role("what came of it, as a number to make large")
-    observation: tuple[str, ...] = _role("what was known then (default: the other columns)", True)
+    observation: tuple[str, ...] = _role("what the policy may read (default: the others)", True)
     episode: tuple[str, ...] = _role("whose row it is (default: each row stands alone)", True)
     time: tuple[str, ...] = _role("the order of an episode's rows (default: the file's)", True)
     terminated: tuple[str, ...] = _role("whether the episode really ended there")
@@ -28,6 +28,8 @@ class Roles:
     next_observation: tuple[str, ...] = _role("what followed (default: the next row)", True)
     mask: tuple[str, ...] = _role("whether each action was allowed, in sorted order", True)
     propensity: tuple[str, ...] = _role("the probability with which the action was chosen")
+    group: tuple[str, ...] = _role("which episodes belong together, as a household's do", True)
+    ignore: tuple[str, ...] = _role("what was not known until after the action", True)
 
     @classmethod
     def of(cls, given: Mapping[str, Names]) -> Self:
@@ -60,9 +62,13 @@ class Roles:
                     f"{role.name} must be one column, and not {', '.join(names):.200}."
                 )
             found[role.name] = tuple(names)
-        if found["action"] == found["reward"]:
-            raise QlearnError(f"{self.action[0]!r} can't be both the action and the reward.")
-        for name in set(found["observation"]) & {*found["action"], *found["reward"]}:
+        if found["reward"][0] in found["action"]:
+            raise QlearnError(f"{self.reward[0]!r} can't be both the action and the reward.")
+        for name in set(found["observation"]) & {
+            *found["action"],
+            *found["reward"],
+            *found["ignore"],
+        }:
             raise QlearnError(
                 f"{name!r} is not known before the decision, so it is no observation."
             )

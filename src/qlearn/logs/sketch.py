@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlearn.logs.judging.features import hashes, mixed
 from qlearn.logs.reading.decisions import Decisions
+from qlearn.logs.reading.statistics import hashes, mixed
 
 _SAMPLE = 2048
 _FEWEST_RARE = 20

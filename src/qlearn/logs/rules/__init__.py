@@ -1,0 +1,1 @@
+"""Policies as a few rules."""

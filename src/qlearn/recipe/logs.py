@@ -1,0 +1,253 @@
+"""A log's settings. The usual ones stand, unless others do better on held-out episodes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qlearn.agent import progress
+from qlearn.agent.agent import AnyAgent
+from qlearn.agent.recipe import GIVEN, Recipe
+from qlearn.agent.rules import split
+from qlearn.agent.settings import Settings
+from qlearn.logs import copies
+from qlearn.logs.judging.evidence import Evidence, Value
+from qlearn.logs.reading.decisions import Decisions
+from qlearn.logs.reading.statistics import distinct, numbered, thinned
+from qlearn.logs.scores import Scores
+from qlearn.logs.task import Logged, telling_past
+from qlearn.recipe import learner
+from qlearn.recipe.rows import Draft
+
+FEWEST_ROWS = 150  # with fewer, neither held-out episodes nor boosted trees say anything
+CONSERVATISM = 30.0, 10.0, 300.0, 1e6  # of a table; the last all but imitates the log
+MARGIN = 1.5  # standard errors, by which another choice must beat the usual one
+
+
+class Trial(NamedTuple):
+    rows: Recipe
+    gain: Value  # over the log, on held-out episodes
+    is_fixed: bool  # whether it always takes one action
+
+    @property
+    def cautious(self) -> float:
+        return self.gain.mean - self.gain.slack / 2
+
+    def replaces(self, other: "Trial", deviation: float) -> bool:
+        """It must be clearly better. Or, where the other is unsure even beside the standard
+        `deviation` of returns, it must risk less."""
+        ours, theirs = self.gain, other.gain
+        # What follows rules has already shown promise, as has a fixed action that surely gains.
+        is_open = (
+            other.rows["learn_from"].value == "rules" and self.rows["learn_from"].value == "scores"
+        )
+        is_open |= self.is_fixed and self.cautious > 2 * ours.error
+        noise = MARGIN * (not is_open) * ours.over(theirs).error + 1e-9 * deviation
+        # What an unsupported decision costs is a rough guess, which must not decide alone.
+        has_cause = ours.mean - noise > theirs.mean or ours.unsupported < theirs.unsupported / 2
+        surer = theirs.error > max(2 * ours.error, deviation / 2)
+        risks_less = self.cautious - ours.error > other.cautious - theirs.error + deviation / 10
+        return (has_cause and self.cautious - noise > other.cautious) or (surer and risks_less)
+
+
+def add(draft: Draft[Settings]) -> None:
+    """What needs no trial. A run that is opened again has all of it already."""
+    task = draft.task
+    assert isinstance(task, Logged)
+    record, tabular = task.record, task.record.encoding.tabular
+    draft.default("The learner takes the rows as they were logged.", learn_from=record.learn_from)
+    if task.data is None:
+        return
+    data = task.data
+    gamma = _gamma(data)["gamma"]
+    draft.choose(
+        gamma.reason, gamma=gamma.value if record.learn_from == "transitions" else record.gamma
+    )
+    if draft.lacks("conservatism"):
+        usual = next(_conservatism(data, "q" if tabular else "dqn", record.learn_from))[
+            "conservatism"
+        ]
+        draft.choose(usual.reason, conservatism=usual.value)
+    draft.default("Only a one-step target is free of the logged behaviour.", n_step=1)
+    if draft.lacks("replay_size"):
+        size = len(task.layout().observations)
+        size = size if size > 2**20 else max(2**16, 1 << size.bit_length())
+        draft.choose(
+            "It holds the log, and logs of like size share compiled code.", replay_size=size
+        )
+    record.updates = record.updates or _updates(task, data)
+    if not tabular:
+        draft.default(
+            f"The run makes up to {record.updates:,} updates, by the log's size.", steps=None
+        )
+
+
+def choose(
+    data: object,
+    keywords: Mapping[str, Any],
+    algo: str | None,
+    kinds: Callable[[str], type[AnyAgent]],
+) -> Recipe:
+    """The learner, what it learns from, and its conservatism."""
+    assert isinstance(data, Decisions)
+    # A study gives a list for a setting that it varies, or None for one that it searches.
+    rules, given = split(
+        {k: v for k, v in keywords.items() if v is not None and not isinstance(v, list)}
+    )
+    first, *others = _candidates(data, dict.fromkeys(keywords) | given, algo)
+    if not others or len(data) < FEWEST_ROWS:
+        return first
+    evidence, best = Evidence.of(data), None
+    with progress.bar("Trying learners on held-out episodes", 1 + len(others), "trials") as show:
+        for done, rows in enumerate([first, *others]):
+            show(done, "")
+            kind = kinds(str(rows["algo"].value))
+            own = {
+                name: given[name]
+                for name in given.keys() & {*kind.settings_type.names()} - {"steps"}
+            }
+            tried = rows.with_rows(Recipe.of("given", GIVEN, **own))
+            kind.settings_type.of(kind.__name__, tried.values())
+            task, tried = data.prepare(kind, tried, rules)  # type: ignore[attr-defined]
+            gain, is_fixed = evidence.unknown, False
+            if copy := copies.trained(kind, task, data, 0, tried, rules):
+                assert isinstance(copy.task, Logged)
+                chosen = copy.task.choices(copy.policy, data, evidence.observations)
+                gain, is_fixed = evidence.held_out(task.as_logged(chosen, data)), not np.ptp(chosen)
+            trial = Trial(rows, gain.over(evidence.logged), is_fixed)
+            best = trial if best is None or trial.replaces(best, data.returns.std()) else best
+    assert best
+    reason = "It did better on held-out episodes than the usual choice."
+    return Recipe(
+        row if row in first or row.origin == "given" else row._replace(reason=reason)
+        for row in best.rows
+    )
+
+
+def _candidates(data: Decisions, given: Mapping[str, object], algo: str | None) -> Iterator[Recipe]:
+    """The usual one comes first."""
+    evidence, asked = Evidence.of(data), learner.asked_for(given)
+    learners = (
+        [*Recipe.of("given", GIVEN, algo=algo)]
+        if algo
+        else [asked]
+        if asked
+        else _learners(data, given)
+    )
+    # Conservatism and bins have no part in rules, and so ask for the plain kind of learning.
+    plain = (
+        len(data) < FEWEST_ROWS
+        or evidence.needs_counting
+        or given.keys() & {"conservatism", "bins"}
+    )
+    how = Recipe.of(
+        "chosen", "The learner takes the rows as they were logged.", learn_from="transitions"
+    )
+    carries = not plain and any(column.name != "step" for column in telling_past(data))
+    if not (plain or evidence.moved or carries):
+        reason = (
+            "Actions don't change what is observed next, so each is learned from its own outcome."
+        )
+        how = Recipe.of("chosen", reason, learn_from="scores")
+    how = (
+        Recipe.of("given", GIVEN, learn_from=given["learn_from"])
+        if given.get("learn_from")
+        else how
+    )
+    gamma = (
+        Recipe.of("given", GIVEN, gamma=given["gamma"])
+        if given.get("gamma") is not None
+        else _gamma(data)
+    )
+    found = [
+        Recipe([row, *how, *gamma, *caution])
+        for row in learners
+        for caution in (
+            [Recipe()]
+            if given.get("conservatism") is not None
+            else _conservatism(data, str(row.value), str(how["learn_from"].value))
+        )
+    ]
+    if plain or given.keys() & {"learn_from", "budget"} or data.legal is not None:
+        return iter(found)
+    reason = (
+        "The policy is the best fixed action, but for where the log clearly shows a better one."
+    )
+    rules = Recipe.of("chosen", reason, learn_from="rules", conservatism=0.0)
+    table = learners[0] if algo or asked else learner.algo("q", "A few rules fit in a table.")
+    rules = Recipe([table, *rules, *gamma])
+    if evidence.moved or _exploration(data) < 0.3 * _exploration(data, plain_shares=True):
+        return iter([*found, rules])
+    # Another learner is worth its time only if a quick smooth fit holds its own against the rules,
+    # which have seen these rows, or clearly beats a fixed action.
+    scores = Scores.of(data, float(gamma["gamma"].value))  # type: ignore[arg-type]
+    least = -MARGIN if scores.splits(evidence.rows) else MARGIN
+    return iter([rules, *found[: int(carries or scores.promise(evidence.rows) > least)]])
+
+
+def _learners(data: Decisions, given: Mapping[str, object]) -> list[Any]:
+    evidence, some = Evidence.of(data), thinned(len(data))
+    network = learner.algo("dqn", "Few of the log's states have enough rows to be counted.")
+    table = learner.algo("q", "The log's states repeat, and can be counted.")
+    pairs = numbered(data.values[some], data.action[some])
+    if not evidence.repeating:
+        return [network]
+    if (
+        len(data) < FEWEST_ROWS
+        or (np.bincount(pairs)[pairs] < 10).mean() < 0.05
+        or len(data.columns) < 2
+    ):
+        return [network if "budget" in given and distinct(data.values[some]) > 50 else table]
+    return [table, network] if evidence.needs_counting else [network, table]
+
+
+def _gamma(data: Decisions) -> Recipe:
+    episodes = data.episodes
+    if len(episodes.horizon) > 1 and episodes.terminated[episodes.last].mean() < 0.9:
+        gamma = float(np.clip(1 - 1 / len(episodes.horizon), 0.9, 0.99))
+        return Recipe.of(
+            "chosen", "Values look about as far ahead as the log's records.", gamma=gamma
+        )
+    return Recipe.of("default", "Values look about 100 steps ahead.", gamma=0.99)
+
+
+def _exploration(data: Decisions, plain_shares: bool = False) -> float:
+    """The epsilon of an epsilon-greedy policy that varies its actions as much as the log."""
+    shares = (
+        np.bincount(data.action)[None] / len(data) if plain_shares else Evidence.of(data).behaviour
+    )
+    return float(1 - shares.max(axis=1).mean(dtype=float)) / max(1 - 1 / len(data.actions), 0.5)
+
+
+def _conservatism(data: Decisions, algo: str, learn_from: str) -> Iterator[Recipe]:
+    """The usual weight comes first."""
+    if algo == "q" or learn_from == "rules":
+        reason, weights = (
+            "An action's lead is half believed after so many rows.",
+            list(CONSERVATISM),
+        )
+        weights = [0.0] if learn_from == "rules" else weights
+    else:
+        # A log that seldom explores also stays in few states, and says little of what lies beyond.
+        epsilon = _exploration(data)
+        usual = float(
+            np.clip(150 / max(len(data) * epsilon * min(1, 3 * epsilon) ** 2, 1), 0.005, 1)
+        )
+        reason = "The more rows try other actions than the log's favourite, the less is needed."
+        weights = [float(f"{each:.1g}") for each in (usual, max(usual / 20, 0.002), 2)]
+    return (Recipe.of("chosen", reason, conservatism=each) for each in weights)
+
+
+def _updates(task: Logged, data: Decisions) -> int:
+    if task.record.encoding.tabular:
+        from qlearn.tabular.log import SWEEPS
+
+        some = thinned(len(data))
+        return SWEEPS * distinct(*task.leaves_at(data, some), data.action[some])
+    # About ten passes over the rows, and time for values to travel along an episode.
+    length = (
+        min(len(data) / data.episodes.count, 100) if task.record.learn_from == "transitions" else 1
+    )
+    wanted = np.clip(len(data) / 12, 1000, 15_000) + 150 * (length - 1)
+    # But a network would learn a thin log's noise by heart, and held-out rows are too few to tell.
+    return int(min(wanted, max(0.75 * len(data), 1000 if length > 1 else 300)))
