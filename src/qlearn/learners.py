@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from qlearn import migration, warm_start
@@ -23,6 +23,7 @@ from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task
 
 RunPath = str | os.PathLike[str]
+StartFrom = AnyAgent | RunPath | Callable[..., object] | None
 
 
 def create(
@@ -30,21 +31,22 @@ def create(
     algo: str | None = None,
     *,
     task_args: Mapping[str, object] | None = None,
-    start_from: AnyAgent | RunPath | None = None,
+    start_from: StartFrom = None,
+    demonstrations: object = None,
     **keywords: object,
 ) -> AnyAgent:
     """An untrained agent."""
     keywords = {name: value for name, value in keywords.items() if value is not None}
     opened = task if isinstance(task, Log) and not task_args else Task.open(task, task_args)
-    if start_from is not None:
-        if isinstance(start_from, str | os.PathLike):
-            start_from = load(start_from, encoder=keywords.get("encoder"))
-        if not isinstance(start_from, Agent):
-            raise QlearnError(f"start_from takes a run folder or an agent, not {start_from!r:.60}.")
-        return warm_start.start(start_from, opened, algo, keywords)
-    chosen = pick(opened, keywords, algo)
-    kind = algorithm(algo or chosen["algo"].value).agent_type
-    return kind(opened, task_args=None, chosen=chosen, **keywords)
+    if isinstance(start_from, str | os.PathLike):
+        start_from = load(start_from, encoder=keywords.get("encoder"))
+    if isinstance(start_from, Agent):
+        agent, start_from = warm_start.start(start_from, opened, algo, keywords), None
+    else:
+        chosen = pick(opened, keywords, algo)
+        kind = algorithm(algo or chosen["algo"].value).agent_type
+        agent = kind(opened, task_args=None, chosen=chosen, **keywords)
+    return warm_start.imitate(agent, start_from, demonstrations)
 
 
 def train(
@@ -57,11 +59,12 @@ def train(
     tensorboard: bool = False,
     quiet: bool = False,
     task_args: Mapping[str, object] | None = None,
-    start_from: AnyAgent | RunPath | None = None,
+    start_from: StartFrom = None,
     **keywords: object,
 ) -> AnyAgent:
     """Train an agent on a task. With `out`, the run is saved there as it goes. With `start_from`,
-    it begins from the values of another run, which is left as it is.
+    it begins from the values of another run, which is left as it is, or by imitating a function of
+    the observation (and mask). With `demonstrations`, a Dataset, it begins by imitating those.
 
     Other keywords are `baseline`, `eval_task`, `opponent`, rules of your own such as `target`, and
     the learner's settings, which `help(qlearn.DQN)` lists. Ctrl-C returns the agent as it stands.
@@ -135,10 +138,12 @@ def load(
     eval_task: object = None,
     opponent: object = None,
     baseline: object = None,
+    start_from: Callable[..., object] | None = None,
     **rules: object,
 ) -> AnyAgent:
     """Open a run. It acts at once. Opening never runs code that the folder names, so a task or a
-    rule of your own must be given again to evaluate or learn on, and an encoder always."""
+    rule of your own must be given again to evaluate or learn on, and an encoder always. A
+    `start_from` function is asked about new states only if it is given again."""
     named, others = own_rules.split(rules)
     for name in others:
         raise QlearnError(
@@ -165,7 +170,10 @@ def load(
         scored_on = opened.reopen_beside(second_described, eval_task)
     elif second_described:
         scored_on = Task.reopen(second_described, keyword="eval_task")
-    return kind.agent_type.restore(folder, saved, opened, scored_on, named, opponent, baseline)
+    agent = kind.agent_type.restore(folder, saved, opened, scored_on, named, opponent, baseline)
+    if start_from is not None and not (agent.settings.imitation_steps and callable(start_from)):
+        raise QlearnError("load takes start_from only as the function that the run began with.")
+    return warm_start.imitate(agent, start_from, None)
 
 
 Player.load_run = load

@@ -1,13 +1,17 @@
-"""Beginning a new run from another's values."""
+"""Beginning a new run from another's values, or from a function or demonstrations."""
 
 import dataclasses
+import functools
 
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.recipe import Recipe
+from qlearn.agent.scoring.players import Player
 from qlearn.agent.settings import to_text
 from qlearn.agent.training.log import Log, LogTask
+from qlearn.agent.training.teacher import Teacher
 from qlearn.algorithms import algorithm
 from qlearn.errors import QlearnError
+from qlearn.recipe import teachers
 from qlearn.tasks.task import Task
 
 
@@ -61,4 +65,29 @@ def start(
             f"The values of start_from don't fit this {kind.title} on {task.name} ({error}). Give "
             "the same kind of observation, preset and encoder."
         ) from None
+    return agent
+
+
+def imitate(agent: AnyAgent, function: object, demonstrations: object) -> AnyAgent:
+    task, events = agent.task, None
+    if function is None and demonstrations is None:
+        return agent
+    if not (function is None or callable(getattr(function, "act", function))):
+        raise QlearnError(
+            f"start_from takes a run folder or an agent, or a function, not {function!r:.60}. "
+            "Give a log as demonstrations."
+        )
+    if not task.has_environment:
+        raise QlearnError(f"{task.name} has no environment to improve on a teacher in. Give one.")
+    if demonstrations is not None:
+        from qlearn.logs import environments
+        from qlearn.logs.dataset import Dataset
+
+        if not isinstance(demonstrations, Dataset):
+            raise QlearnError(f"demonstrations takes a qlearn.Dataset, not {demonstrations!r:.60}.")
+        if agent.algo == "pqn" or task.game:
+            raise QlearnError("Demonstrations need one player, and a replay, which PQN lacks.")
+        events = functools.partial(environments.demonstrated, demonstrations, task)
+    teacher = Teacher(Player.of(function, task, "start_from"), events)
+    agent.imitate(teacher, teachers.rows(task, agent.settings))
     return agent

@@ -35,6 +35,7 @@ from qlearn.agent.training.environment_source import EnvironmentSource
 from qlearn.agent.training.first_steps import Facts
 from qlearn.agent.training.loop import Callback, Loop, Training
 from qlearn.agent.training.own_loop import OwnLoop
+from qlearn.agent.training.teacher import Taught, Teacher, demonstrated_returns
 from qlearn.agent.training.trainer import Makers, Trainer
 from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.environments import open_environments
@@ -42,6 +43,8 @@ from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
 MEMORY = "`act` remembers its earlier calls, so call `reset()` when an episode begins."
+
+_SETTLED_LATER = "steps", "imitation_steps"  # by `_settle`, and by no rule of the learner's
 
 SettingsT = TypeVar("SettingsT", bound=Settings, covariant=True)
 PolicyT = TypeVar("PolicyT", bound=Policy, covariant=True)
@@ -104,14 +107,14 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self.task, self.eval_task, self.rules = task, eval_task or task, rules
         self.opponent = games.as_opponent(opponent, task)
         self.baseline = Player.of(baseline, task, "baseline")
-        self.position = Position()
+        self.position, self._teacher = Position(), Teacher()
         self.metrics: list[Row] = []
         self.snapshots: dict[int, np.ndarray] = {}  # of a table, by step
         self._problem = problem_of(task)
         self._last_asked: PolicyT | None = None
         agent = weakref.proxy(self)  # a cycle would keep a dropped agent's replay in memory
         makers = Makers(
-            lambda: agent._make_learner(agent._policy),
+            lambda: agent._taught_learner(),
             lambda learner: agent._problem.make_parts(agent, learner),
             lambda stepped: agent._python_source(stepped),
             lambda facts: agent._begin_again(facts),
@@ -153,7 +156,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """The rules fill in any setting that is newer than the run."""
         values = {"algo": self.algo} | vars(self.settings_type.restored(saved.settings))
         algo, *rows = Recipe.restored(values, saved.given, saved.recipe)
-        kept = (row for row in rows if row.origin == "given" or row.setting == "steps")
+        kept = (row for row in rows if row.origin == "given" or row.setting in _SETTLED_LATER)
         self._settled = Recipe([algo, *kept])
         self.given = self._settled.given()
         self._adopt(Recipe([algo, *self._decide(Recipe(rows), None)[0]]))
@@ -380,6 +383,22 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self._revise()
         self._policy = self._make_policy(policy)
 
+    def imitate(self, teacher: Teacher, rows: Recipe) -> None:
+        """Users give `start_from` or `demonstrations` to `train`."""
+        self._teacher, self.baseline = teacher, self.baseline or teacher.function
+        if teacher.demonstrations:
+            returns = demonstrated_returns(teacher.demonstrations(), self.task)
+            self.position.teacher_returns = returns
+        if not self.position.schedule_length:
+            self.position.pull, self._settled = 1.0, self._settled.with_rows(rows)
+            self._revise()
+
+    def _taught_learner(self) -> LearnerT:
+        learner = self._make_learner(self._policy)
+        if self._teacher.demonstrations:
+            learner.demonstrate(self._teacher.demonstrations())
+        return learner
+
     def _open_own_loop(self) -> OwnLoop:
         self._trainer.require_sound()
         self._problem.require_steps()
@@ -487,7 +506,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """A learner that begins from a policy of `_make_policy`."""
 
     def usual_parts(self, learner: Learner) -> tuple[Source, Evaluator]:
-        source, evaluator = self._make_source(learner), self._make_evaluator(learner)
+        source = (self._python_source if self.position.pull else self._make_source)(learner)
+        evaluator = self._make_evaluator(learner)
         return source, self._trainer.scoring.with_target(evaluator, learner)
 
     def _make_scoring(self) -> Scoring:
@@ -505,6 +525,9 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         return self._python_source(learner)
 
     def _python_source(self, learner: Stepped) -> Source:
+        if self.position.pull:
+            function = self._teacher.function
+            learner = Taught(learner, function, self.task, self.settings, self.position)
         return EnvironmentSource(
             lambda: open_environments(self.task, self.plan.stride, self._parallel),
             self.task.leaves,

@@ -1,7 +1,7 @@
 """The parts that an agent is made of. Each knows the others by these protocols alone."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from qlearn.agent.arrays import Arrays
 from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.metrics import Row
-from qlearn.tasks.transition import Action, Mask, Transition
+from qlearn.tasks.transition import Action, Mask, Start, Transition
 
 
 class Choice(NamedTuple):
@@ -100,6 +100,9 @@ class Learner(Checkpointed, Stepped, Protocol):
     @property
     def nbytes(self) -> int:
         """About the size of `arrays`."""
+
+    def demonstrate(self, events: Iterable[Start | Transition]) -> None:
+        """Take in a teacher's whole episodes before the first step. They count as no steps."""
 
     def forget_experience(self) -> None:
         """The task has changed. Values stay as a first guess, and replay or counts are dropped."""

@@ -1,6 +1,6 @@
 """Where a run stands, and the steps at which it is evaluated. All is in environment steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Position:
     other_steps: int = 0  # of reported scores, and any others that no budget covers
     facts_at: int = 0  # the step at which the recipe is made again; 0 once it is final
     open_schedule: bool = False  # whether the schedules lengthen as the run goes on
+    pull: float = 0  # toward a teacher's actions; see `training.teacher`
+    teacher_returns: list[float] = field(default_factory=list)
 
     def reopen(self) -> None:
         """The task has changed, so what was reached on the old one ends nothing."""

@@ -12,6 +12,7 @@ class Stream(enum.IntEnum):
     SELECTION = 3  # of the best policy, during training
     EVALUATION = 4
     PROBE = 5
+    TEACHER = 6
 
 
 def derive(seed: int, *path: int) -> int:

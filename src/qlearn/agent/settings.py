@@ -99,6 +99,12 @@ class Settings:
         high=1000,
         structural=True,
     )
+    imitation_steps: int | None = setting(
+        "The step by which the pull toward a `start_from` function or `demonstrations` is gone.",
+        "200,000, or twice a shorter run; 20,000 on a known model",
+        low=1,
+        high=2**52,
+    )
     ignore_mask: bool | None = setting(
         "Treat every action as legal, as a loop that never looks at the mask does.", "false"
     )

@@ -15,6 +15,7 @@ from qlearn.agent.training.first_steps import Facts
 from qlearn.deep import explain, runtime
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learner import NetworkLearner
+from qlearn.deep.learning.hindsight import Hindsight
 from qlearn.deep.network import network
 from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.deep.network.spec import NetworkSpec, OwnEncoder
@@ -26,6 +27,7 @@ from qlearn.deep.sources.rollouts import CompiledRollouts
 from qlearn.errors import QlearnError
 from qlearn.recipe import inputs, lists, networks
 from qlearn.recipe.decide import decide
+from qlearn.tasks.goals import Goals
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
@@ -68,6 +70,8 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
                 f"The network sees the last {self.spec.frames} observations, so `act` remembers "
                 "earlier calls: call `reset()` when an episode begins."
             )
+        if self._trainer.training and self.learner.hindsight:
+            notes += self.learner.hindsight.notes()
         return [*notes, *super().notes()]
 
     def explain_steps(self, stepper: Stepper, count: int, seed: int) -> Iterator[dict[str, object]]:
@@ -119,7 +123,10 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
     def _new_learner(self, policy: NetworkPolicy, schedule_length: int) -> NetworkLearner:
         seed = derive(self.settings.seed, Stream.LEARNING)
         hyperparameters = Hyperparameters.of(self.settings, schedule_length)
-        return NetworkLearner(self.config, hyperparameters, policy, seed)
+        config, relabels = self.config, vars(self.settings).get("hindsight")
+        goals = Goals.of(self.task) if relabels else None
+        hindsight = goals and Hindsight(config, self.task.leaves, goals, seed)
+        return NetworkLearner(config, hyperparameters, policy, seed, hindsight)
 
     def _make_source(self, learner: NetworkLearner) -> Source:
         if not self._is_compiled(self.task):

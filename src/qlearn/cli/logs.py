@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from qlearn import learners
 from qlearn.agent.agent import AnyAgent
+from qlearn.agent.scoring.players import Player
 from qlearn.agent.settings import Settings, from_text, whole_number
 from qlearn.cli import parsing, rules
 from qlearn.cli.output import Output
@@ -50,7 +51,8 @@ def add_commands(commands: parsing.Commands) -> None:
     simplifying.add_argument("--sql", action="store_true", help="Print only the SQL expression.")
 
     recording = parsing.command(commands, "record", record)
-    parsing.add_run(recording)
+    parsing.add_run(recording, "A run folder or, with --policy, a task.")
+    recording.add_argument("--policy", metavar=rules.METAVAR, help="A function to play instead.")
     recording.add_argument("file", help="A new CSV or Parquet file.")
     recording.add_argument("--episodes", type=from_text, default=100, metavar="N")
     recording.add_argument(
@@ -75,11 +77,15 @@ def add_roles(parser: argparse.ArgumentParser, about: str = "If the task is a lo
 
 def open_task(given: argparse.Namespace) -> "Dataset | str":
     """The task argument, read as a log if it is one."""
-    if not (_roles(given) or looks_like_log(given.task)):
+    if not ((_roles(given) and not given.demonstrations) or looks_like_log(given.task)):
         return given.task
     if given.task_arg:
         raise QlearnError("A log takes no --task-arg. Name its columns with --action and so on.")
-    return _dataset(given.task, _roles(given))
+    return open_log(given.task, given)
+
+
+def open_log(path: str, given: argparse.Namespace) -> "Dataset":
+    return _dataset(path, _roles(given))
 
 
 def role_words(given: argparse.Namespace) -> list[str]:
@@ -161,16 +167,21 @@ def act(given: argparse.Namespace, output: Output) -> None:
 
 
 def record(given: argparse.Namespace, output: Output) -> None:
-    """Write a run's play in its environment as a log."""
+    """Write a run's or a function's play in its environment as a log."""
     from qlearn.logs import environments, writing
 
     path, episodes = Path(given.file).expanduser(), whole_number("episodes", given.episodes, 10**7)
     if not 0 <= given.epsilon <= 1:
         raise QlearnError(f"epsilon must be from 0 to 1, not {given.epsilon:g}.")
     writing.require_new(path)
-    with parsing.open_run(given) as agent:
+    is_task = given.policy and not os.path.isdir(given.run)
+    new = is_task and learners.create(given.run, task_args=parsing.task_args(given))
+    with new or parsing.open_run(given) as agent:
         seed = agent.settings.seed if given.seed is None else Settings(seed=given.seed).seed
-        columns = environments.record(agent, episodes, given.epsilon, seed)
+        player = given.policy and Player.of(
+            rules.load("policy", given.policy), agent.task, "policy"
+        )
+        columns = environments.record(agent, episodes, given.epsilon, seed, player and player.index)
     writing.write(path, columns)
     roles = {role.name: role.name for role in _ROLES if role.name in columns} | {"time": "step"}
     command = join(

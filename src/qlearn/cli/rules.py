@@ -9,7 +9,7 @@ from qlearn.errors import QlearnError
 from qlearn.tasks.naming import load_from_file
 
 METAVAR = "FILE.py:NAME"
-_PLAYERS = "baseline", "opponent"  # which may be run folders too
+_PLAYERS = "baseline", "opponent", "start_from"  # which may be run folders too
 _HELP = {
     "encoder": "An Equinox module of your own, or a function that makes one.",
     "target": "A target rule of your own.",
@@ -18,6 +18,8 @@ _HELP = {
     "optimizer": "An Optax optimiser.",
     "baseline": "The policy to beat: a function from an observation to an action, or a run "
     "folder. By default, random play.",
+    "start_from": "A function from an observation to an action, to imitate and improve on. For a "
+    "new run, it may instead be a run folder whose values to begin with.",
     "opponent": "In a game, whom to evaluate against: a function from an observation to an "
     "action, or a run folder. By default, random play.",
 }
@@ -33,11 +35,13 @@ def add_flags(parser: argparse.ArgumentParser, leave_out: set[str]) -> None:
     group = parser.add_argument_group("code of your own")
     for name in names():
         if name not in leave_out:
-            group.add_argument(f"--{name}", metavar=METAVAR, help=_HELP.get(name))
+            group.add_argument(f"--{name.replace('_', '-')}", metavar=METAVAR, help=_HELP.get(name))
 
 
 def is_code(name: str, value: object) -> bool:
     """A plain word for `exploration` is the setting of that name."""
+    if name == "start_from":  # a run folder's values are needed only once
+        return ".py:" in str(value)
     is_setting = any(name in each.settings.names() for each in algorithms.ALGORITHMS.values())
     return name in names() and isinstance(value, str) and (".py" in value or not is_setting)
 

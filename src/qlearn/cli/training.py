@@ -16,7 +16,7 @@ def add_flags(parser: Parser) -> None:
     """The flags that `keywords` reads."""
     parsing.add_task(parser)
     parsing.add_eval_task(parser)
-    parser.add_argument("--start-from", metavar="RUN", help="Begin with this run's values.")
+    parser.add_argument("--demonstrations", metavar="FILE", help="A log to imitate and improve on.")
     rules.add_flags(parser, leave_out=set(_fields()))
     logs.add_roles(parser)
     add_settings(parser)
@@ -25,6 +25,7 @@ def add_flags(parser: Parser) -> None:
 def keywords(given: argparse.Namespace) -> dict[str, Any]:
     """For `qlearn.train`, which checks them."""
     found = {"eval_task": given.eval_task, "start_from": given.start_from}
+    found["demonstrations"] = given.demonstrations and logs.open_log(given.demonstrations, given)
     found |= {"task_args": parsing.task_args(given)} | settings(given) | rules.load_all(given)
     return {name: value for name, value in found.items() if value is not None}
 

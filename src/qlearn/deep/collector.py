@@ -18,6 +18,7 @@ from qlearn.deep.network import memory as memories
 from qlearn.deep.network.inputs import Observation
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.policy import NetworkPolicy
+from qlearn.deep.pilot import Pilot
 from qlearn.errors import QlearnError
 from qlearn.tasks.observations import Leaf, read_many
 from qlearn.tasks.transition import Action, Mask, Transition
@@ -53,7 +54,8 @@ def _plan_ahead(
         (_, single), (after, held) = (exploration.plan(*arguments, each) for each in (False, True))
         return after, jax.tree.map(lambda *both: jnp.stack(both), single, held)
 
-    return jax.lax.scan(one, repeats, jnp.arange(0, _PLANNED_STEPS, config.envs))
+    steps = max(_PLANNED_STEPS, config.block_steps * config.envs)
+    return jax.lax.scan(one, repeats, jnp.arange(0, steps, config.envs))
 
 
 def _own_weights(
@@ -101,7 +103,7 @@ class Collector:
 
     @property
     def is_full(self) -> bool:
-        return len(self._entries) >= self._round
+        return len(self._entries) >= self._round or not self._steps_left
 
     @property
     def is_empty(self) -> bool:
@@ -129,7 +131,10 @@ class Collector:
             self._at_random, self._draws = (np.array(each[:, 0]) for each in self._plans)
             self._follow_bandit(self._bandit.repeats)
             self._planned_step, self._planned_steps = 0, len(self._draws)
-        q, self._next_memory = policy.step(self._memory, self._present)
+        if self._can_look_ahead(policy):  # by the same arithmetic as a `Pilot`
+            q = policy.kernel(self._present.vector)
+        else:
+            q, self._next_memory = policy.step(self._memory, self._present)
         weights = self._own_weights(hyperparameters, q) if self._config.rules.exploration else None
         self._pick(
             q,
@@ -147,6 +152,17 @@ class Collector:
             [*map(tuple, chosen.tolist())] if self._factored else chosen.ravel().tolist()
         )
         return self._actions
+
+    def pilot(self, policy: NetworkPolicy, most: int) -> Pilot | None:
+        """For the steps after the one that `act` has chosen, to the block's end or to `most`."""
+        steps = slice(self._planned_step + 1, self._planned_step + int(min(most, self._steps_left)))
+        if not self._can_look_ahead(policy) or self._config.rules.exploration:
+            return None
+        plan = exploration.Plan(self._at_random[steps], self._draws[steps])
+        return Pilot(policy.spec, policy.params, self._leaves, plan)
+
+    def _can_look_ahead(self, policy: NetworkPolicy) -> bool:
+        return self._config.block_steps > 1 and policy.has_kernel
 
     def redraw(self) -> None:
         self._actions, self._planned_step = None, min(self._planned_step + 1, self._planned_steps)
@@ -167,9 +183,13 @@ class Collector:
             self._advance_memory(stepped, steps)
         self._show(envs, encoded)
         explored, truncated, ended = self._explored.tolist(), [], []
-        for env, (action, reward, discount, is_truncated, _, mask, _) in zip(stepped, steps):  # noqa: B905
+        for env, step in zip(stepped, steps):  # noqa: B905
+            action, reward, discount, is_truncated, _, mask, _, advice = step
             # An action that the user chose instead may be anything.
             strayed = explored[env] or action != chosen[env]
+            if advice and advice.action is not None and self._rows.advice is not None:
+                self._rows.advice[len(entries)] = np.add(advice.action, 1)
+                strayed &= action != advice.action
             entries.append((env, latest[env], action, reward, discount, strayed, first[env], True))
             latest[env], first[env] = len(entries) - 1, not discount
             if mask is not None or self._masked:
@@ -184,6 +204,9 @@ class Collector:
             self._truncate(env)
         self.steps, self._actions = self.steps + len(steps), None
         self._planned_step += 1
+        self._steps_left -= 1
+        if not self._steps_left and self._has_bandit:
+            self._follow_bandit(self._bandit.repeats | True)
 
     def block(self) -> Block:
         rows, count = self._rows, len(self._entries)
@@ -217,7 +240,8 @@ class Collector:
         flags, returns = np.zeros(envs, bool), np.array(self._returns)
         flags[ended] = True
         self._bandit = bandit.after_episodes(before, flags, returns, self._rng.random(envs), np)
-        self._follow_bandit(self._bandit.repeats != before.repeats)
+        if self._config.block_steps == 1:  # a longer block's plan holds until its end
+            self._follow_bandit(self._bandit.repeats != before.repeats)
 
     def _follow_bandit(self, changed: Array) -> None:
         for env in changed.nonzero()[0].tolist():
@@ -253,6 +277,11 @@ class Collector:
         self._rows = replays.empty_rows(config.spec, config.longest_round + 3 * config.envs)
         # Handing a round over has a fixed cost, and later in a run the weights change more slowly.
         self._round = min(max(config.round_steps, self.steps // 64), config.longest_round)
+        self._steps_left = math.inf
+        if config.block_steps > 1:
+            self._round, self._steps_left = config.longest_round, config.block_steps
+        if config.imitates:
+            self._rows = self._rows._replace(advice=np.zeros_like(self._rows.action))
         self._rows.legal[:] = True
         self._entries = []
         self._latest = [UNUSED] * config.envs

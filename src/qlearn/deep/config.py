@@ -41,6 +41,8 @@ class StaticConfig:
     target_period: int | None = None
     sequence_length: int = 1
     burn_in: int = 0
+    imitates: bool = False  # rows hold a teacher's advice
+    block_steps: int = 1  # above 1, the vector steps of a round in Python
 
     @classmethod
     def of(
@@ -59,6 +61,7 @@ class StaticConfig:
             longest_hold=settings.longest_hold,
             novelty=settings.exploration == "novelty",
             clips_rewards=clips_rewards,
+            imitates=bool(settings.imitation_steps),
         )
         if isinstance(settings, PQNSettings):
             steps = settings.rollout_length * envs
@@ -73,10 +76,13 @@ class StaticConfig:
             make = functools.partial(
                 make, sequence_length=settings.sequence_length, burn_in=settings.burn_in
             )
+        longest = max(min(most, ROUND if spec.inputs.images else LONG_ROUND), envs)
         return make(
             capacity=-(-settings.replay_size // envs) * envs,
             round_steps=max(min(most, ROUND) // envs, 1) * envs,
-            longest_round=max(min(most, ROUND if spec.inputs.images else LONG_ROUND), envs),
+            # Each step may end a truncated episode, and so take two rows.
+            longest_round=2 * settings.block_steps * envs if settings.block_steps > 1 else longest,
+            block_steps=settings.block_steps,
             double=settings.double,
             prioritized=settings.prioritized,
             conservative=bool(settings.conservatism),
@@ -133,6 +139,7 @@ class Hyperparameters(NamedTuple):
     warmup: Array
     steps_per_update_start: Array
     steps_per_update_end: Array
+    pull: Array  # see `Advice`
 
     @classmethod
     def of(cls, settings: NetworkSettings, schedule_length: int) -> "Hyperparameters":

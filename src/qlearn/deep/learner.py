@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 
@@ -16,16 +16,18 @@ from qlearn.deep import rng, runtime
 from qlearn.deep.collector import Collector
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learning import checkpoint, exploration, rounds
+from qlearn.deep.learning.hindsight import Hindsight
 from qlearn.deep.learning.replay import UNUSED, Block, Rows
 from qlearn.deep.learning.rounds import State
 from qlearn.deep.network import saving
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.policy import NetworkPolicy
+from qlearn.deep.pilot import Pilot
 from qlearn.errors import DivergedError, QlearnError
-from qlearn.tasks.transition import Action, Mask, Transition
+from qlearn.tasks.transition import Action, Mask, Start, Transition
 
 _PENDING = "pending"
-_LOADED_ROWS = 2**14  # at a time
+_LOADED_ROWS, _RELABELLED_ROWS = 2**14, 2**9  # at a time
 
 _to_device = runtime.jit(lambda arrays: arrays)  # in half the time of `jax.device_put`
 
@@ -57,10 +59,11 @@ class NetworkLearner:
         hyperparameters: Hyperparameters,
         policy: NetworkPolicy,
         seed: int,
+        hindsight: Hindsight | None = None,
     ) -> None:
         _require_room(config)
         self.config, self.hyperparameters, self.seed = config, hyperparameters, seed
-        self.saves_replay = True
+        self.saves_replay, self.hindsight, self._pull = True, hindsight, 0.0
         self._first_policy = policy
         self._learn: Callable[..., State] | None = None
         self._thread = ThreadPoolExecutor(1)
@@ -111,6 +114,8 @@ class NetworkLearner:
 
     def start(self, env: int, observation: object, mask: Mask) -> None:
         self._collector.start(env, observation, mask)
+        if self.hindsight:
+            self.hindsight.start(env, observation, mask)
 
     def act(self) -> Sequence[Action]:
         if self._acting is None:
@@ -118,24 +123,64 @@ class NetworkLearner:
             self._collector.count_from(self.steps + int(waiting))
         return self._collector.act(self.hyperparameters, self._acting)
 
+    def pilot(self, most: int) -> Pilot | None:
+        """Comes after `act`."""
+        return self._acting and self._collector.pilot(self._acting, most)
+
     def redraw(self) -> None:
         self._collector.redraw()
 
     def update(self, transitions: Sequence[Transition | None]) -> None:
         self.act()
         self._collector.update(transitions)
+        if self.hindsight:
+            self.hindsight.update(transitions)
+        if self.config.imitates:
+            self._pull = next((x.advice.pull for x in transitions if x and x.advice), 0.0)
         if self._collector.is_full:
             self._hand_over(finish=False)
 
+    def demonstrate(self, events: Iterable[Start | Transition]) -> None:
+        """They stay in replay for good, and may fill half of it."""
+        collector, policy = Collector(self.config, self.policy.leaves, self.seed), self.policy
+        insert, rows = runtime.program(rounds.insert, self.config, donate=(0,)), 0
+        for rows, event in enumerate(events, 1):
+            if 2 * (rows + self.config.longest_round) > self.config.capacity:
+                raise QlearnError(
+                    f"The demonstrations fill over half of replay, from their step {rows:,}. "
+                    "Give fewer, or raise replay_size."
+                )
+            if isinstance(event, Transition):
+                collector.act(self.hyperparameters, policy)  # which advances any memory
+                collector.update([event])
+            else:
+                collector.start(0, *event)
+            if collector.is_full:
+                self.state = insert(self.state, collector.take_block())
+        state = insert(self.state, collector.take_block())
+        kept, unlinked = (
+            jnp.copy(state.replay.filled),
+            self.config.capacity + 0 * state.replay.newest,
+        )
+        self.state = state._replace(replay=state.replay._replace(kept=kept, newest=unlinked))
+
     def load(self, rows: Rows) -> None:
         """Put a log's rows, in their order, into replay. No checkpoint will hold them."""
-        self.saves_replay, size = False, min(_LOADED_ROWS, self.config.capacity)
-        numbers = np.arange(size, dtype=np.int32)
-        for start in range(0, len(rows.reward), size):
+        self.saves_replay = False
+        self.state = self._with_rows(rows, np.ones(len(rows.reward), bool), _LOADED_ROWS)
+
+    def _with_rows(self, rows: Rows, is_linked: np.ndarray, size: int) -> State:
+        """They go in the last stream, which no Python environment has."""
+        state, numbers = self.state, np.arange(min(size, self.config.capacity), dtype=np.int32)
+        insert = runtime.program(rounds.insert, self.config, donate=(0,))
+        stream = np.int32(len(state.replay.newest) - 1)
+        for start in range(0, len(rows.reward), len(numbers)):
             used = start + numbers < len(rows.reward)
-            some = jax.tree.map(operator.itemgetter(np.where(used, start + numbers, start)), rows)
-            block = Block(some, np.where(used, np.int32(0), np.int32(UNUSED)), numbers - 1)
-            self.state = runtime.program(rounds.insert, self.config, donate=(0,))(self.state, block)
+            some, linked = jax.tree.map(
+                operator.itemgetter(np.where(used, start + numbers, start)), (rows, is_linked)
+            )
+            state = insert(state, Block(some, np.where(used, stream, UNUSED), numbers - linked))
+        return state
 
     def fit(self, until: int, finish: bool) -> None:
         """Rounds with no collecting, in which each update counts as a step. The last part of a
@@ -222,6 +267,14 @@ class NetworkLearner:
 
     def _hand_over(self, finish: bool) -> None:
         self._acting, self._policy = self.policy, None
+        if self.hindsight and (ready := self.hindsight.ready):
+            rows, is_linked = jax.tree.map(lambda *each: np.concatenate(each), *ready)
+            size = min(_RELABELLED_ROWS, self.config.capacity // 4)
+            self._state = self._with_rows(rows, is_linked, size)
+            ready.clear()
+        if self.config.imitates:
+            pull = jax.device_put(np.float32(self._pull))
+            self.hyperparameters = self.hyperparameters._replace(pull=pull)
         block, started = self._collector.take_block(), threading.Lock()
         # Each NumPy array that the other thread moved would make it wait for this one.
         on_device = _to_device((block, np.bool_(finish)))
@@ -240,7 +293,7 @@ class NetworkLearner:
 
 def _require_room(config: StaticConfig) -> None:
     spec = config.spec
-    window = config.lookback + config.sequence_length + config.n_step + 2
+    window = config.lookback + config.sequence_length + config.n_step + 2 * config.block_steps
     if config.capacity < window * config.envs:
         raise QlearnError(
             f"replay_size is too small: each of the {config.envs} environments needs room for "

@@ -203,6 +203,18 @@ class DQNSettings(NetworkSettings):
         low=1e-12,
         high=1,
     )
+    hindsight: bool = setting(
+        "Also replay each step as if its goal had been one that the episode went on to achieve.",
+        "true where the task has goals and `compute_reward`",
+        before=False,
+    )
+    block_steps: int = setting(
+        "Above 1, each Python environment takes this many steps between changes of the weights.",
+        "1; 8 with 32 environments or more, unless the network has memory or reads images",
+        before=1,
+        low=1,
+        high=1000,
+    )
     conservatism: float | None = setting(
         "The weight of conservative Q-learning's penalty on the values of actions not taken.",
         "0; on a log, chosen from held-out episodes",

@@ -5,7 +5,7 @@ from qlearn.deep.network.images import Picture
 from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.errors import QlearnError
-from qlearn.recipe import exploration, memory
+from qlearn.recipe import costly, exploration, memory
 from qlearn.recipe import inputs as reading
 from qlearn.recipe.rows import Draft, add_gamma
 
@@ -22,12 +22,14 @@ def decide(draft: NetworkDraft) -> None:
         _add_textbook(draft)
     reading.add(draft)
     memory.add_frames(draft)
+    costly.add_hindsight(draft)
     exploration.add(draft)
     inputs = reading.add_origins(draft)
     _add_for_learner(draft)
     _add_for_inputs(draft, inputs)
     _add_usual(draft)
     _add_replay(draft, inputs)
+    costly.add_blocks(draft, inputs)
 
 
 def plan(settings: NetworkSettings) -> Plan:

@@ -56,7 +56,7 @@ def _add_exploration(draft: Draft[TabularSettings], has_best_target: bool) -> No
         draft.choose("It explores without random actions.", epsilon_start=settings.epsilon_end or 0)
     if settings.textbook:
         draft.default("It is the textbook's.", epsilon_start=_EPSILON, learning_rate=0.1)
-    if draft.warm:
+    if draft.warm or settings.imitation_steps:
         start = max(0.2, settings.epsilon_end or 0)
         draft.choose("The run begins with values that are worth following.", epsilon_start=start)
     if draft.settings.exploration == "counts":

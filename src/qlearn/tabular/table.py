@@ -13,6 +13,7 @@ from qlearn.tabular.tiles import Tiles
 
 MOST_DENSE_CELLS = 2**18
 NO_ROW = -1
+DOUBTED_VISITS = 30  # at the strongest pull; see `_below_advice`
 Rows = np.ndarray | slice
 
 
@@ -31,6 +32,8 @@ class Table:
         self.inherited = np.zeros((0, actions), bool)  # values that came without their visits
         self.needs_mask = False  # tiles can't remember which actions a state allows
         self.free_loops: Loops | None = None  # with gamma 1, once the learner has seen some
+        self.votes: np.ndarray | None = None  # how often a teacher has advised each pair
+        self.pull = np.zeros(())
         self.changed()
         self.texts: dict[int, list[str]] = {}  # by row, since its indices hold only their hashes
         self._row_of: dict[bytes, int] = {}  # by indices, if not dense
@@ -71,7 +74,8 @@ class Table:
         """Whether each pair's value has been learned, in this run or an earlier one."""
         rows = slice(len(self)) if rows is None else rows
         visits = self.cells["visits"][rows]
-        return self.inherited[rows] | (visits[..., 0, :] > 0) | (visits[..., -1, :] > 0)
+        tried = self.inherited[rows] | (visits[..., 0, :] > 0) | (visits[..., -1, :] > 0)
+        return tried if self.votes is None else tried | (self.votes[rows] > 0)
 
     def visited(self, rows: Rows | None = None) -> np.ndarray:
         return np.asarray(self.tried(rows).any(axis=-1))
@@ -80,10 +84,21 @@ class Table:
         """Q-values, with minus infinity for actions that were never legal in that state."""
         rows = slice(len(self)) if rows is None else rows
         if self.free_loops is None:
-            return self._learned(rows)
+            return self._below_advice(self._learned(rows), rows)
         if self._ceilings is None or len(self._ceilings) < len(self.cells):
             self._ceilings = self.free_loops.ceilings(self._learned(slice(None)))
-        return np.minimum(self._learned(rows), self._ceilings[rows])
+        return self._below_advice(np.minimum(self._learned(rows), self._ceilings[rows]), rows)
+
+    def _below_advice(self, q: np.ndarray, rows: Rows) -> np.ndarray:
+        """An action ranks below the teacher's usual one until it has been tried often enough."""
+        if self.votes is None:
+            return q
+        votes, visits = self.votes[rows], self.cells["visits"][rows].sum(axis=-2)
+        is_advised = (votes == votes.max(axis=-1, keepdims=True)) & (votes > 0) & (q > -np.inf)
+        advised = np.where(is_advised, q, np.inf).min(axis=-1, keepdims=True)
+        ceiling = advised * (1 - 1e-5 * np.sign(advised)) - 1e-30  # lower even as a float32
+        is_free = is_advised | (visits > DOUBTED_VISITS * self.pull)
+        return np.where(is_free, q, np.minimum(q, ceiling))
 
     def _learned(self, rows: Rows) -> np.ndarray:
         both, visits = self.cells["value"][rows], self.cells["visits"][rows]
@@ -142,6 +157,7 @@ class Table:
         self.cells, self.inherited = grown(self.cells, rows), grown(self.inherited, rows)
         self.legal = grown(self.legal, rows)
         self.legal[before:] = True
+        self.votes = None if self.votes is None else grown(self.votes, rows)
         if self.initial:
             self.cells["value"][before:] = self.initial
 

@@ -1,5 +1,6 @@
 """One step of one environment, as learners are given it."""
 
+import copy
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,6 +14,13 @@ Info = Mapping[str, object]
 Start = tuple[object, Mask]  # an episode's first observation, and its mask
 
 
+class Advice(NamedTuple):
+    """What a teacher, which is a function or a log, would have done at a step."""
+
+    action: Action | None  # None where it can't be asked
+    pull: float  # toward all advised actions, at present: from 1 down to 0
+
+
 class Transition(NamedTuple):
     action: Action
     reward: float
@@ -23,3 +31,9 @@ class Transition(NamedTuple):
     next_observation: object  # as the environment gave it, which may later reuse the array
     next_mask: Mask
     info: Info
+    advice: Advice | None = None
+
+    def copy(self) -> "Transition":
+        """To keep. An entry of `info` may be too large to copy, and is shared."""
+        observation, mask = copy.deepcopy((self.next_observation, self.next_mask))
+        return self._replace(next_observation=observation, next_mask=mask, info=dict(self.info))

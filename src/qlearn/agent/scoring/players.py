@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Protocol, Self, runtime_checkable
 
 from qlearn.agent.parts import Actor, Choice, Policy
@@ -54,7 +55,7 @@ class Player:
                 f"run folder, not {given!r:.60}."
             )
         if not isinstance(player, _Agent):
-            name = name_of(player).replace("<lambda>", f"your {role}")
+            name = name_of(player).replace("<lambda>", f"your {role}".replace("start_from", "rule"))
             return cls(act, name, role, task.actions, None)
         if player.task.description.kind != "log":  # whose columns stand in for spaces
             player.task.description.require_same_spaces(task.description)
@@ -78,6 +79,14 @@ class Player:
             return Choice(list(map(self._index, moves, masks)), [0.0] * len(envs), moves)
 
         return choose
+
+    def index(self, observation: object, mask: Mask) -> Action:
+        """A function's action, or the nearest that a learner has."""
+        return self._alone([0], [observation], [mask], [False]).actions[0]
+
+    @cached_property
+    def _alone(self) -> Actor:
+        return self.actor(1)
 
     def _index(self, move: object, mask: Mask) -> Action:
         try:

@@ -62,7 +62,7 @@ class Recorder:
     def update(self, transitions: Sequence[Transition | None]) -> None:
         self._learner.update(transitions)
         # An environment may write its next observation into the same array.
-        self._calls.append([each and copy.deepcopy(each._replace(info={})) for each in transitions])
+        self._calls.append([each and each.copy() for each in transitions])
 
     def replay(self, learner: Stepped, envs: int) -> None:
         """Show the same steps to a learner that has at least as many environments."""

@@ -46,6 +46,7 @@ class Training:
     is_running: bool = False  # then callbacks may use the agent, but its parts must stay
     recorder: Recorder | None = None  # until the recipe is final
     finish_recipe: Callable[[], None] = lambda: None  # which may replace the parts
+    drop_teacher: Callable[[], None] = lambda: None  # which may replace the source
 
     def __post_init__(self) -> None:
         self.start_stopwatch()
@@ -85,6 +86,8 @@ class Training:
                 if open_ended and at.steps >= self.plan.cap:
                     verdict = verdict or "reached the cap"
                 at.stopped = verdict or at.stopped
+                if not at.pull:
+                    self.drop_teacher()
                 if callback and asks_to_stop(callback(dict(self.metrics[-1]))):
                     return
             if done or at.stopped:

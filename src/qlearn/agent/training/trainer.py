@@ -130,8 +130,10 @@ class Trainer:
         if loaded:
             loaded.restore(training, agent.task, agent.eval_task)
         self.training, self.loaded = training, None
+        trainer = weakref.proxy(self)
+        if at.pull:
+            training.drop_teacher = lambda: trainer._drop_teacher(trainer.training)
         if at.facts_at:
-            trainer = weakref.proxy(self)
             training.finish_recipe = lambda: trainer._finish_recipe(trainer.training)
             self._record(training)
         return training
@@ -154,10 +156,20 @@ class Trainer:
         else:
             source = self._make.source_and_evaluator(training.learner)[0]
         recorder.stop(training.learner)
-        training.recorder, present = None, training.source
-        assert isinstance(present, EnvironmentSource)
-        # Open episodes go on, unless the run is now stepped in another way.
-        if type(source) is not EnvironmentSource or not present.has(agent.plan.stride):
+        training.recorder = None
+        self._change_source(training, source)
+
+    def _drop_teacher(self, training: Training) -> None:
+        """A teacher is asked from Python, and a known model or compiled task is far quicker."""
+        if not training.recorder:
+            training.drop_teacher = lambda: None
+            self._change_source(training, self._make.source_and_evaluator(training.learner)[0])
+
+    def _change_source(self, training: Training, source: Source) -> None:
+        """Open episodes go on, unless the run is now stepped in another way."""
+        present = training.source
+        goes_on = isinstance(present, EnvironmentSource) and present.has(training.plan.stride)
+        if type(source) is not EnvironmentSource or not goes_on:
             present.close()
             training.source = source
 

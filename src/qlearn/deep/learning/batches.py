@@ -34,6 +34,7 @@ class Batch(NamedTuple):
     legal: Array
     target: Array  # with a last axis of quantiles
     counted: Array  # false where a row is no transition
+    advice: Array | None = None  # as in `Rows`
 
 
 class Evidence(NamedTuple):
@@ -90,6 +91,8 @@ def gather(
         counted &= window.exists[0] | rows.first[: start + 1].any(axis=0)
     taken = slice(start, start + length)
     batch = Batch(observe(now), None, None, rows.action[taken], rows.legal[taken], now, counted)
+    if rows.advice is not None:
+        batch = batch._replace(advice=rows.advice[taken])
     outputs_at: Callable[[Params, Array], Array]
     if spec.memory_size:
         first = rows.first.reshape(*rows.first.shape, *[1] * len(spec.head.action_shape))

@@ -11,6 +11,9 @@ from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Params
 from qlearn.deep.rules import Prediction
 
+PULL = 0.1  # at its strongest, beside the TD error; both are in standard deviations of the values
+MARGIN = 0.05
+
 
 def evaluate(
     config: StaticConfig, hyperparameters: Hyperparameters, params: Params, batch: Batch
@@ -37,4 +40,11 @@ def evaluate(
         # Conservative Q-learning (Kumar et al., 2020) lowers the values of actions not taken.
         soft_maximum = jax.nn.logsumexp(legal_values(head, values, batch.legal), axis=-1)
         losses += hyperparameters.conservatism * (soft_maximum.mean(axis=-1) - value)
+    if batch.advice is not None:
+        # A smooth form of DQfD's margin loss (Hester et al., 2018) ranks the advised action first.
+        legal = legal_values(head, values, batch.legal)
+        soft_maximum = MARGIN * jax.nn.logsumexp(legal / MARGIN, axis=-1).mean(axis=-1)
+        gap = soft_maximum - head.chosen(values[..., None, :], batch.advice - 1)[..., 0]
+        is_advised = head.one_hot(batch.advice - 1).any(axis=-1)
+        losses += jnp.where(is_advised, PULL * hyperparameters.pull * gap, 0)
     return jnp.where(batch.counted, losses, 0), td_errors

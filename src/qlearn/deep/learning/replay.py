@@ -30,6 +30,7 @@ class Rows(NamedTuple):
     first: Array  # of its episode
     is_step: Array  # false for a truncated episode's last observation
     core: Array | None  # the recurrent memory before this observation
+    advice: Array | None = None  # a teacher's action plus 1, or 0 for none
 
 
 class Block(NamedTuple):
@@ -47,6 +48,7 @@ class Replay(NamedTuple):
     cursor: Array
     filled: Array
     newest: Array  # how far behind the cursor each stream's newest row is
+    kept: Array | None = None  # so many first rows are demonstrations, which the ring leaves out
 
 
 class Window(NamedTuple):
@@ -74,12 +76,18 @@ def empty(config: StaticConfig) -> Replay:
     """Compiled environments and those in Python may take turns, so each has a stream of its own."""
     links, zero = np.zeros(config.capacity, np.int32), np.zeros((), np.int32)
     newest = np.full(2 * config.envs, config.capacity, np.int32)
-    return Replay(empty_rows(config.spec, config.capacity), links, links, zero, zero, newest)
+    rows = empty_rows(config.spec, config.capacity)
+    if config.imitates:
+        return Replay(rows._replace(advice=rows.action), links, links, zero, zero, newest, zero)
+    return Replay(rows, links, links, zero, zero, newest)
 
 
 def insert(replay: Replay, block: Block) -> tuple[Replay, Array]:
     """Also returns where each row went: past the end for padding."""
     capacity, used = len(replay.following), block.stream != UNUSED
+    ring = capacity - (0 if replay.kept is None else replay.kept)
+    if replay.kept is not None and block.rows.advice is None:
+        block = block._replace(rows=block.rows._replace(advice=0 * block.rows.action))
     offsets = jnp.cumsum(used, dtype=jnp.int32) - 1  # from the cursor
     count = offsets[-1] + 1
     before = jnp.where(
@@ -87,20 +95,20 @@ def insert(replay: Replay, block: Block) -> tuple[Replay, Array]:
         -take(replay.newest, jnp.maximum(block.stream, 0)),
         take(offsets, jnp.maximum(block.previous, 0)),
     )
-    before = jnp.where(before >= count - capacity, before, offsets)  # unless it is overwritten
+    before = jnp.where(before >= count - ring, before, offsets)  # unless it is overwritten
     places, preceding = (
-        jnp.where(used, _ring_place(replay.cursor, each, capacity), capacity)
+        jnp.where(used, _ring_place(replay.cursor, each, capacity, ring), capacity)
         for each in (offsets, before)
     )
     # A row with nothing before it must not be linked to itself over its link to the next.
     linked = jnp.where(before == offsets, capacity, preceding)
     streams = jnp.where(used, block.stream, len(replay.newest))
-    newest = jnp.minimum(replay.newest, capacity - count) + count
-    return Replay(
+    newest = jnp.minimum(replay.newest, ring - count) + count
+    return replay._replace(
         rows=jax.tree.map(lambda old, new: put(old, places, new), replay.rows, block.rows),
         following=put(put(replay.following, places, places), linked, places),
         preceding=put(replay.preceding, places, preceding),
-        cursor=_ring_place(replay.cursor, count, capacity),
+        cursor=_ring_place(replay.cursor, count, capacity, ring),
         filled=jnp.minimum(replay.filled, capacity - count) + count,
         newest=newest.at[streams].min(count - offsets, mode="drop"),
     ), places
@@ -179,7 +187,7 @@ def put(array: Array, places: Array, values: Array) -> Array:
     return jax.lax.scatter(array, jax.lax.expand_dims(places, [-1]), values, numbers, mode="drop")
 
 
-def _ring_place(cursor: Array, offset: Array, capacity: int) -> Array:
-    """For offsets of less than a lap either way."""
-    place = jnp.where(offset < 0, offset + cursor, offset + (cursor - capacity))
-    return jnp.where(place < 0, place + capacity, place)
+def _ring_place(cursor: Array, offset: Array, capacity: int, ring: Array | int) -> Array:
+    """For offsets of less than a lap either way, in a ring of the last `ring` rows."""
+    place = jnp.where(offset < 0, offset + cursor, offset + (cursor - ring))
+    return jnp.where(place < capacity - ring, place + ring, place)

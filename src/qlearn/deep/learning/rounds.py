@@ -24,6 +24,7 @@ from qlearn.deep.network.network import Params, Weights
 
 RISE_STEPS = 25_000  # the steps for each update rise by one in so many
 LAST_RATE = 0.05  # of the first learning rate
+DEMONSTRATED = 0.5  # of a batch is drawn from demonstrations alone, at the strongest pull
 
 
 class Metrics(NamedTuple):
@@ -197,6 +198,11 @@ def _replay_pass(
     importance = None
     if tree is None:
         places = replays.sample_uniform(replay, uniform)
+        if replay.kept is not None:
+            shown = replays.sample_uniform(replay._replace(filled=replay.kept), uniform)
+            share = DEMONSTRATED * hyperparameters.pull * (replay.kept > 0)
+            is_shown = np.arange(size) % config.batch_size < share * config.batch_size
+            places = jnp.where(is_shown, shown, places)
     else:
         places, drawn = priorities.sample(tree, uniform)
         importance = priorities.importance(drawn.reshape(-1, config.batch_size), progress)

@@ -40,8 +40,8 @@ class NetworkPolicy:
         self._compiled: dict[tuple[int, ...], Callable[..., tuple[jax.Array, Memory]]] = {}
         is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images or spec.inputs.lists)
         is_dense &= not spec.head.advantage_learning
-        is_small = is_dense and spec.dense_weights <= KERNEL_WEIGHTS
-        self._kernel_rows = KERNEL_PRODUCTS // spec.dense_weights if is_small else -1
+        self.has_kernel = is_dense and spec.dense_weights <= KERNEL_WEIGHTS
+        self._kernel_rows = KERNEL_PRODUCTS // spec.dense_weights if self.has_kernel else -1
 
     @classmethod
     def from_arrays(cls, spec: NetworkSpec, leaves: Sequence[Leaf], arrays: Arrays) -> Self:
@@ -65,7 +65,7 @@ class NetworkPolicy:
 
     def q_values(self, leaves: list[np.ndarray]) -> np.ndarray:
         if len(leaves[0]) <= self._kernel_rows:
-            return self._kernel(self.spec.inputs.vector(leaves))
+            return self.kernel(self.spec.inputs.vector(leaves))
         return self._read(self.step, self._recall(len(leaves[0])), leaves)[0]
 
     def quantiles(self, leaves: list[np.ndarray]) -> np.ndarray:
@@ -84,7 +84,7 @@ class NetworkPolicy:
     def step(self, memory: Memory, observation: Observation) -> tuple[np.ndarray, Memory]:
         """Q-values for one step of a batch of episodes whose memory the caller keeps."""
         if len(observation.vector) <= self._kernel_rows:
-            return self._kernel(np.ascontiguousarray(observation.vector)), memory
+            return self.kernel(np.ascontiguousarray(observation.vector)), memory
         return self._step_in_jax(memory, observation)
 
     def actor(self, envs: int) -> Actor:
@@ -160,7 +160,7 @@ class NetworkPolicy:
         return jax.device_put(self.params, runtime.device())
 
     @cached_property
-    def _kernel(self) -> Callable[[Array], np.ndarray]:
+    def kernel(self) -> Callable[[Array], np.ndarray]:
         from qlearn.deep.network import kernel  # a compiled task never needs Numba
 
         linear, scale = kernel.bind(self.spec, self.params), self.params.values

@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TypeVar, cast
 
@@ -23,7 +23,7 @@ from qlearn.tabular.learning.planning import CountingPlanner, DynaPlanner
 from qlearn.tabular.policy import TablePolicy
 from qlearn.tabular.settings import TabularSettings
 from qlearn.tasks.model import Model
-from qlearn.tasks.transition import Mask, Transition
+from qlearn.tasks.transition import Mask, Start, Transition
 
 Result = TypeVar("Result")
 EXPLORATIONS = {
@@ -53,6 +53,8 @@ class TableLearner:
         model: Model | None,
     ) -> None:
         self.policy, self.table, self.settings = policy, policy.table, settings
+        if settings.imitation_steps and self.table.votes is None:
+            self.table.votes = np.zeros(self.table.legal.shape, np.float32)
         self._runs = np.zeros(1, records.RUN)
         self.run: Record = self._runs[0]
         self._set_hyperparameters(rule, schedule_length)
@@ -109,6 +111,11 @@ class TableLearner:
         for env, step, state in entered:
             if self.tiles is None and step.next_mask is not None and step.discount:
                 self.table.legal[state] = step.next_mask  # another environment may be there too
+            if step.advice and self.table.votes is not None:
+                advised, self.table.pull[()] = step.advice
+                if advised is not None:
+                    left = self.envs["state"][env]
+                    self.table.votes[left if self.tiles is None else self.tiles[left], advised] += 1
             action = self.step(env, step.action, step.reward, step.discount, step.truncated, state)
             self._actions[env] = max(action, 0)
             self.room -= 1
@@ -116,6 +123,15 @@ class TableLearner:
                 self.catch_up()
             elif not self.room % self._average_period:
                 self.table.changed()
+
+    def demonstrate(self, events: Iterable[Start | Transition]) -> None:
+        run = self.run
+        for event in events:
+            if isinstance(event, Transition):
+                self.update([event])
+                run.step = run.terminations = run.truncations = run.td_error_sum = 0
+            else:
+                self.start(0, *event)
 
     def set_schedule(self, length: int) -> None:
         self.run.schedule_length = length
@@ -305,6 +321,8 @@ class TableLearner:
         table, rows = self.table, len(self.table)
         views = {"legal": table.legal[:rows], "inherited": table.inherited[:rows]}
         views |= {"measured_at": self._measured_at, "model": self._model_mark}
+        if table.votes is not None:
+            views |= {"votes": table.votes[:rows], "pull": table.pull}
         views |= columns("cells", table.cells[:rows])
         views |= columns("run", self._runs, records.PROGRESS)
         views |= columns("envs", self.envs, set(records.ENVIRONMENT.names or ()) - {"key"})
