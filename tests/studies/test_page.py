@@ -13,18 +13,19 @@ from qlearn.studies.folder import StudyFolder
 from qlearn.studies.trial import Outcome, Trial
 
 
-def comparison(**scores):
+def comparison(given={}, /, **scores):  # noqa: B006
     """Only the last variant has a curve of scores."""
 
     def trial(label, seed, score):
         curves = {name: [] for name in report.CURVES} | {"train_return": [[1, 0], [9, score]]}
         curves["score"] = curves["train_return"] * (label == list(scores)[-1])
         summary = {"mean_return": score, "steps": 9, "stopped": None}
-        return Trial(f"{label}/{seed}", {"algo": "q"}, seed), Outcome(summary, curves)
+        summary |= {"gain": score - 5, "baseline": "the rule"}
+        return Trial(f"{label}/{seed}", {"algo": "q"} | given, seed), Outcome(summary, curves)
 
     variants = [
-        Variant(label, [trial(label, *each) for each in enumerate(found)], number)
-        for number, (label, found) in enumerate(scores.items())
+        Variant(label, [trial(label, *each) for each in enumerate(found)])
+        for label, found in scores.items()
     ]
     return Comparison("a task", Path(), variants)
 
@@ -40,6 +41,16 @@ def test_a_sentence_names_the_leader():
     close = comparison(slow=[0, 20, 1, 19, 2], fast=[9] * 5)
     assert close.conclusion == "fast leads, with 9. The lead over slow is within the noise."
     assert comparison(a=[3] * 5, b=[3] * 5).conclusion == "a and b tie for the lead, with 3."
+
+
+def test_a_sentence_sets_the_leader_beside_a_given_baseline():
+    def conclusion(**scores):
+        return comparison({"baseline": "rule"}, **scores).conclusion
+
+    assert conclusion(a=[7] * 5) == "a beats the rule by 2 (95% interval 2 to 2)."
+    assert conclusion(a=[1] * 5, b=[4] * 5).startswith("b loses to the rule by 1 (95% ")
+    assert conclusion(a=[1, 3, 5, 7, 9]).startswith("a is no better than the rule: its gain is 0")
+    assert "too few seeds" in conclusion(a=[7] * 2)
 
 
 def test_too_few_seeds_get_a_reason_and_no_interval(tmp_path):

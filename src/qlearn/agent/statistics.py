@@ -1,31 +1,11 @@
 """Intervals by the bootstrap. SciPy's `stats` takes longer to import than a maze takes to learn."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-RESAMPLES = 5000
 _WEIGHINGS = 2000
 _FEW, _MOST_RESAMPLED = 20, 1000  # values; the mean of more is normal
-_AT_ONCE = 500
-
-
-def bootstrap(
-    values: ArrayLike, statistic: Callable[[np.ndarray], np.ndarray], seed: int = 0
-) -> np.ndarray:
-    """The statistic of each of many resamples. It is given a row for each, and returns a number
-    for each row."""
-    array, rng = np.asarray(values, float), np.random.default_rng(seed)
-    batches = (rng.choice(array, (_AT_ONCE, len(array))) for _ in range(RESAMPLES // _AT_ONCE))
-    return np.concatenate([statistic(batch) for batch in batches])
-
-
-def interval(resampled: np.ndarray) -> tuple[float, float]:
-    """The 95% percentile interval of a bootstrap."""
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    return float(low), float(high)
 
 
 def standard_error(values: np.ndarray) -> float:
@@ -54,7 +34,7 @@ def mean_interval(
     weights = rng.standard_gamma(repeats, (_WEIGHINGS, len(distinct)))
     extra = rng.standard_exponential(_WEIGHINGS)
     means = (weights @ distinct + extremes[:, None] * extra) / (weights.sum(axis=1) + extra)
-    low, high = interval(means[0])[0], interval(means[1])[1]
+    low, high = float(np.percentile(means[0], 2.5)), float(np.percentile(means[1], 97.5))
     if count < _FEW and len(distinct) > min(count - 1, 3):
         from scipy.special import stdtrit
 

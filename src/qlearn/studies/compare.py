@@ -76,7 +76,7 @@ def run_variants(study: Study, combined: dict[str, Keywords], seeds: range) -> C
     name = study.subject.name
     pairs = list(zip(trials, study.run(trials, f"Comparing on {name}"), strict=True))
     found = [
-        Variant(label, pairs[i * len(seeds) : (i + 1) * len(seeds)], i)
+        Variant(label, pairs[i * len(seeds) : (i + 1) * len(seeds)])
         for i, label in enumerate(combined)
     ]
     return Comparison(name, study.folder.shown, found, study.subject.is_log)

@@ -21,17 +21,16 @@ _MOST_PAIRS, _MOST_FAILURES = 6, 5
 class Variant:
     """One combination of settings, over its seeds."""
 
-    def __init__(self, label: str, trials: list[tuple[Trial, Outcome]], number: int) -> None:
+    def __init__(self, label: str, trials: list[tuple[Trial, Outcome]]) -> None:
         self.label, self.trials, self.settings = label, trials, trials[0][0].settings
         self.finished = [outcome for _, outcome in trials if not outcome.error]
         self.failed = len(trials) - len(self.finished)
         self.solved = sum(outcome.summary["stopped"] == "solved" for outcome in self.finished)
         self.scores = [outcome.score for outcome in self.finished]
-        self.samples = {
-            measure: Sample([outcome.measure(key) for outcome in self.finished], number)
-            for measure, key in MEASURES.items()
-            if self.finished
-        }
+        self.samples = {name: self._sample(key) for name, key in MEASURES.items() if self.finished}
+
+    def _sample(self, key: str) -> Sample:
+        return Sample({trial.seed: out.measure(key) for trial, out in self.trials if not out.error})
 
     @property
     def score(self) -> Estimate | None:
@@ -45,11 +44,22 @@ class Variant:
     @cached_property
     def gain(self) -> Estimate | None:
         """As `score`, for the seeds' paired gains over a baseline that was given."""
-        if "baseline" not in self.settings or not self.finished:
-            return None
-        gains = [outcome.measure("gain") for outcome in self.finished]
-        # Against a constant, which gives the interval that is widened for the number of seeds.
-        return Sample(gains, 0).minus(Sample([0.0] * len(gains), 1))
+        has_gain = "baseline" in self.settings and self.finished
+        return self._sample("gain").estimate if has_gain else None
+
+    @property
+    def comparison(self) -> str:
+        """The gain in a sentence, if there is one."""
+        if self.gain is None:
+            return ""
+        (gain, low, high), name = self.gain, self.baseline
+        if len(self.finished) < FEWEST_SEEDS:
+            return f"{self.label} gains {number(gain)} over {name}, on too few seeds to be sure."
+        claim = f"beats {name} by" if low > 0 else f"is no better than {name}: its gain is"
+        if high < 0:
+            claim, gain, low, high = f"loses to {name} by", -gain, -high, -low
+        interval = f"95% interval {number(low)} to {number(high)}"
+        return f"{self.label} {claim} {number(gain)} ({interval})."
 
     @property
     def is_behind(self) -> bool:
@@ -164,9 +174,11 @@ class Comparison:
 
     @property
     def conclusion(self) -> str:
-        """Which variant leads, and whether that is more than noise."""
-        if len(self.ranked) < 2:
-            return ""
+        """How the best variant compares with a given baseline, and with the other variants."""
+        beside = self.ranked[0].comparison if self.ranked else ""
+        return f"{beside} {self._lead()}".strip() if len(self.ranked) > 1 else beside
+
+    def _lead(self) -> str:
         first = self.ranked[0]
         gaps = [x for x in self.differences if x.first is first and x.measure == "score"]
         tied = [first.label, *(gap.second.label for gap in gaps if not gap.estimate.value)]

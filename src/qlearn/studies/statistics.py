@@ -1,16 +1,16 @@
 """The interquartile mean over seeds (Agarwal et al., 2021), with intervals and bands."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qlearn.agent import statistics
 from qlearn.pages.charts import Line
 
 FEWEST_SEEDS = 5  # with fewer, resamples say too little about the noise
+_BATCHES, _AT_ONCE = 10, 500  # of resamples
 _MOST_STEPS = 2000  # in a curve
 
 
@@ -30,31 +30,36 @@ def interquartile_mean(values: ArrayLike) -> np.ndarray:
 
 
 class Sample:
-    """One measure over a variant's seeds. Samples with different `stream`s are independent."""
+    """One measure of a variant, by seed.
 
-    def __init__(self, values: Sequence[float], stream: int) -> None:
-        self.count = len(values)
-        self._resampled = statistics.bootstrap(values, interquartile_mean, stream)
-        value = float(interquartile_mean(values))
-        self.estimate = Estimate(value, *statistics.interval(self._resampled))
+    Trials of one seed are scored on the same episodes. Samples of the same seeds are resampled
+    alike, so in their difference the luck of those episodes cancels out.
+    """
+
+    def __init__(self, by_seed: Mapping[int, float]) -> None:
+        values, self.count = np.array(list(by_seed.values()), float), len(by_seed)
+        rng = np.random.default_rng([self.count, *by_seed])
+        batches = (rng.choice(values, (_AT_ONCE, self.count)) for _ in range(_BATCHES))
+        self._resampled = np.concatenate([interquartile_mean(batch) for batch in batches])
+        self._value = float(interquartile_mean(values))
+        self.estimate = self._widened(self._value, self._resampled, self.count)
 
     def minus(self, other: "Sample", pairs: int = 1) -> Estimate:
         """The intervals of that many `pairs` all hold at once, 95 times in 100."""
-        gap = self.estimate.value - other.estimate.value
-        ends = statistics.interval(self._resampled - other._resampled)
-        widening = _widening(min(self.count, other.count), pairs)
-        found = gap, *(gap + widening * (end - gap) for end in ends)
+        gap, resampled = self._value - other._value, self._resampled - other._resampled
+        found = self._widened(gap, resampled, min(self.count, other.count), pairs)
         # Means of equal scores can differ in their last bits, which must not count.
-        rounding = 1e-12 * widening * abs(self.estimate.value)
-        return Estimate(*(number if abs(number) > rounding else 0.0 for number in found))
+        return Estimate(*(x if abs(x) > 1e-10 * abs(self._value) else 0.0 for x in found))
 
+    @staticmethod
+    def _widened(value: float, resampled: np.ndarray, seeds: int, pairs: int = 1) -> Estimate:
+        """A percentile interval acts as if the noise were known and one pair were compared. So it
+        is widened by the ratio to it of Student's interval with Bonferroni's correction."""
+        from scipy.special import stdtrit
 
-def _widening(seeds: int, pairs: int) -> float:
-    """A percentile interval acts as if the noise were known and one pair were compared. This is
-    the ratio to it of Student's interval with Bonferroni's correction."""
-    from scipy.special import stdtrit
-
-    return float(stdtrit(2 * seeds - 2, 1 - 0.025 / pairs)) / 1.96 if seeds > 1 else 1
+        ratio = float(stdtrit(seeds - 1, 1 - 0.025 / pairs)) / 1.96 if seeds > 1 else 1
+        ends = np.percentile(resampled, [2.5, 97.5]).tolist()
+        return Estimate(value, *(value + ratio * (end - value) for end in ends))
 
 
 def by_step(label: str, curves: Sequence[ArrayLike]) -> Line:
