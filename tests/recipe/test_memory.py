@@ -238,3 +238,18 @@ def test_a_small_picture_gets_frames_only_if_they_show_its_motion(seed):
     assert evidence(Dots, seed, motion="bounces").frames == 4
     assert evidence(Dots, seed, motion="falls") is None
     assert evidence(Dots, seed, motion="wanders") is None
+
+
+def test_weather_that_moves_every_actions_reward_alike_needs_no_memory():
+    class Weather(Arms):
+        def reset(self, *, seed=None, options=None):
+            found = super().reset(seed=seed)
+            self.weather = self.np_random.normal()
+            return found
+
+        def step(self, action):
+            seen, reward, *others = super().step(action)
+            return seen, reward + self.weather, *others
+
+    for seed in range(3):
+        assert evidence(Weather, seed, arms=2, changes=False, length=30) is None

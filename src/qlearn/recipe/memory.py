@@ -81,9 +81,7 @@ def _from_changes(left: Residuals, ages: np.ndarray) -> Need | None:
     if np.median([gain for gain, _ in gains]) > MODEL_FAULTS:
         return Need("One observation doesn't show how things are moving.", 1, FRAMES, False)
     # A sensor's noise is taken back by the next step, which a model's faults never are.
-    last = _earlier(left.whole_changes, 1, ages)
-    surprise = (last - linear(seen, last, ages >= 0)) * (ages > 0)[:, None]
-    is_noisy = _z_scores(changes, surprise) < -SURE
+    is_noisy = _z_scores(changes, left.last_changes) < -SURE
     if np.mean(is_noisy & (changes.var(axis=0) > 3 * MODEL_FAULTS)) > 0.5:
         return Need("Earlier observations help to tell a reading from its noise.", 1, FRAMES)
     return None
@@ -104,7 +102,10 @@ def _from_rewards(left: Residuals, facts: Facts) -> Need | None:
     if errors > SURE - 1 and gain > MODEL_FAULTS * (1 if left.is_exact else 3):
         return need
     # Some things add up over an episode: an action's luck so far, its uses, and the time.
+    # Luck that every action shares, such as the episode's weather, is no reason to choose one.
+    shared = _sum_so_far(reward, ages) / np.maximum(ages, 1)[:, None]
     luck, uses = (_sum_so_far(actions * each, ages) * actions for each in (reward, 1))
+    luck, reward = luck - uses * shared, reward - linear(shared, reward, ages >= 0)
     time, order = prediction.standardised(np.stack([ages, facts.actions[:, 0]], axis=1)).T
     sums = np.stack([luck.sum(axis=1), uses.any(axis=1), time * order], axis=1)
     by_luck, *others = _z_scores(reward, sums - sums.mean(axis=0))

@@ -16,9 +16,9 @@ class Residuals(NamedTuple):
 
     observations: np.ndarray  # free of their units
     actions: np.ndarray  # one-hot in each dimension
-    whole_changes: np.ndarray  # of each number, over the step
+    last_changes: np.ndarray  # of each number over the step before, less what the present shows
     reward: np.ndarray  # what is left of it, as a column
-    changes: np.ndarray  # what is left of those changes
+    changes: np.ndarray  # what is left of each number's change over the step
     nearest: np.ndarray  # the squared distance to the nearest observation that it was predicted by
     is_exact: bool  # whether observations recur, so that no model was needed
 
@@ -26,16 +26,18 @@ class Residuals(NamedTuple):
 def residuals(leaves: Sequence[Leaf], facts: Facts) -> Residuals:
     count, test = len(facts.rewards), held_out(len(facts.rewards))
     numbers, categories = _features(leaves, facts)
-    observations = compressed(np.hstack([numbers[:count], categories[:count]]))
+    features = np.hstack([numbers[:count], categories[:count]])
+    observations = compressed(features)
     actions = np.hstack([_one_hot(column) for column in facts.actions.T])
     # An outlier, such as a windfall or a ball that is served again, would decide every fit.
     changes = numbers[count:] - numbers[:count]
     changes = changes.clip(*np.sort(changes, axis=0)[[count // 50, -count // 50]])
     is_varied = np.ptp(changes, axis=0) > 1e-2 * abs(changes).max(axis=0)  # unlike a clock's
     changes = standardised(changes[:, is_varied])
-    order = np.sort(facts.rewards)
-    ranks = order.searchsorted(facts.rewards) + order.searchsorted(facts.rewards, "right")
-    outcomes = np.hstack([standardised(ranks[:, None]), changes])
+    low, high = np.quantile(facts.rewards, [0.05, 0.95])
+    reach = (high - low) or np.inf
+    rewards = facts.rewards.clip(low - reach, high + reach)
+    outcomes = np.hstack([standardised(rewards[:, None]), changes])
 
     present = np.hstack([observations, actions])
     _, groups, sizes = np.unique(present.round(6), axis=0, return_inverse=True, return_counts=True)
@@ -45,12 +47,15 @@ def residuals(leaves: Sequence[Leaf], facts: Facts) -> Residuals:
         left = outcomes - means[groups]
     else:
         curves = np.maximum(1 - abs(3 * numbers[:count, :MOST_FEATURES, None] - range(-7, 8)), 0)
-        designs = [crossed(actions, observations), curves.reshape(count, -1)]
+        designs = [crossed(actions, observations), curves.reshape(count, -1), features]
         on_test, on_train = (_fit(present, designs, outcomes, rows) for rows in (~test, test))
         left = np.where(test[:, None], on_test, on_train)
         distances = _distances(observations[test], observations[~test])
         nearest[test], nearest[~test] = distances.min(axis=1), distances.min(axis=0)
-    return Residuals(observations, actions, changes, left[:, :1], left[:, 1:], nearest, is_exact)
+    has_past = facts.ages[:, None] > 0
+    last = np.roll(changes, 1, axis=0) * has_past
+    last = (last - linear(features, last, facts.ages >= 0)) * has_past
+    return Residuals(observations, actions, last, left[:, :1], left[:, 1:], nearest, is_exact)
 
 
 def held_out(count: int) -> np.ndarray:

@@ -81,7 +81,9 @@ def standardised(
     predicted = fixed.mean(axis=-1, keepdims=True)
     threshold, width, bend = _sides(tails, predicted - tails.centre)
     out = abs(predicted - tails.centre) / threshold
-    unit = scale.std * jnp.where(out > 1, jnp.minimum(out, jnp.exp(bend)) / width, 1)
+    growth = jnp.clip(out, 1, jnp.exp(bend))
+    # The tail's slope, and a little more, so that errors far out disturb the usual values less.
+    unit = scale.std * jnp.where(out > 1, growth / width * (1 + jnp.log(growth)), 1)
     # Until an outlier has been learned, its gradient is bounded: Adam would otherwise hardly move
     # for thousands of updates after. The bound is on the batch, so a rare one keeps its size.
     gap = targets - tails.centre
@@ -103,11 +105,16 @@ def track(
 ) -> ValueScale:
     """Take in a round's targets. The last round's TD error counts as variance too, or the network
     could only creep toward targets that are all alike."""
-    count = valid.sum().astype(jnp.float32)
+    count, rewards = valid.sum().astype(jnp.float32), jnp.where(valid, rewards, 0)
+    # If the first rewards were all outliers, the scale was theirs, and it begins again.
+    is_misled = _has_outliers(_with_rewards(scale, rewards, 1)).any() & ~_has_outliers(scale).any()
+    is_misled &= (valid & (abs(targets) > scale.target_std / 3)).sum() < count / 5
+    blank = new_scale()._replace(largest=scale.largest)
+    scale = jax.tree.map(partial(jnp.where, is_misled), blank, scale)
     new = jnp.where(count > 0, updates, 0).astype(jnp.float32)
     total = jnp.minimum(scale.updates + new, jnp.maximum(new, WINDOW))
     rate = new / jnp.maximum(total, 1)
-    scale = _with_rewards(scale, jnp.where(valid, rewards, 0), rate)
+    scale = _with_rewards(scale, rewards, rate)
     # Clipped so, even one target in five may be an outlier without widening the scale.
     spread = jnp.maximum(scale.target_std, scale.usual_reward)
     reach = jnp.where(_has_outliers(scale), 2 * spread, jnp.inf)
@@ -128,7 +135,7 @@ def track(
     return _with_tails(scale._replace(mean=mean, std=std, target_std=target_std, updates=total))
 
 
-def _with_rewards(scale: ValueScale, rewards: Array, rate: Array) -> ValueScale:
+def _with_rewards(scale: ValueScale, rewards: Array, rate: Array | float) -> ValueScale:
     sizes, old = abs(rewards), scale.usual_reward
     is_paid = sizes > 1e-30
     fresh = is_paid.sum() / jnp.where(is_paid, 1 / sizes, 0).sum()
@@ -154,6 +161,8 @@ def _with_tails(scale: ValueScale) -> ValueScale:
 
 
 def rescaled(spec: NetworkSpec, weights: Weights, old: ValueScale, new: ValueScale) -> Weights:
-    """The weights that give the same values under a new scale."""
-    head = spec.head.rescaled(weights.head, old.std / new.std, (old.mean - new.mean) / new.std)
+    """The weights that give the same values under a new scale. Where that has begun again, the
+    old values are noise to it, and the head begins again too."""
+    kept = (new.updates >= old.updates) / new.std
+    head = spec.head.rescaled(weights.head, kept * old.std, kept * (old.mean - new.mean))
     return weights._replace(head=head)
