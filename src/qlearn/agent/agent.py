@@ -5,7 +5,7 @@ import inspect
 import math
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +48,7 @@ _SETTLED_LATER = "steps", "imitation_steps"  # by `_settle`, and by no rule of t
 
 SettingsT = TypeVar("SettingsT", bound=Settings, covariant=True)
 PolicyT = TypeVar("PolicyT", bound=Policy, covariant=True)
+Answer = TypeVar("Answer")
 LearnerT = TypeVar("LearnerT", bound=Learner, covariant=True)
 
 
@@ -111,7 +112,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self.metrics: list[Row] = []
         self.snapshots: dict[int, np.ndarray] = {}  # of a table, by step
         self._problem = problem_of(task)
-        self._last_asked: PolicyT | None = None
+        self._memories: dict[Hashable, object] = {}  # of greedy `act`, by stream
         agent = weakref.proxy(self)  # a cycle would keep a dropped agent's replay in memory
         makers = Makers(
             lambda: agent._taught_learner(),
@@ -176,6 +177,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self.position.facts_at = 0
         if changed := (self.algo, self.settings) != before:
             self.snapshots.clear()
+            self._memories.clear()
             self._policy = self._make_policy(None)
         return changed
 
@@ -279,36 +281,42 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     # Acting
 
-    def act(self, obs: object, mask: object = None, *, explore: bool = False) -> Any:
+    def act(
+        self, obs: object, mask: object = None, *, explore: bool = False, stream: Hashable = None
+    ) -> Any:
         """The greedy action, in the environment's own terms. A batch gives an array of them.
 
         With `explore`, the action that training would take, for a loop that calls `update`.
+        Episodes that are open at the same time each need a `stream`, which is any name or number.
         """
         if explore:
-            return (self._trainer.own_loop or self._open_own_loop()).act(obs, mask)
-        return self._problem.act(self._policy_with_memory(), obs, mask)
+            own_loop = self._trainer.own_loop or self._open_own_loop()
+            return own_loop.act(obs, mask, _named(stream))
+        return self._ask(stream, self._problem.act, obs, mask)
 
-    def q_values(self, obs: object) -> np.ndarray:
+    def q_values(self, obs: object, *, stream: Hashable = None) -> np.ndarray:
         """One value for each action, in the task's reward units. A batch gives a row each."""
         leaves, batched = self._problem.read(obs)
-        values = np.array(self._policy_with_memory().q_values(leaves))
+        values = np.array(self._ask(stream, lambda policy: policy.q_values(leaves)))
         return values if batched else values[0]
 
-    def reset(self) -> None:
+    def reset(self, stream: Hashable = None) -> None:
         """A new episode begins. An agent that remembers earlier observations forgets them."""
-        self._policy_with_memory().reset()
+        self._memories.pop(_named(stream), None)
         if self._trainer.own_loop:
-            self._trainer.own_loop.end_episode()
+            self._trainer.own_loop.end_episode(stream)
 
-    def _policy_with_memory(self) -> PolicyT:
-        """In a loop of the user's own, learning replaces the policy in the middle of episodes."""
+    def _ask(self, stream: Hashable, question: Callable[..., Answer], *given: object) -> Answer:
+        """Memory is kept here, since learning may replace the policy in the middle of episodes."""
         policy = self.policy
-        if policy.has_memory:
-            if self._trainer.own_loop and self._last_asked:
-                policy.take_memory(self._last_asked)
-            if policy is not self._last_asked:
-                self._last_asked = policy
-        return policy
+        if not policy.has_memory:
+            return question(policy, *given)
+        policy.memory = self._memories.get(_named(stream))
+        try:
+            return question(policy, *given)
+        finally:
+            if policy.memory is not None:
+                self._memories[stream], policy.memory = policy.memory, None
 
     # Learning
 
@@ -364,11 +372,17 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         terminated: object,
         truncated: object = False,
         next_mask: object = None,
+        *,
+        stream: Hashable = None,
+        turn_passes: bool | None = None,
     ) -> None:
-        """Learn from one step of a loop of your own."""
+        """Learn from one step of a loop of your own. `turn_passes` says that `next_obs` is the
+        opponent's, as it is by default where the task is a two-player game."""
         own_loop = self._trainer.own_loop or self._open_own_loop()
         try:
-            own_loop.update(obs, action, reward, next_obs, terminated, truncated, next_mask)
+            step = obs, action, reward, next_obs, terminated, truncated, next_mask
+            if own_loop.update(*step, _named(stream), turn_passes) and stream is not None:
+                self._memories.pop(stream, None)
         except DivergedError as error:
             self._trainer.diverged, self._trainer.own_loop = error, None
             raise
@@ -565,6 +579,12 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     @abc.abstractmethod
     def explain_notes(self) -> list[str]:
         """Sentences on how to read those steps."""
+
+
+def _named(stream: Hashable) -> Hashable:
+    if type(stream).__hash__ is None:
+        raise QlearnError(f"A stream is a name or a number, not {stream!r:.60}.")
+    return stream
 
 
 AnyAgent = Agent[Settings, Policy, Learner]

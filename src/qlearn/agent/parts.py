@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterable, Sequence
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -32,6 +32,8 @@ class Policy(Protocol):
     """From observations to values and actions: all that `act` and export need. A batch of
     observations is one checked array for each leaf, with the batch axis first."""
 
+    memory: Any  # of the episodes that `act` has been shown; None at their start
+
     @property
     def has_memory(self) -> bool:
         """Whether `act` depends on earlier calls in the episode."""
@@ -48,9 +50,6 @@ class Policy(Protocol):
 
     def reset(self) -> None:
         """Forget the episodes that `act` has been shown."""
-
-    def take_memory(self, earlier: Self) -> None:
-        """Go on with the episodes that an earlier policy's `act` has been shown."""
 
     def actor(self, envs: int) -> Actor: ...
 
@@ -80,6 +79,10 @@ class Stepped(Protocol):
 
     def redraw(self) -> None:
         """The next `act` draws the first environment's action afresh."""
+
+    def switch(self, stream: int | None) -> None:
+        """Put the first environment's open episode aside, and take up this stream's. The
+        environment's own is stream 0. None goes back to that, and drops the others."""
 
     def update(self, transitions: Sequence[Transition | None]) -> None:
         """One step of each environment, or None for one that took none. An action may be other

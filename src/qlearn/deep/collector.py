@@ -25,6 +25,17 @@ from qlearn.tasks.transition import Action, Mask, Transition
 
 _ALL = slice(None)
 _PLANNED_STEPS = 2048  # of exploration, at a time
+# The attributes that hold the open episodes, of which each stream has its own.
+_OPEN = (
+    "_present",
+    "_legal",
+    "_memory",
+    "_next_memory",
+    "_first",
+    "_explored",
+    "_actions",
+    "_returns",
+)
 BAD_PROBABILITIES = (
     "The exploration rule gave probabilities that are NaN, infinite, negative, or zero for every "
     "legal action. An illegal action's value is minus infinity."
@@ -81,15 +92,13 @@ class Collector:
         spec, envs = config.spec, config.envs
         self._config, self._leaves, self._seed, self._pick = config, list(leaves), seed, pick
         self._factored, self._has_memory = spec.head.factored, spec.has_memory
-        self._present, self._legal = spec.inputs.zeros(envs), np.ones((envs, spec.head.width), bool)
-        self._masked = False
-        self._memory = self._next_memory = memories.blank(spec, envs)
-        self._first = [True] * envs  # also where no episode is open
-        self._sizes = np.array(spec.head.dimensions)
-        self._chosen, self._explored = np.zeros((envs, len(self._sizes)), int), np.zeros(envs, bool)
-        self._actions: list[Action] | None = None  # until the next step or start
+        self._masked, self._sizes = False, np.array(spec.head.dimensions)
+        self._chosen = np.zeros((envs, len(self._sizes)), int)
+        self._open_none()
+        self._stream = self._rows_before = 0  # the rows of earlier blocks
+        self._aside: dict[int, tuple[int, dict[str, object]]] = {}  # each with its newest row
         self._repeats = exploration.no_repeats(config)
-        self._bandit, self._returns = bandit.begin(envs), [0.0] * envs
+        self._bandit = bandit.begin(envs)
         self._has_bandit, self._rng = exploration.may_hold(config), np.random.default_rng(seed)
         # `_Entry`s, some as plain tuples, which are quicker to make.
         self._entries: list[tuple[int, int, Action, float, float, bool, bool, bool]]
@@ -100,6 +109,7 @@ class Collector:
     def count_from(self, steps: int) -> None:
         """Exploration is planned afresh from this step."""
         self.steps, self._planned_step, self._planned_steps = steps, 0, 0
+        self._drawn = -1  # the plan's step that `act` last used
 
     @property
     def is_full(self) -> bool:
@@ -108,6 +118,36 @@ class Collector:
     @property
     def is_empty(self) -> bool:
         return not self._entries
+
+    @property
+    def has_streams(self) -> bool:
+        return bool(self._aside)
+
+    def switch(self, stream: int | None) -> None:
+        """Replay remembers where each environment's newest row is. For a further stream it is
+        kept here, as a row of the block: below 0 if it was in an earlier one."""
+        newest = self._rows_before + self._latest[0]
+        self._aside[self._stream] = newest, {name: vars(self)[name] for name in _OPEN}
+        self._stream, lowest = stream or 0, -self._config.capacity
+        newest, episodes = self._aside.get(self._stream, (lowest, {}))
+        if not episodes:
+            self._open_none()
+        vars(self).update(episodes)
+        self._latest[0] = max(newest - self._rows_before, lowest if stream else UNUSED)
+        if stream is None:
+            self._aside.clear()
+        elif self._drawn == self._planned_step:  # another stream has used this step's numbers
+            self._planned_step = min(self._planned_step + 1, self._planned_steps)
+
+    def make_way(self, rows: int) -> None:
+        """So many rows from elsewhere go into replay before this block."""
+        first = 2 * self._config.envs
+        for i, (stream, previous, *rest) in enumerate(self._entries if self._aside else ()):
+            self._entries[i] = stream, previous - rows * (stream >= first and previous < 0), *rest  # type: ignore[assignment]
+        for stream, (newest, episodes) in self._aside.items():
+            self._aside[stream] = newest + rows * (newest >= self._rows_before), episodes
+        self._latest[0] -= rows * (self._stream > 0 > self._latest[0])
+        self._rows_before += rows
 
     def start(self, env: int, observation: object, mask: Mask) -> None:
         encoded = self._config.spec.inputs.encode(read_many(self._leaves, [observation]))
@@ -147,7 +187,7 @@ class Collector:
             self._chosen,
             self._explored,
         )
-        chosen = self._chosen
+        chosen, self._drawn = self._chosen, self._planned_step
         self._actions = (
             [*map(tuple, chosen.tolist())] if self._factored else chosen.ravel().tolist()
         )
@@ -183,6 +223,7 @@ class Collector:
             self._advance_memory(stepped, steps)
         self._show(envs, encoded)
         explored, truncated, ended = self._explored.tolist(), [], []
+        offset = self.stream_offset
         for env, step in zip(stepped, steps):  # noqa: B905
             action, reward, discount, is_truncated, _, mask, _, advice = step
             # An action that the user chose instead may be anything.
@@ -190,7 +231,8 @@ class Collector:
             if advice and advice.action is not None and self._rows.advice is not None:
                 self._rows.advice[len(entries)] = np.add(advice.action, 1)
                 strayed &= action != advice.action
-            entries.append((env, latest[env], action, reward, discount, strayed, first[env], True))
+            row = action, reward, discount, strayed, first[env], True
+            entries.append((env + offset, latest[env], *row))
             latest[env], first[env] = len(entries) - 1, not discount
             if mask is not None or self._masked:
                 self._allow(env, mask)
@@ -220,8 +262,11 @@ class Collector:
 
     def take_block(self) -> Block:
         """It is never refilled, since JAX may still be reading its arrays."""
-        block = self.block()
+        block, count, latest = self.block(), len(self._entries), self._latest[0]
         self._new_block()
+        self._rows_before += count
+        if self._stream:
+            self._latest[0] = latest - count
         return block
 
     def restore(self, block: Block) -> None:
@@ -231,9 +276,23 @@ class Collector:
         )
         entries = zip(*(fields[name].tolist() for name in _Entry._fields), strict=True)
         for entry in map(_Entry._make, entries):
-            if entry.stream != UNUSED:
+            if 0 <= entry.stream < len(self._latest):
                 self._latest[entry.stream] = len(self._entries)
+            if entry.stream != UNUSED:
                 self._entries.append(entry)
+
+    @property
+    def stream_offset(self) -> int:
+        """Further streams are numbered after those that replay keeps track of."""
+        return 2 * self._config.envs * self._stream
+
+    def _open_none(self) -> None:
+        spec, envs = self._config.spec, self._config.envs
+        self._present, self._legal = spec.inputs.zeros(envs), np.ones((envs, spec.head.width), bool)
+        self._memory = self._next_memory = memories.blank(spec, envs)
+        self._first = [True] * envs  # also where no episode is open
+        self._explored, self._returns = np.zeros(envs, bool), [0.0] * envs
+        self._actions: list[Action] | None = None  # until the next step or start
 
     def _choose_kinds(self, ended: list[int]) -> None:
         before, envs = self._bandit, len(self._first)
@@ -290,7 +349,8 @@ class Collector:
         """Give the episode's last observation a row."""
         self._stage(slice(env, env + 1), 1)
         nothing = (0,) * len(self._config.spec.head.dimensions) if self._factored else 0
-        self._entries.append(_Entry(env, self._latest[env], nothing, 0, 1, False, False, False))
+        stream = env + self.stream_offset
+        self._entries.append(_Entry(stream, self._latest[env], nothing, 0, 1, False, False, False))
         self._latest[env], self._first[env] = len(self._entries) - 1, True
 
     def _stage(self, envs: slice | list[int], count: int) -> None:

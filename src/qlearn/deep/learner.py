@@ -130,6 +130,16 @@ class NetworkLearner:
     def redraw(self) -> None:
         self._collector.redraw()
 
+    def switch(self, stream: int | None) -> None:
+        if stream and self.config.epochs:
+            raise QlearnError("PQN keeps too few steps to follow many streams. Use algo='dqn'.")
+        # A stream's rows are linked by their distance, so no other source's may come between.
+        if self._collector.is_full or (stream is None and self._collector.has_streams):
+            self._hand_over(finish=False)
+        self._collector.switch(stream)
+        if self.hindsight:
+            self.hindsight.first_env = self._collector.stream_offset
+
     def update(self, transitions: Sequence[Transition | None]) -> None:
         self.act()
         self._collector.update(transitions)
@@ -271,6 +281,7 @@ class NetworkLearner:
             rows, is_linked = jax.tree.map(lambda *each: np.concatenate(each), *ready)
             size = min(_RELABELLED_ROWS, self.config.capacity // 4)
             self._state = self._with_rows(rows, is_linked, size)
+            self._collector.make_way(len(is_linked))
             ready.clear()
         if self.config.imitates:
             pull = jax.device_put(np.float32(self._pull))

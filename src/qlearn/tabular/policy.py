@@ -20,6 +20,7 @@ class TablePolicy:
     the action that is best on average."""
 
     has_memory = False
+    memory = None
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -57,9 +58,6 @@ class TablePolicy:
 
     def reset(self) -> None:
         """It has no memory."""
-
-    def take_memory(self, earlier: Self) -> None:
-        """There is none to take."""
 
     def actor(self, envs: int) -> "TableActor":
         return TableActor(self)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import gymnasium as gym
 import numpy as np
@@ -123,6 +123,15 @@ class MaskReader:
         # Nothing is done in an episode's last state, so its mask may be empty.
         legal = actions.read_mask(mask, may_be_empty=ended)
         return legal if not ended or actions.is_whole(legal) else None
+
+
+def random_steps(stepper: Stepper, count: int) -> Iterator[bool]:
+    """Plays at random, and says after each step whether it ended an episode."""
+    rng, over = np.random.default_rng(0), True
+    for step in range(count):
+        if over:
+            stepper.reset(step)
+        yield (over := any(stepper.step(stepper.actions.random(rng, stepper.mask))[2:]))
 
 
 def mask_method(env: gym.Env) -> Callable[[], object] | None:

@@ -18,7 +18,7 @@ from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Action, Mask, Transition
 
 _Episode = list[tuple[object, Transition]]  # each step after its observation
-_CALLS = ("start", "act", "redraw", "update")
+_CALLS = ("start", "act", "redraw", "switch", "update")
 
 
 class Facts(NamedTuple):
@@ -38,12 +38,16 @@ class _Start(NamedTuple):
     mask: Mask
 
 
+class _Switch(NamedTuple):
+    stream: int | None
+
+
 class Recorder:
     """Stands between a source and its learner, and keeps what passes."""
 
     def __init__(self, learner: Stepped) -> None:
         self._learner = learner
-        self._calls: list[_Start | list[Transition | None]] = []
+        self._calls: list[_Start | _Switch | list[Transition | None]] = []
 
     def stop(self, learner: Stepped) -> None:
         """From now on its source reaches this learner directly."""
@@ -59,6 +63,10 @@ class Recorder:
     def redraw(self) -> None:
         self._learner.redraw()
 
+    def switch(self, stream: int | None) -> None:
+        self._learner.switch(stream)
+        self._calls.append(_Switch(stream))
+
     def update(self, transitions: Sequence[Transition | None]) -> None:
         self._learner.update(transitions)
         # An environment may write its next observation into the same array.
@@ -69,23 +77,28 @@ class Recorder:
         for call in self._calls:
             if isinstance(call, _Start):
                 learner.start(*call)
+            elif isinstance(call, _Switch):
+                learner.switch(*call)
             else:
                 learner.update([*call, *[None] * (envs - len(call))])
 
     def facts(self, leaves: Sequence[Leaf]) -> Facts | None:
         """None if there was no step."""
         episodes: list[_Episode] = []
-        present: dict[int, tuple[object, _Episode]] = {}
+        present: dict[tuple[int, int], tuple[object, _Episode]] = {}  # by stream and environment
+        stream = 0
         for call in self._calls:
-            if isinstance(call, _Start):
+            if isinstance(call, _Switch):
+                stream = call.stream or 0
+            elif isinstance(call, _Start):
                 episodes.append([])
-                present[call.env] = call.observation, episodes[-1]
-                continue
-            for env, step in enumerate(call):
-                if step is not None:
-                    observation, episode = present[env]
-                    episode.append((observation, step))
-                    present[env] = step.next_observation, episode
+                present[stream, call.env] = call.observation, episodes[-1]
+            else:
+                for env, step in enumerate(call):
+                    if step is not None:
+                        observation, episode = present[stream, env]
+                        episode.append((observation, step))
+                        present[stream, env] = step.next_observation, episode
         return _facts(leaves, episodes)
 
 

@@ -87,6 +87,9 @@ class Taught:
     def redraw(self) -> None:
         self._learner.redraw()
 
+    def switch(self, stream: int | None) -> None:
+        self._learner.switch(stream)
+
     def update(self, transitions: Sequence[Transition | None]) -> None:
         at = self._position
         pull = min(at.pull, 1 - at.steps / self._last_step)

@@ -181,7 +181,8 @@ class Trainer:
 
     def loop(self, steps: int | None, callback: Callback | None) -> Loop:
         self.follow_changes()
-        training, self.own_loop = self.prepare(), None
+        self._close_own_loop()
+        training = self.prepare()
         at, plan = self._agent.position, self._agent.plan
         if steps:
             at.goal = at.steps + plan.round_up(steps)
@@ -219,6 +220,11 @@ class Trainer:
         self._agent.position.stopped = None
         return self.own_loop
 
+    def _close_own_loop(self) -> None:
+        if self.own_loop:
+            self.own_loop.close()
+        self.own_loop = None
+
     def follow_changes(self) -> None:
         """The user may have changed a task's object since the parts were made from it."""
         for task in self._revisions:
@@ -232,6 +238,7 @@ class Trainer:
         if training := self.training:
             task = self._agent.task
             if task in changed and task.fingerprint:  # with none, it only may have
+                self._close_own_loop()
                 training.learner.forget_experience()
             training.source.close()
             # The best policy stays until it has been scored again, as it does on loading.

@@ -40,15 +40,17 @@ class Hindsight:
         self._rng = np.random.default_rng(seed)
         # Each environment's steps. The first only holds the observation that they began from.
         self._open: dict[int, list[Transition]] = {}
+        self.first_env = 0  # its number, which differs for each stream of a user's loop
         self.ready: list[tuple[Rows, np.ndarray]] = []  # with whether each row is linked
         self._episodes = self._unexplained = 0
 
     def start(self, env: int, observation: object, mask: Mask) -> None:
+        env += self.first_env
         self._relabel(self._open.get(env, []))
         self._open[env] = [Transition(0, 0, 0, False, observation, mask, {}).copy()]
 
     def update(self, transitions: Sequence[Transition | None]) -> None:
-        for env, step in enumerate(transitions):
+        for env, step in enumerate(transitions, self.first_env):
             if step is not None:
                 self._open[env].append(step.copy())
                 if step.truncated or not step.discount or len(self._open[env]) > LONGEST:

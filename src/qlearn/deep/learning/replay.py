@@ -34,7 +34,10 @@ class Rows(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Rows to insert, oldest first. A stream is one environment's run of episodes."""
+    """Rows to insert, oldest first. A stream is one environment's run of episodes.
+
+    A stream beyond those of `Replay.newest` counts `previous` on below 0, into replay's rows.
+    """
 
     rows: Rows
     stream: Array  # UNUSED for a row that is only padding
@@ -90,11 +93,9 @@ def insert(replay: Replay, block: Block) -> tuple[Replay, Array]:
         block = block._replace(rows=block.rows._replace(advice=0 * block.rows.action))
     offsets = jnp.cumsum(used, dtype=jnp.int32) - 1  # from the cursor
     count = offsets[-1] + 1
-    before = jnp.where(
-        block.previous == UNUSED,
-        -take(replay.newest, jnp.maximum(block.stream, 0)),
-        take(offsets, jnp.maximum(block.previous, 0)),
-    )
+    known = jnp.clip(block.stream, 0, len(replay.newest) - 1)
+    earlier = jnp.where(block.stream > known, block.previous, -take(replay.newest, known))
+    before = jnp.where(block.previous < 0, earlier, take(offsets, jnp.maximum(block.previous, 0)))
     before = jnp.where(before >= count - ring, before, offsets)  # unless it is overwritten
     places, preceding = (
         jnp.where(used, _ring_place(replay.cursor, each, capacity, ring), capacity)

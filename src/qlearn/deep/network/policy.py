@@ -36,7 +36,7 @@ class NetworkPolicy:
         self.spec, self.leaves, self.needs_mask = spec, list(leaves), needs_mask
         self.params: Params = jax.tree.map(np.array, params)  # learning changes its own in place
         self.has_memory = spec.has_memory
-        self._memory: Memory | None = None
+        self.memory: Memory | None = None
         self._compiled: dict[tuple[int, ...], Callable[..., tuple[jax.Array, Memory]]] = {}
         is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images or spec.inputs.lists)
         is_dense &= not spec.head.advantage_learning
@@ -58,10 +58,7 @@ class NetworkPolicy:
         return type(self)(self.spec, self.params, self.leaves, self.needs_mask)
 
     def reset(self) -> None:
-        self._memory = None
-
-    def take_memory(self, earlier: Self) -> None:
-        self._memory = earlier._memory
+        self.memory = None
 
     def q_values(self, leaves: list[np.ndarray]) -> np.ndarray:
         if len(leaves[0]) <= self._kernel_rows:
@@ -78,7 +75,7 @@ class NetworkPolicy:
             return np.asarray(self.spec.head.greedy(self.q_values(leaves), legal))
         q, memory = self._read(self.step, self._recall(len(leaves[0])), leaves, legal)
         actions = np.asarray(self.spec.head.greedy(q, legal))
-        self._memory = memories.remember(memory, actions) if self.has_memory else None
+        self.memory = memories.remember(memory, actions) if self.has_memory else None
         return actions
 
     def step(self, memory: Memory, observation: Observation) -> tuple[np.ndarray, Memory]:
@@ -131,14 +128,14 @@ class NetworkPolicy:
         return q, memory
 
     def _recall(self, batch: int) -> Memory:
-        if self._memory is None:
+        if self.memory is None:
             return memories.blank(self.spec, batch)
-        if batch != (remembered := len(jax.tree.leaves(self._memory)[0])):
+        if batch != (remembered := len(jax.tree.leaves(self.memory)[0])):
             raise QlearnError(
                 f"The agent remembers {remembered} episodes and was given {batch} observations. "
                 "Call reset() before changing the size of the batch."
             )
-        return self._memory
+        return self.memory
 
     def _step_in_jax(self, memory: Memory, observation: Observation) -> tuple[np.ndarray, Memory]:
         outputs, memory = self._outputs(memory, observation)

@@ -62,6 +62,8 @@ class TableLearner:
         self.envs["key"] = derive(settings.seed, Stream.LEARNING) + (np.arange(envs) << 32)
         self.envs["state"] = NO_STATE
         self._actions = [0] * envs
+        self._stream = 0
+        self._aside: dict[int, tuple[int, list[np.ndarray]]] = {}  # the other streams' episodes
         own = {keyword: own_rules.compiled(keyword, rule) for keyword, rule in rules.items()}
         self.own_target, self.own_exploration = own.get("target"), own.get("exploration")
 
@@ -100,6 +102,21 @@ class TableLearner:
         env["key"] += 1
         self._actions[0] = self.begin(0, int(env["state"]))
         env["length"], env["total"], env["traces"] = episode
+
+    def switch(self, stream: int | None) -> None:
+        held = [self.envs[:1]] + ([] if self.traces is None else [self.traces[:1]])
+        held += [] if self.tiles is None else [self.tiles[:2], self._tiles_legal[:2]]
+        key = self.envs["key"][0]
+        self._aside[self._stream] = self._actions[0], [array.copy() for array in held]
+        self._stream = stream or 0
+        if self._stream in self._aside:
+            self._actions[0], saved = self._aside[self._stream]
+            for array, values in zip(held, saved, strict=True):
+                array[:] = values
+        if stream is None:
+            self._aside.clear()
+        # Streams that act between the same two steps must not draw the same numbers.
+        self.envs["key"][0] = key + bool(stream)
 
     def update(self, transitions: Sequence[Transition | None]) -> None:
         # Every observation is read first, since a bad one must leave all unlearned.
