@@ -103,12 +103,12 @@ def summarise(
     """With no number of `episodes`, as many as the interval needs, within a share of the run."""
     trained = agent.metrics[-1].get("seconds", 0) if agent.metrics else 0
     seconds = max(_LEAST_SECONDS, _TIME_SHARE * trained) if episodes is None else math.inf
+    baseline = (agent.baseline or "random") if baseline is None else baseline
     play = functools.partial(agent.evaluate, seed=seed, seconds=seconds, baseline=baseline)
     with progress.bar(f"Scoring {agent.title} on {agent.eval_task.name}", None, unit=None):
         score = play(USUAL_EPISODES if episodes is None else episodes)
         if episodes is None and (more := _episodes_needed(agent, score)):
             score = play(more)
-        score.baseline  # noqa: B018 (played here, under the bar)
     seed = agent.settings.seed if seed is None else seed
     return Summary(agent, score, _exact(agent, score, seed))
 

@@ -10,6 +10,7 @@ from toys import SMALL, Cue, Toy, tempting
 import qlearn
 from qlearn.agent import metrics
 from qlearn.summary import summarise
+from qlearn.views.learning import scores
 
 
 class Bill(gym.Env):
@@ -93,8 +94,9 @@ def test_a_rule_is_not_rounded_to_the_learners_bins():
             super().__init__(lambda s, a, rng: (0, float(a[0]), True))
             self.action_space = gym.spaces.Box(0, 1, (1,))
 
-    played = qlearn.TabularQ(Dial, action_bins=2).evaluate(2, baseline=lambda obs: np.array([0.3]))
-    assert played.baseline.mean == pytest.approx(0.3)
+    agent = qlearn.TabularQ(Dial, action_bins=2)
+    for rule in (lambda obs: np.array([0.3]), lambda obs: 0.3):
+        assert agent.evaluate(2, baseline=rule).baseline.mean == pytest.approx(0.3)
 
 
 def test_a_rule_gets_the_mask_if_it_asks_and_is_refused_an_illegal_action():
@@ -172,3 +174,54 @@ def test_a_study_gives_each_variants_gain(tmp_path):
     assert study.variants[0].gain.value == 0
     assert "Gain over the baseline" in repr(study)
     assert "No better than your baseline on most seeds" in repr(study)
+
+
+class Days(Toy):
+    """Works through recorded days, whatever the seed. Trade grows, and is better on even days."""
+
+    def __init__(self):
+        super().__init__(lambda s, a, rng: (0, self.day / 10 - self.day % 2 * 3, True), 1, 2)
+        self.day = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.day += 1
+        return super().reset(seed=seed)
+
+
+@pytest.mark.parametrize("baseline", [always, None])
+@pytest.mark.parametrize("task", [Days, Days()])
+def test_a_trend_or_a_cycle_in_the_environment_is_no_gain(task, baseline):
+    score = summarise(qlearn.TabularQ(task), baseline=baseline).score
+    assert score.verdict == "no different" and abs(score.gain) < 1
+
+
+class Impatient:
+    """Takes action 1 at an episode's first step alone."""
+
+    def reset(self):
+        self.age = 0
+
+    def __call__(self, observation):
+        self.age += 1
+        return self.age == 1
+
+
+@pytest.mark.parametrize("envs", [1, 3])
+def test_a_rule_that_remembers_is_reset_and_its_answer_takes_the_spaces_type(envs):
+    def make():
+        return Toy(lambda s, a, rng: (0, float(a * (type(a) is not bool)), False), 1, 2, 4)
+
+    agent = qlearn.TabularQ(make if envs == 1 else gym.vector.SyncVectorEnv([make] * envs))
+    assert agent.evaluate(7, baseline=Impatient()).baseline.returns.tolist() == [1] * 7
+
+
+def test_a_rare_key_is_shown_among_many_and_a_number_may_come_in_an_array():
+    class Wordy(Drive):
+        def step(self, action):
+            *answer, info = super().step(action)
+            return *answer, {f"gauge {n}": np.array([n]) for n in range(9)} | info
+
+    played = qlearn.TabularQ(Wordy, initial_q=[[0, 1]]).evaluate(20)
+    assert played.info["gauge 8"] == 8
+    shown = [stat[:2] for stat in scores.figures(played)]
+    assert shown[1] == ("damage", "7") and shown[-1] == ("In info", "3 more")

@@ -64,12 +64,10 @@ def test_seconds_hold_in_the_middle_of_an_evaluation(monkeypatch):
     """Time is counted in steps here, of a millisecond each."""
     make, taken = counted(None)
     monkeypatch.setattr(time, "perf_counter", lambda: len(taken) / 1000)
-    for seconds in (0.2, 1):
-        agent = qlearn.TabularQ(make, eval_task=make, seconds=seconds)
-        agent.prepare()
+    for seconds in (0.01, 0.2, 1):  # the first is too short to finish testing the task's copies
         before = len(taken)
-        assert agent.learn().stopped == "used its time"
-        assert len(taken) - before == pytest.approx(1000 * seconds, abs=1)
+        assert qlearn.train(make, "q", eval_task=make, seconds=seconds).stopped == "used its time"
+        assert len(taken) - before == pytest.approx(1000 * seconds, abs=1.01)
 
 
 @pytest.mark.parametrize(("target", "reached"), [(0.7, True), (0.8, False)])

@@ -39,6 +39,7 @@ class Budget:
     position: Position
     settings: Settings
     deadline: float = math.inf  # by `time.perf_counter`; the loop sets it
+    checking_seconds: float = 0.0  # that testing the task's copies took, before the first step
 
     @property
     def length(self) -> float:

@@ -1,5 +1,6 @@
 """A policy that the user gives: a function of the observation, an agent or a run."""
 
+import copy
 import inspect
 import os
 from collections.abc import Callable
@@ -7,10 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Protocol, Self, runtime_checkable
 
+import gymnasium as gym
+import numpy as np
+
+from qlearn.agent.evaluation import RANDOM_PLAY
 from qlearn.agent.parts import Actor, Choice, Policy
 from qlearn.agent.rules import name_of
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
+from qlearn.tasks.spaces import Path, assemble, pick
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Action, Mask
 
@@ -34,6 +40,7 @@ class Player:
     actions: Actions  # of the task that it plays
     # An agent with memory must be shown every step, and be told when an episode begins.
     with_memory: _Agent | None
+    reset: Callable[[], object] | None = None  # of a baseline that is an object of the user's
 
     # `qlearn.load`, which sets this, since it needs every learner and they need this module.
     load_run: ClassVar[Callable[[str | os.PathLike[str]], object]]
@@ -46,6 +53,8 @@ class Player:
             raise QlearnError(
                 f"A log has no environment for a {role} to play in. See qlearn.estimate."
             )
+        if isinstance(given, str) and given == "random" and role in ("baseline", "opponent"):
+            return cls._at_random(task.actions) if role == "baseline" else None
         is_run = isinstance(given, str | os.PathLike)
         player = Player.load_run(given) if isinstance(given, str | os.PathLike) else given
         act = getattr(player, "act", player)
@@ -56,16 +65,40 @@ class Player:
             )
         if not isinstance(player, _Agent):
             name = name_of(player).replace("<lambda>", f"your {role}".replace("start_from", "rule"))
-            return cls(act, name, role, task.actions, None)
+            owner = getattr(player, "__self__", player)  # of a bound method
+            remembers = role == "baseline" and not isinstance(owner, gym.Env)
+            reset = getattr(owner, "reset", None) if remembers else None
+            return cls(act, name, role, task.actions, None, reset)
         if player.task.description.kind != "log":  # whose columns stand in for spaces
             player.task.description.require_same_spaces(task.description)
         name = os.path.basename(os.path.abspath(str(given))) if is_run else player.title
         name = f"the run {name}" if is_run else f"the other {name}"
         return cls(act, name, role, task.actions, player if player.has_memory else None)
 
+    @classmethod
+    def _at_random(cls, actions: Actions) -> Self:
+        def act(observation: object, mask: Mask) -> object:
+            return actions.value(actions.random(np.random.default_rng(), mask))
+
+        return cls(act, RANDOM_PLAY, "baseline", actions, None)
+
+    @property
+    def is_random(self) -> bool:
+        """Then rollouts play in its place, since they can do so seeded and compiled."""
+        return self.name == RANDOM_PLAY
+
     def actor(self, envs: int) -> Actor:
         agent, takes_mask = self.with_memory, _takes_mask(self.act)
         remembering = agent.policy.actor(envs) if agent else None
+        rules = [(self.act, self.reset)] * envs
+        if self.reset and envs > 1:  # it remembers its episode, so each environment needs its own
+            rules = [copy.deepcopy(rule) for rule in rules]
+
+        def move(env: int, observation: object, mask: Mask, first: bool) -> object:
+            act, reset = rules[env]
+            if first and reset:
+                reset()
+            return act(observation, mask) if takes_mask else act(observation)
 
         def choose(
             envs: list[int], observations: list[object], masks: list[Mask], first: list[bool]
@@ -74,9 +107,9 @@ class Player:
                 indices = remembering(envs, observations, masks, first).actions
                 moves = list(map(agent.task.actions.value, indices))
             else:
-                arguments = (observations, masks) if takes_mask else (observations,)
-                moves = list(map(self.act, *arguments))
-            return Choice(list(map(self._index, moves, masks)), [0.0] * len(envs), moves)
+                moves = list(map(move, envs, observations, masks, first))
+            chosen = list(map(self._index, moves, masks))
+            return Choice(chosen, [0.0] * len(envs), list(map(self._typed, moves)))
 
         return choose
 
@@ -87,6 +120,17 @@ class Player:
     @cached_property
     def _alone(self) -> Actor:
         return self.actor(1)
+
+    def _typed(self, move: object) -> object:
+        """In the types of the action space: a rule may give True for 1, or a list for an array."""
+        if type(move) is int and self.actions.leaves[0].is_number:
+            return move
+        parts: dict[Path, object] = {}
+        for leaf in self.actions.leaves:
+            given = np.reshape(pick(move, leaf.path), leaf.shape)  # type: ignore[call-overload]
+            array = (given if leaf.dtype.kind == "f" else np.rint(given)).astype(leaf.dtype)
+            parts[leaf.path] = array.item() if leaf.is_number else array
+        return assemble(self.actions.space, parts)
 
     def _index(self, move: object, mask: Mask) -> Action:
         try:

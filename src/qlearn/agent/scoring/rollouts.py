@@ -7,6 +7,7 @@ import numbers
 import pickle
 import time
 import zlib
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
@@ -37,6 +38,9 @@ from qlearn.tasks.transition import Action, Mask
 STALL_STEPS = 300
 _SMALLEST_PICTURE = 100  # numbers
 _WATCHED_EPISODES = 10  # for whether their steps draw random numbers
+RANDOM_STEPS = 20_000  # that random play may take, or as many as the policy beside it if more
+
+Request = tuple[int, int, int, float]  # episodes, seed, cap and seconds, as `play` takes them
 
 
 class Limit(NamedTuple):
@@ -118,21 +122,57 @@ class EnvironmentRollouts:
     ) -> Evaluation:
         """A `reported` score is played in one environment, unless its copies are surely
         independent. A user's function always is, since it may remember its episode."""
-        task, actions = self.task, self.task.actions
-        self.on_use()
-        count = task.fixed_envs or self.envs
-        group = self._group = self._group or Group(
-            task, 1 if task.fixed_envs else count, self.parallel
-        )
+        group = self._open()
         envs = [stepper.env for stepper in group.steppers[:episodes]]
+        count = self.task.fixed_envs or self.envs
         is_alone = policy is None or isinstance(policy, Player)
         if is_alone or (reported and not self._has_independent_copies(group)):
-            envs, count = envs[:1], task.fixed_envs or 1
-        at_random = random_actor(actions, seed)
+            envs, count = envs[:1], self.task.fixed_envs or 1
+        played = self._episodes(policy, count, episodes, seed, cap, seconds)
+        played.limit = limit
+        if isinstance(first := envs[0], FirstOfVector):
+            played.play_in_lockstep(first.lockstep, seed)
+        else:
+            played.play(envs, seed, submit=group.submit if group.processes else None)
+        return played.evaluation(group.take_spare_steps())
+
+    @property
+    def may_drift(self) -> bool:
+        """Whether an episode may depend on how many came before, as on a machine that wears out or
+        in a simulator that works through recorded days."""
+        group = self._open()
+        return not (
+            isinstance(group.steppers[0].env, FirstOfVector) or self._has_independent_copies(group)
+        )
+
+    def play_in_turns(
+        self, policy: Policy | Player | None, rule: Player | None, *how: *Request
+    ) -> tuple[Evaluation, Evaluation]:
+        """A policy and its baseline, which is random play if there is no `rule`."""
+        group = self._open()
+        ours, theirs = (self._episodes(each, 1, *how) for each in (policy, rule))
+        ours.play_beside(theirs, group.steppers[0].env, how[1], is_random=rule is None)
+        return ours.evaluation(group.take_spare_steps()), theirs.evaluation()
+
+    def close(self) -> None:
+        """Others are made if they are needed."""
+        if self._group:
+            self._group.close()
+        self._group = None
+
+    def _open(self) -> Group:
+        self.on_use()
+        count = 1 if self.task.fixed_envs else self.envs
+        self._group = self._group or Group(self.task, count, self.parallel)
+        return self._group
+
+    def _episodes(self, policy: Policy | Player | None, count: int, *how: *Request) -> "Episodes":
+        """Actors always get `count` rows, so that a network compiles for one size of batch."""
+        task, (episodes, seed, cap, seconds) = self.task, how
+        at_random = random_actor(task.actions, seed)
         opponent = self.opponent.actor(count) if self.opponent else at_random
-        played = Episodes(
-            actions,
-            # Always as many rows, so that a network compiles for one size of batch.
+        return Episodes(
+            task.actions,
             actor=policy.actor(count) if policy else at_random,
             wanted=episodes,
             gamma=self.gamma,
@@ -142,19 +182,7 @@ class EnvironmentRollouts:
             stops_stalls=stops_stalls(task, cap),
             truncation=Ending.CUT_OFF if task.limit_is_a_cap else Ending.TRUNCATED,
             seconds=seconds,
-            limit=limit,
         )
-        if isinstance(first := envs[0], FirstOfVector):
-            played.play_in_lockstep(first.lockstep, seed)
-        else:
-            played.play(envs, seed, submit=group.submit if group.processes else None)
-        return played.evaluation(group.take_spare_steps())
-
-    def close(self) -> None:
-        """Others are made if they are needed."""
-        if self._group:
-            self._group.close()
-        self._group = None
 
     def _has_independent_copies(self, group: Group) -> bool:
         """Copies with a generator that ignores the seed may all play the same episodes. Finding
@@ -200,8 +228,9 @@ class Episodes:
         seed: int,
         lockstep: Lockstep | None = None,
         submit: Callable[[dict[int, object]], None] | None = None,
+        once: bool = False,
     ) -> None:
-        """Environment `i` of `n` plays episodes `i`, `i + n`, ...; in lockstep, only the first."""
+        """Environment `i` of `n` plays the next episodes `i`, `i + n`, ..., or just `once`."""
         as_given = copy.copy(self.actions)
         as_given.value = lambda move: move  # a user's function may act between the bins
         steppers = [Stepper(env, as_given) for env in envs]
@@ -209,7 +238,7 @@ class Episodes:
         with contextlib.ExitStack() as stack:
             self._generators = [stack.enter_context(Generators(env)) for env in envs]
             try:
-                self._play(steppers, lockstep, submit)
+                self._play(steppers, lockstep, submit, once)
             except QlearnError as error:
                 age = max(stepper.age for stepper in steppers)
                 raise QlearnError(f"In evaluation, at step {age}: {error}") from None
@@ -217,7 +246,22 @@ class Episodes:
     def play_in_lockstep(self, lockstep: Lockstep, seed: int) -> None:
         """A vector environment can only step all its environments at once."""
         while len(self._played) < self.wanted:
-            self.play(lockstep.envs(), seed, lockstep)
+            self.play(lockstep.envs(), seed, lockstep, once=True)
+
+    def play_beside(self, theirs: "Episodes", env: gym.Env, seed: int, is_random: bool) -> None:
+        """A coin decides who plays each seed first. So the gain is a randomised trial's, which no
+        trend or cycle in the environment can bias. Neither side pays for the other's time."""
+        rng = np.random.default_rng(derive(seed, 1))
+        while len(self._played) < self.wanted:
+            for side, other in [(self, theirs), (theirs, self)][:: rng.choice([1, -1])]:
+                began = time.perf_counter()
+                if len(side._played) < side.wanted:
+                    side.play([env], seed, once=True)
+                if other._deadline:
+                    other._deadline += time.perf_counter() - began
+            if is_random:
+                foreseen = self._steps / len(self._played) * self.wanted
+                theirs.limit = Limit(enough=max(RANDOM_STEPS, foreseen))
 
     def evaluation(self, spare_steps: int = 0) -> Evaluation:
         """Of the episodes before the first that was left open."""
@@ -228,7 +272,8 @@ class Episodes:
             finished.append(self._played[number])
         returns = np.array([episode.total for episode in finished])
         lengths = np.array([episode.length for episode in finished], int)
-        names = dict.fromkeys(name for episode in finished for name in episode.info)
+        counts = Counter(name for episode in finished for name in episode.info)
+        names = sorted(counts, key=counts.__getitem__)  # one that only failures have is shown first
         return Evaluation(
             returns=returns,
             discounted_returns=np.array([episode.discounted for episode in finished]),
@@ -251,6 +296,7 @@ class Episodes:
         steppers: list[Stepper],
         lockstep: Lockstep | None,
         submit: Callable[[dict[int, object]], None] | None,
+        once: bool,
     ) -> None:
         first, envs = len(self._played), len(steppers)
         numbers = {env: first + env for env in range(min(envs, self.wanted - first))}
@@ -281,7 +327,7 @@ class Episodes:
                     begun = (max(self._played) // envs + 1) * envs
                     self.wanted = min(self.wanted, max(2, begun))
                 numbers[env] += envs
-                if numbers[env] < self.wanted and not lockstep:
+                if numbers[env] < self.wanted and not once:
                     playing[env] = self._begin(env, steppers[env], numbers[env])
                 else:
                     del playing[env]
@@ -374,8 +420,13 @@ def _digest(observation: object) -> int:
 
 
 def _numbers(info: Mapping[str, object]) -> dict[str, float]:
-    return {
-        str(name): float(value)
+    """Like a reward, a number may come alone in an array."""
+    found = {
+        str(name): value.item() if getattr(value, "shape", None) in ((), (1,)) else value  # type: ignore[attr-defined]
         for name, value in info.items()
-        if isinstance(value, numbers.Real | np.bool_) and math.isfinite(value)
+    }
+    return {
+        name: float(value)
+        for name, value in found.items()
+        if isinstance(value, numbers.Real) and math.isfinite(value)
     }

@@ -2,22 +2,22 @@
 
 import dataclasses
 import math
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from qlearn.agent.evaluation import CAP, FOR_A_VERDICT, RANDOM_PLAY, Evaluation
 from qlearn.agent.metrics import Row
 from qlearn.agent.parts import Evaluator, Learner, Policy, Rollouts
-from qlearn.agent.scoring.budget import Arena, Budget
+from qlearn.agent.scoring.budget import SHARE, Arena, Budget
 from qlearn.agent.scoring.evaluators import EpisodeEvaluator, TargetScore
 from qlearn.agent.scoring.players import Player
-from qlearn.agent.scoring.rollouts import EnvironmentRollouts, Limit
+from qlearn.agent.scoring.rollouts import RANDOM_STEPS, EnvironmentRollouts, Limit
 from qlearn.agent.seeds import Stream, derive
 from qlearn.agent.settings import Settings, whole_number
 from qlearn.tasks.environments import copies
 from qlearn.tasks.task import Task
 
-RANDOM_STEPS = 20_000  # that random play may take, or as many as the policy beside it if more
 MOST_EPISODES = 100_000_000
 _TRAINING_CAP = 2000  # steps in an episode of an evaluation during training, with no time limit
 _LARGE_OBSERVATION, _LARGE_IN_PYTHON = 4096, 400  # numbers
@@ -47,10 +47,11 @@ class Scoring:
         baseline: Player | None = None,
         enough_steps: float = math.inf,
     ) -> Evaluation:
-        """A score to report, on episodes of a seed that training never uses. The `baseline`, or
-        else random play, plays the same seeds."""
+        """A score to report, on episodes of a seed that training never uses. A `baseline` plays
+        the same seeds at once. With none, random play does when it is asked for."""
         task, episodes = self.eval_task, whole_number("episodes", episodes, MOST_EPISODES)
         settings, at = self.budget.settings, self.budget.position
+        rule, theirs = None if baseline is None or baseline.is_random else baseline, None
         key = derive(settings.seed if seed is None else Settings(seed=seed).seed, Stream.EVALUATION)
         if max_steps is not None:
             whole_number("max_steps", max_steps, MOST_EPISODES)
@@ -59,10 +60,12 @@ class Scoring:
         is_compiled = not isinstance(rollouts, EnvironmentRollouts)
         with ExitStack() as stack:
             # Compiled code can't call a Python function, and both sides must meet the same noise.
-            if opponent or (is_compiled and (baseline or isinstance(policy, Player))):
+            if opponent or (is_compiled and (rule or isinstance(policy, Player))):
                 match = EnvironmentRollouts(task, 1, settings.gamma, opponent, self.end_episodes)
                 rollouts = stack.enter_context(closing(match))
-            if isinstance(rollouts, EnvironmentRollouts):
+            if isinstance(rollouts, EnvironmentRollouts) and baseline and rollouts.may_drift:
+                played, theirs = rollouts.play_in_turns(policy, rule, episodes, *how)
+            elif isinstance(rollouts, EnvironmentRollouts):
                 played = rollouts.play(policy, episodes, *how, Limit(enough=enough_steps), True)
             else:
                 assert not isinstance(policy, Player)
@@ -71,28 +74,39 @@ class Scoring:
                     at.other_steps += length
                     episodes = min(episodes, max(FOR_A_VERDICT, int(enough_steps / length)))
                 played = rollouts.play(policy, episodes, *how)
-        at.other_steps += played.steps
-        own = task.functional.figures(played.returns, played.terminated) if task.functional else {}
-        enough = math.inf if baseline else max(RANDOM_STEPS, played.steps)
+        enough = math.inf if rule else max(RANDOM_STEPS, played.steps)
         alike = len(played.returns), seconds, seed, max_steps, opponent
         played = dataclasses.replace(
-            played,
-            figures=played.figures | own,
-            held_out=task is not self.task and task.model is None,
-            stochastic=not task.model.deterministic if task.model else played.stochastic,
-            largest_known_reward=self.metrics[-1].get("largest_reward", 0) if self.metrics else 0,
-            baseline_name=baseline.name if baseline else RANDOM_PLAY,
-            play_baseline=lambda: self.play(baseline, *alike, enough_steps=enough),
+            self._counted(played),
+            baseline_name=rule.name if rule else RANDOM_PLAY,
+            play_baseline=lambda: (
+                self._counted(theirs) if theirs else self.play(rule, *alike, enough_steps=enough)
+            ),
         )
         if baseline:
             played.baseline  # noqa: B018 (now, since an agent may learn on)
         return played
 
+    def _counted(self, played: Evaluation) -> Evaluation:
+        """Counts its steps, and adds what is known of the task."""
+        task = self.eval_task
+        self.budget.position.other_steps += played.steps
+        own = task.functional.figures(played.returns, played.terminated) if task.functional else {}
+        return dataclasses.replace(
+            played,
+            figures=played.figures | own,
+            held_out=task is not self.task and task.model is None,
+            stochastic=not task.model.deterministic if task.model else played.stochastic,
+            largest_known_reward=self.metrics[-1].get("largest_reward", 0) if self.metrics else 0,
+        )
+
     def evaluator(self, learner: Learner, saved: Policy, keeps_best: bool, envs: int) -> Evaluator:
         """For a run that steps `envs` environments."""
         at, settings = self.budget.position, self.budget.settings
         if not at.steps and getattr(settings, "parallel", None) != "processes":
-            at.evaluation_steps += copies.check(self.task, envs)
+            began, seconds = time.perf_counter(), SHARE * (settings.seconds or math.inf)
+            at.evaluation_steps += copies.check(self.task, envs, seconds)
+            self.budget.checking_seconds = time.perf_counter() - began
         if at.warm_start and keeps_best and not at.steps:
             at.evaluate_at = 0  # so that the policy that it starts from is scored first
         arena = self.undisturbing_arena

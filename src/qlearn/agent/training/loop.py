@@ -53,7 +53,9 @@ class Training:
 
     def start_stopwatch(self) -> None:
         """Time between calls of `learn` isn't counted."""
-        before = self.metrics[-1].get("seconds", 0) if self.metrics else 0
+        before = (
+            self.metrics[-1].get("seconds", 0) if self.metrics else self.budget.checking_seconds
+        )
         self._began, self.budget.deadline = time.perf_counter() - before, math.inf
 
     @property
@@ -92,7 +94,9 @@ class Training:
                     return
             if done or at.stopped:
                 return
-            yield Advance(min(at.evaluate_at, goal or math.inf, at.facts_at or math.inf) - at.steps)  # type: ignore[arg-type]
+            if self.seconds < seconds:  # unless the evaluation used up the time
+                until = min(at.evaluate_at, goal or at.evaluate_at, at.facts_at or at.evaluate_at)
+                yield Advance(until - at.steps)
 
     def review_first_steps(self) -> None:
         if 0 < self.position.facts_at <= self.position.steps:

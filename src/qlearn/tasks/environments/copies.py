@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import math
+import time
 from collections.abc import Iterator
 
 import gymnasium as gym
@@ -30,8 +32,8 @@ def is_trusted(task: Task) -> bool:
 class Replays:
     """Plays the same few random actions from the same seeds, again and again."""
 
-    def __init__(self, actions: Actions) -> None:
-        self._actions, self.steps = actions, 0
+    def __init__(self, actions: Actions, seconds: float = math.inf) -> None:
+        self._actions, self._deadline, self.steps = actions, time.perf_counter() + seconds, 0
 
     def alone(self, env: gym.Env) -> Trace:
         return list(self._answers(env))
@@ -46,14 +48,13 @@ class Replays:
         return list(ours[:-2]), list(theirs[2:])
 
     def _answers(self, env: gym.Env) -> Iterator[str | None]:
-        stepper, rng, generators = (
-            Stepper(env, self._actions),
-            np.random.default_rng(0),
-            Generators(env),
-        )
+        stepper, generators = Stepper(env, self._actions), Generators(env)
+        rng = np.random.default_rng(0)
         over = True
         answer: tuple[object, ...]
         for call in range(_STEPS + 1):
+            if time.perf_counter() > self._deadline:
+                raise TimeoutError
             with generators:
                 generators.seed(call)
                 if over:
@@ -64,19 +65,20 @@ class Replays:
             yield fingerprint(answer)
 
 
-def check(task: Task, envs: int) -> int:
+def check(task: Task, envs: int, seconds: float) -> int:
     """Refuse a task whose copies can't stand in for one another, and return the steps that this
-    took. Where they share a simulator and one environment is enough, the task keeps to one."""
+    took. Where they share a simulator and one environment is enough, the task keeps to one.
+    After `seconds`, it has the benefit of the doubt."""
     if not task.has_environment or is_trusted(task) or task.fixed_envs:
         return 0
-    replays = Replays(task.actions)
+    replays = Replays(task.actions, seconds)
     with contextlib.ExitStack() as stack:
         first, second = task.make(), task.make()
         for env in (first, second):
             stack.callback(task.release, env)
         try:
             shared, refusal = _compare(replays, first, second, task.name)
-        except Exception:  # training will meet it again, and can say at which step
+        except Exception:  # out of time, or a fault that training will meet and can place
             return replays.steps
     if refusal:
         raise refusal

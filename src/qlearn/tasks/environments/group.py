@@ -66,8 +66,8 @@ class Group:
         environment's own, it will come again where its step can be named."""
         try:
             first = probe(self._task, slower_than=SLOW_STEP)
-            second = first and probe(self._task)
-            self.spare_steps += STEPS * (2 + (cores - 1) if first else 1)  # each worker probes too
+            second = first and probe(self._task, first.steps)
+            self.spare_steps += first.steps * (1 + cores) if first else STEPS  # workers probe too
             if not (first and second):
                 return None
             # An environment that doesn't follow its seed has no episode to compare.

@@ -216,7 +216,7 @@ def _serve(
                 load_module(file)  # the pickle names its definitions
             task = Task(*pickle.loads(packed))
             cleanup.callback(task.close)
-            if expected and not expected.agrees_with(probe(task) or expected):
+            if expected and not expected.agrees_with(probe(task, expected.steps) or expected):
                 raise QlearnError("The environment behaves differently in another process.")
             host = _Host(task, envs)
         except Exception as error:

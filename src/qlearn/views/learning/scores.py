@@ -65,13 +65,16 @@ def figures(score: Evaluation) -> list[Stat]:
             note = f"{drawn:.1%} drawn, {lost:.1%} lost"
             stats.append(Stat(f"Moving {seat}", f"{won:.1%} won", note))
     stats += [Stat(name.replace("_", " ").capitalize(), number(x)) for name, x in left.items()]
-    for name in list(score.infos | score.baseline.infos)[:_MOST_INFO]:
+    names = list(score.infos | score.baseline.infos)
+    for name in names[:_MOST_INFO]:
         mean, gain = score.info_mean(name), score.info_gains.get(name)
         count = f"{mean.episodes:,} of {len(score.returns):,}"
         note = f"{_interval(mean)}, in the last info of {count} episodes"
         if gain:
             note += f"; minus {score.baseline_name}, {number(gain.value)} ({_interval(gain)})"
         stats.append(Stat(name, "-" if math.isnan(mean.value) else number(mean.value), note))
+    if more := len(names[_MOST_INFO:]):
+        stats.append(Stat("In info", f"{more:,} more", "which --json and .info give"))
     return stats
 
 
