@@ -95,13 +95,15 @@ def test_shuffling_a_set_changes_no_value(form, algo):
     assert abs(agent.q_values(cars[:7]) - q).max() > 1e-4
 
 
-def test_a_new_value_scale_keeps_the_candidates_values(keyed):
-    policy = keyed.policy
+@pytest.mark.parametrize("form", ["keyed", "array"])
+def test_a_new_value_scale_keeps_the_candidates_values(form):
+    env = Jobs(4, form=form, mask="observation", wait=True)
+    policy = untrained(env, quantiles=2).policy
     old = policy.params.values
     new = old._replace(mean=old.mean + 3, std=old.std * 5)
     weights = pop_art.rescaled(policy.spec, policy.params.weights, old, new)
     after = type(policy)(policy.spec, policy.params._replace(weights=weights, values=new), [])
-    leaves, _ = read_batch(keyed.task.leaves, shown(rows(4)))
+    leaves, _ = read_batch(policy.leaves, env.reset(seed=0)[0])
     assert after.q_values(leaves) == pytest.approx(policy.q_values(leaves), abs=1e-4)
 
 
@@ -143,6 +145,19 @@ def test_limits_and_misfits_are_refused(keyed):
 def test_an_array_that_only_looks_like_a_list_is_also_read_whole(shape, actions, settings, kinds):
     agent = qlearn.DQN((numbers(*shape), spaces.Discrete(actions)), **settings)
     assert [type(part).__name__ for part in agent.spec.inputs.parts] == kinds
+
+
+def test_a_guessed_list_of_another_length_is_read_as_candidates_alone():
+    agent = untrained(Jobs(4, form="array", mask="observation", wait=True), frames=2)
+
+    def values(jobs):
+        return agent.q_values({"jobs": jobs, "today": TODAY, "action_mask": [1] * (len(jobs) + 1)})
+
+    for length, has_order in ((2, False), (4, True), (7, False)):
+        jobs = rows(length)
+        q, reversed_q = values(jobs), values(jobs[::-1])
+        assert len(np.unique(q.round(4))) == length + 1
+        assert np.allclose([*reversed_q[-2::-1], reversed_q[-1]], q, atol=1e-4) != has_order
 
 
 def test_a_policy_that_learned_on_short_lists_is_saved_and_plays_long_ones(tmp_path):

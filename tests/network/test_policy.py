@@ -38,6 +38,18 @@ def test_the_kernel_gives_the_values_of_the_network(space, head, plain):
     assert np.ptp(by_jax, axis=0).min() > 0.01
 
 
+def test_batches_of_nearby_sizes_share_one_compiled_program():
+    policy = random_policy(BOX, memory_size=4)
+    (given,) = sampled(policy, BOX, 8)
+    policy.act([given], None)
+    second = policy.q_values([given])
+    for size in (5, 6, 7):
+        policy.reset()
+        policy.act([given[:size]], None)
+        np.testing.assert_array_equal(policy.q_values([given[:size]]), second[:size])
+    assert len(policy._compiled) == 1
+
+
 @pytest.mark.parametrize("fields", [{}, {"memory_size": 4}])
 @pytest.mark.parametrize("space", [MIXED, PICTURE])
 def test_an_empty_batch_gives_empty_answers(space, fields):

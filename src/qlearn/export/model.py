@@ -27,7 +27,7 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
     graph, task, policy = Graph(), agent.task, agent.policy
     logged = task if isinstance(task, Logged) else None
     leaves = log.leaves(graph, logged) if logged else _observation(graph, task)
-    is_listed = task.lists.candidates in task.lists.varying
+    is_listed = task.lists.candidates in task.lists.declared
     legal = "" if is_listed else _legal(graph, task, leaves, policy.needs_mask)
     remember = None
     if agent.tabular:  # neither kind of policy waits for the other's compiler to load
@@ -89,7 +89,7 @@ def _observation(graph: Graph, task: Task) -> list[Batch]:
 def _shape(name: str, leaf: Leaf, task: Task) -> tuple[int | str, ...]:
     if leaf.sequence:
         return f"{name}.rows", leaf.shape[1] - 1
-    is_list = task.leaves.index(leaf) in task.lists.varying
+    is_list = task.leaves.index(leaf) in task.lists.declared
     return (f"{name}.rows", *leaf.shape[1:]) if is_list else leaf.shape
 
 

@@ -34,7 +34,7 @@ def values(
                 Batch(shifted, leaf.shape, origins.dtype),
             )
     codes = {part.leaf for part in parts if isinstance(part, Codes)}
-    listed = {i: p.leaf for p in spec.inputs.lists if not p.is_guess for i in (p.leaf, p.mask)}
+    listed = {i: p.leaf for p in spec.inputs.lists if not p.guessed_rows for i in (p.leaf, p.mask)}
     # Whole numbers in a Box may be too large for 32 bits, and the network reads them as floats.
     inputs = [
         lists.padded(graph, x, policy.leaves[i], leaves[listed[i]])

@@ -53,7 +53,7 @@ def add_origins(draft: Draft[NetworkSettings]) -> Inputs:
 
 def read(task: Task, settings: NetworkSettings, own_encoder: bool = False) -> Inputs:
     leaves, listed = task.leaves, lists.parts(task, settings)
-    taken = {i for part in listed.values() if not part.is_guess for i in (part.leaf, part.mask)}
+    taken = {i for p in listed.values() if not p.guessed_rows for i in (p.leaf, p.mask)}
 
     def read_as(kind: str | None) -> Inputs:
         if own_encoder and kind != "numbers":

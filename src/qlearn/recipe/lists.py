@@ -36,15 +36,18 @@ def find(task: Task, settings: NetworkSettings, rules: Collection[str]) -> Lists
             "Candidates need Discrete actions, and at least one for each row. If the rows are not "
             "the actions, use read_as='set'."
         )
+    masks = [i for i, leaf in enumerate(leaves) if leaf.is_mask and leaf.shape == (count,)]
     if fitting and read_as in (None, "candidates"):
         index = max(fitting, key=lambda i: (i in keyed, leaves[i].shape[0]))
-        masks = [i for i, leaf in enumerate(leaves) if leaf.is_mask and leaf.shape == (count,)]
         return Lists(tuple(sorted(found + masks)), index)
     if found or read_as or "encoder" in rules or settings.textbook or task.game:
         return Lists(tuple(found))
     # There may be one more action, such as waiting.
-    tables = [i for i in arrays if len(leaves[i].shape) == 2 and leaves[i].shape[0] > 1]
-    return Lists((), next((i for i in tables if 0 <= count - leaves[i].shape[0] <= 1), None))
+    for i in arrays:
+        rows, *columns = leaves[i].shape
+        if len(columns) == 1 and 1 < rows <= MOST_ROWS and 0 <= count - rows <= 1:
+            return Lists(tuple(sorted([i, *masks])), i, is_guess=True)
+    return Lists()
 
 
 def add(draft: Draft[NetworkSettings]) -> None:
@@ -71,11 +74,10 @@ def parts(task: Task, settings: NetworkSettings) -> dict[int, Rows]:
     mask = next((i for i in lists.varying if leaves[i].is_mask), None)
     found = {}
     for i, leaf in enumerate(leaves):
-        if i == mask or i not in (*lists.varying, lists.candidates):
+        if i == mask or i not in lists.varying:
             continue
-        is_guess = i not in lists.varying
         rows, columns = leaf.shape[0], leaf.size // leaf.shape[0] - bool(leaf.sequence)
-        scored, extras = i == lists.candidates, count if is_guess else count - rows
+        scored, extras = i == lists.candidates, count - rows
         if leaf.sequence:  # until its kind is known, a set has room for whatever comes
             scored, extras = scored and settings.read_as == "candidates", SEQUENCE_EXTRAS
             rows = count if scored else settings.longest_list
@@ -88,7 +90,7 @@ def parts(task: Task, settings: NetworkSettings) -> dict[int, Rows]:
             is_sequence=bool(leaf.sequence),
             mask=mask if scored else None,
             extras=extras if scored else None,
-            is_guess=is_guess,
+            guessed_rows=rows if lists.is_guess else 0,
         )
     return found
 

@@ -54,7 +54,7 @@ def find(task: Task, facts: Facts) -> Need | None:
     need = _from_rewards(left, facts) or _from_changes(left, facts.ages)
     # Beside what may be a picture, `frames` would stack that alone. It never stacks a list.
     has_picture = len(task.leaves) > 1 and any(len(leaf.shape) > 1 for leaf in task.leaves)
-    if need and (has_picture or task.lists.varying):
+    if need and (has_picture or task.lists.declared):
         return need._replace(frames=1, recurrent=True)
     return need
 

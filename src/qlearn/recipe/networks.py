@@ -89,7 +89,7 @@ def _add_for_inputs(draft: NetworkDraft, inputs: Inputs) -> None:
             reason = "Places look alike, and short sums let a useless loop borrow their values."
             draft.choose(reason, n_step=16)
         _add_updates(draft, 8, 64, reached_at=1_600_000)
-    if any(not part.is_guess for part in inputs.lists):
+    if draft.task.lists.declared:
         draft.choose("Each row of a list costs as much as an observation.", batch_size=32)
         draft.choose("The gap from the best action would count padding.", advantage_learning=0)
     if inputs.large:
@@ -102,7 +102,7 @@ def _add_for_inputs(draft: NetworkDraft, inputs: Inputs) -> None:
         draft.choose("One picture doesn't show motion.", frames=4 if 1 in shown else 2)
     if isinstance(draft.settings, DRQNSettings):
         _add_updates(draft, 8, 32)
-    elif inputs.images or any(not part.is_guess for part in inputs.lists):
+    elif inputs.images or draft.task.lists.declared:
         _add_updates(draft, 4, 8)
     elif draft.task.actions.bins:  # fitting the first experience closely holds such a run back
         _add_updates(draft, 2, 16)

@@ -19,7 +19,12 @@ class Lists(NamedTuple):
     """By the numbers of the observation's leaves."""
 
     varying: tuple[int, ...] = ()  # the lists, and a mask that has their length
-    candidates: int | None = None  # has a row for each action; a guess, unless it is varying
+    candidates: int | None = None  # has a row for each action
+    is_guess: bool = False  # whether only its shape says so
+
+    @property
+    def declared(self) -> tuple[int, ...]:
+        return () if self.is_guess else self.varying
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,8 +89,8 @@ class TaskDescription:
         for name in ("withheld", "action_names", "players"):
             if given.get(name) is not None:
                 given[name] = tuple(map(str, given[name]))
-        varying, candidates = given.get("lists") or Lists()
-        given["lists"] = Lists(tuple(varying), candidates)
+        varying, *rest = given.get("lists") or Lists()
+        given["lists"] = Lists(tuple(varying), *rest)
         return cls(**{"text_width": text.WORDS} | given)  # formats 1 and 2 read the words alone
 
     def to_json(self) -> values.JsonObject:
@@ -97,7 +102,7 @@ class TaskDescription:
 
     def require_same_spaces(self, other: Self) -> None:
         """Refuse a task on which a policy for this one can't be played."""
-        varying, candidates = self.lists or Lists()
+        varying, candidates, _ = self.lists or Lists()
         for name, free in (("observation_space", varying), ("action_space", ())):
             ours, theirs = getattr(self, name), getattr(other, name)
             if (

@@ -22,6 +22,7 @@ from qlearn.deep.network.spec import NetworkSpec
 from qlearn.deep.rules import Step
 
 _LAST_STAGE = 2 / 3  # of the schedules
+_HELD_OUT = 16  # one run of so many steps, in so many runs
 
 
 class Batch(NamedTuple):
@@ -35,6 +36,7 @@ class Batch(NamedTuple):
     target: Array  # with a last axis of quantiles
     counted: Array  # false where a row is no transition
     advice: Array | None = None  # as in `Rows`
+    held_out: Array | None = None  # rows from which only a `Guess` learns its share
 
 
 class Evidence(NamedTuple):
@@ -93,6 +95,9 @@ def gather(
     batch = Batch(observe(now), None, None, rows.action[taken], rows.legal[taken], now, counted)
     if rows.advice is not None:
         batch = batch._replace(advice=rows.advice[taken])
+    if spec.inputs.guess:  # in runs, since a step's neighbours would give its target away
+        runs = window.places[taken] // (_HELD_OUT * config.envs)
+        batch = batch._replace(held_out=runs % _HELD_OUT == _HELD_OUT - 1)
     outputs_at: Callable[[Params, Array], Array]
     if spec.memory_size:
         first = rows.first.reshape(*rows.first.shape, *[1] * len(spec.head.action_shape))

@@ -1,12 +1,14 @@
 """What a gradient step descends on."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
 from qlearn.deep import rules
 from qlearn.deep.config import Hyperparameters, StaticConfig
 from qlearn.deep.learning.batches import Batch, legal_values, predict
-from qlearn.deep.network import pop_art
+from qlearn.deep.network import network, pop_art
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Params
 from qlearn.deep.rules import Prediction
@@ -22,8 +24,24 @@ def evaluate(
 
     The built-in loss is never clipped: that would learn the median, and so ignore rare disasters.
     """
-    head, scale = config.spec.head, params.values
-    outputs, target = predict(config.spec, params, batch), jnp.asarray(batch.target)
+    of = functools.partial(_of_outputs, config, hyperparameters, params.values, batch)
+    guess, alone = params.weights.guess, params.weights._replace(guess=None)
+    whole = predict(config.spec, params._replace(weights=alone), batch)
+    if guess is None or batch.held_out is None:
+        return of(whole)
+    listed = network.as_list(config.spec, params, batch.observation)
+    mixed, td_errors = of(guess.mixed(*jax.lax.stop_gradient((whole, listed))))
+    return jnp.where(batch.held_out, mixed, of(whole)[0] + of(listed)[0]), td_errors
+
+
+def _of_outputs(
+    config: StaticConfig,
+    hyperparameters: Hyperparameters,
+    scale: pop_art.ValueScale,
+    batch: Batch,
+    outputs: Array,
+) -> tuple[Array, Array]:
+    head, target = config.spec.head, jnp.asarray(batch.target)
     chosen, values = map(jnp.asarray, (head.chosen(outputs, batch.action), head.values(outputs)))
     if not config.spec.plain:
         chosen, values, target = pop_art.standardised(scale, chosen, values, target, batch.counted)

@@ -5,6 +5,7 @@ pass, and makes the gradient steps with nothing else in their loop.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -126,15 +127,17 @@ def insert(config: StaticConfig, state: State, block: Block, progress: Array | f
 
 def _without_values(training: Training, applies: Array) -> Training:
     """Values that were mostly bonus would take long to fade, so they are learned afresh."""
-    params, target = training.params, training.target_weights
-    blank = jax.tree.map(jnp.zeros_like, params.weights.head)
-    head, target_head, values = jax.tree.map(
-        lambda new, old: jnp.where(applies, new, old),
-        (blank, blank, pop_art.new_scale()),
-        (params.weights.head, target.head, params.values),
-    )
-    params = params._replace(weights=params.weights._replace(head=head), values=values)
-    return training._replace(params=params, target_weights=target._replace(head=target_head))
+    choose = partial(jax.tree.map, partial(jnp.where, applies))
+
+    def blank(weights: Weights) -> Weights:
+        head = choose(jax.tree.map(jnp.zeros_like, weights.head), weights.head)
+        guess = weights.guess and weights.guess._replace(weights=blank(weights.guess.weights))
+        return weights._replace(head=head, guess=guess)
+
+    params = training.params
+    values = choose(pop_art.new_scale(), params.values)
+    params = params._replace(weights=blank(params.weights), values=values)
+    return training._replace(params=params, target_weights=blank(training.target_weights))
 
 
 def update(

@@ -62,19 +62,15 @@ class Head:
         members = np.float32(self._owners == np.arange(len(self.dimensions))[:, None])
         return value + advantages - advantages @ (members.T / members.sum(axis=1)) @ members
 
-    def with_rows(
-        self, layer: Dense, context: Array, rows: Array, is_row: Array, is_guess: bool
-    ) -> jax.Array:
+    def with_rows(self, layer: Dense, context: Array, rows: Array, is_row: Array) -> jax.Array:
         """The outputs of a batch with candidates. `rows` has each one's features, and `is_row` an
-        entry for each action. Where it is a guess, a row adds to its action's own advantage."""
+        entry for each action."""
         assert self.extras is not None
         numbers = layer(context).reshape(len(context), self.quantiles, -1)
         own, value, width = numbers[..., : self.extras], numbers[..., -1:], is_row.shape[1]
         for_rows = Dense(*(x[..., self.extras :: self._columns] for x in layer))
         scores = for_rows(rows).swapaxes(1, 2)
         scores = jnp.pad(scores, ((0, 0), (0, 0), (0, width - rows.shape[1])))
-        if is_guess:
-            return value + own - own.mean(axis=-1, keepdims=True) + scores
         if not self.extras:
             return value + scores
         earlier = own[..., :1].repeat(max(width - self.extras, 0), axis=-1)

@@ -1,5 +1,6 @@
 """An observation as a tuple of typed parts, and the arrays in which they are stored."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -92,6 +93,22 @@ class Inputs:
         return next((part for part in self.lists if part.extras is not None), None)
 
     @cached_property
+    def guess(self) -> Rows | None:
+        return next((part for part in self.lists if part.guessed_rows), None)
+
+    @cached_property
+    def as_list(self) -> tuple["Inputs", np.ndarray]:
+        """With a guess, what is read beside the rows, and its places in the stored vector."""
+        assert self.guess is not None
+        flat = [*self._scaled, *self._codes]
+        is_kept = [part.leaf not in (self.guess.leaf, self.guess.mask) for part in flat]
+        sizes = [len(part.counts) if isinstance(part, Codes) else part.size for part in flat]
+        parts = *itertools.compress(flat, is_kept), replace(self.guess, mask=None, guessed_rows=0)
+        tails = min(self.tails, Inputs(parts).numbers)
+        places = np.flatnonzero(np.repeat(is_kept, np.array(sizes, int)))
+        return replace(self, parts=parts, tails=tails), places
+
+    @cached_property
     def numbers(self) -> int:
         return sum(part.size for part in self._scaled)
 
@@ -145,8 +162,12 @@ class Inputs:
 
     def encode(self, leaves: Sequence[Array], xp: ModuleType = np) -> Observation:
         """Takes one array for each leaf, with a batch axis. `xp` is NumPy or JAX's NumPy."""
-        images = tuple(image.encode(leaves[image.leaf], xp) for image in self.images)
         lists = tuple(part.encode(leaves, xp) for part in self.lists)
+        if (part := self.guess) and part.rows != part.guessed_rows:  # only the rows will be read
+            blank, (inputs, places) = self.zeros(len(leaves[0])), self.as_list
+            np.asarray(blank.vector)[:, places] = inputs.vector(leaves)
+            return blank._replace(lists=lists)
+        images = tuple(image.encode(leaves[image.leaf], xp) for image in self.images)
         return Observation(self.vector(leaves, xp), images, lists)
 
     def vector(self, leaves: Sequence[Array], xp: ModuleType = np) -> Array:

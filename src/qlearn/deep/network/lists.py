@@ -32,10 +32,15 @@ class Rows:
     mask: int | None = None  # the leaf of a mask that marks more padding
     # For candidates: how many of the last actions have a value of their own where there is no row.
     extras: int | None = None
-    is_guess: bool = False  # the leaf is also read whole, and every action has its own value too
+    guessed_rows: int = 0  # for an array that only looks like a list: see `weights.Guess`
 
     def encode(self, leaves: Sequence[Array], xp: ModuleType) -> Array:
         batch, length = leaves[self.leaf].shape[:2]
+        if length != self.rows == self.guessed_rows:
+            raise QlearnError(
+                f"An array has {length:,} rows, and its space has {self.rows:,}. "
+                "Make the two agree."
+            )
         if length > self.rows:
             fix = "Give each row an action, or set read_as='set' if the rows are not the actions."
             raise QlearnError(
@@ -46,7 +51,7 @@ class Rows:
         rows = rows.astype(np.float32)
         if not self.is_sequence:
             rows = xp.concat([rows, xp.sign(abs(rows).max(axis=2, keepdims=True))], axis=2)
-        if self.mask is not None and not self.is_sequence:
+        if self.mask is not None and not (self.is_sequence or self.guessed_rows):
             shown = leaves[self.mask][:, :length, None].astype(np.float32)
             rows = xp.concat([rows[..., :-1] * shown, shown], axis=2)
         padding = xp.zeros((batch, self.rows - length, self.columns + 1), np.float32)
@@ -54,7 +59,9 @@ class Rows:
 
     def with_room(self, length: int) -> Self:
         """For acting on a longer list. Few sizes are ever compiled."""
-        return self if length <= self.rows else replace(self, rows=2 ** (length - 1).bit_length())
+        if length == self.rows or (length < self.rows and not self.guessed_rows):
+            return self
+        return replace(self, rows=2 ** max(length - 1, self.rows).bit_length())
 
     def in_order(self, q: np.ndarray, given: np.ndarray, width: int | None) -> np.ndarray:
         """A value for each of `width` actions, from those of the padded list: the rows' first, and
@@ -73,7 +80,7 @@ class Rows:
     def describe(self) -> str:
         if self.extras is None:
             return "a set of rows, in any order"
-        return "candidates, with a row for each action" + ", and also whole" * self.is_guess
+        return "candidates, with a row for each action" + ", too" * bool(self.guessed_rows)
 
 
 class RowWeights(NamedTuple):
@@ -90,7 +97,7 @@ class RowWeights(NamedTuple):
         size, scored = part.width(first), part.extras is not None
         return cls(
             Dense.new(inputs, size, rng, gain=math.sqrt(3 * inputs / part.columns)),
-            Dense.new(vector, size, rng) if vector and not part.is_guess else None,
+            Dense.new(vector, size, rng) if vector else None,
             Dense.new(size, last if scored else size, rng, gain=math.sqrt(3)),
             Dense.new(last, 2 * last, rng) if scored else None,
         )

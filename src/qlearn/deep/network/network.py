@@ -41,7 +41,8 @@ def forward(spec: NetworkSpec, params: Params, observation: Observation) -> jax.
     """The head's outputs in the task's units, for observations whose frames are stacked."""
     features, candidates = _features(spec, params, observation)
     x = _hidden(spec, params.weights.hidden, features)
-    return _outputs(spec, params, x, candidates, observation.vector.shape[:-1])
+    outputs = _outputs(spec, params, x, candidates, observation.vector.shape[:-1])
+    return _with_guess(spec, params, observation, outputs)
 
 
 def unroll(
@@ -61,7 +62,29 @@ def unroll(
     first = (previous[..., 0] if spec.head.factored else previous) < 0
     cores = weights.core(core, x.reshape(*leading, -1), first)
     x = _hidden(spec, weights.hidden[1:], jnp.concat([x, cores.reshape(len(x), -1)], axis=1))
-    return _outputs(spec, params, x, candidates, leading), cores
+    outputs = _outputs(spec, params, x, candidates, leading)
+    return _with_guess(spec, params, observation, outputs), cores
+
+
+def as_list(spec: NetworkSpec, params: Params, observation: Observation) -> jax.Array:
+    """The outputs of the network that takes a guessed list for candidates. It has no memory."""
+    assert params.weights.guess is not None
+    inputs, places = spec.inputs.as_list
+    numbers = jax.tree.map(lambda x: x[places[: inputs.numbers]], params.inputs.numbers)
+    newest = observation.vector[..., (spec.vector_frames - 1) * (spec.inputs.width + 1) + places]
+    own = Params(
+        params.weights.guess.weights, params.inputs._replace(numbers=numbers), params.values
+    )
+    return forward(spec.as_list, own, Observation(newest, (), observation.lists))
+
+
+def _with_guess(
+    spec: NetworkSpec, params: Params, seen: Observation, whole: jax.Array
+) -> jax.Array:
+    if params.weights.guess is None:
+        return whole
+    listed = as_list(spec, params, seen)  # which alone can read a list of another length
+    return params.weights.guess.mixed(whole, listed) if listed.shape == whole.shape else listed
 
 
 def _features(
@@ -80,10 +103,9 @@ def _features(
     features = [_convolved(spec, params.weights, rows, scaled, i) for i in range(len(images))]
     candidates = None
     each = spec.inputs.lists, params.weights.lists, params.inputs.lists, rows.lists
-    for part, weights, moments, stored in zip(*each, strict=True):
+    for part, weights, moments, stored in () if spec.inputs.guess else zip(*each, strict=True):
         encoded = weights.encoded(scaling.scaled_rows(spec, moments, stored), vector)
-        if not part.is_guess:
-            features.append(lists.pooled(encoded, stored[..., -1:]))
+        features.append(lists.pooled(encoded, stored[..., -1:]))
         if part.extras is not None:
             candidates = _Candidates(weights, encoded, stored[..., -1] > 0)
     if width := spec.inputs.features - 2 * spec.inputs.tails:
@@ -131,10 +153,9 @@ def _outputs(
         weights, encoded, is_row = candidates
         if not part.is_sequence:  # a row of zeros may be chosen too, and the extras follow the rows
             rows = is_row.shape[1]
-            width = spec.head.width if part.is_guess else rows + (part.extras or 0)
-            is_row = np.arange(width)[None] < rows
+            is_row = np.arange(rows + (part.extras or 0))[None] < rows
         features = weights.in_context(encoded, x)
-        outputs = spec.head.with_rows(params.weights.head, x, features, is_row, part.is_guess)
+        outputs = spec.head.with_rows(params.weights.head, x, features, is_row)
         outputs = outputs.reshape(*leading, *outputs.shape[1:])
     else:
         outputs = jnp.asarray(spec.head.outputs(params.weights.head(x).reshape(*leading, -1)))

@@ -123,7 +123,7 @@ class NetworkPolicy:
         """A step on lists of any length. With candidates, the number of actions varies too."""
         inputs = self.spec.inputs
         q, memory = step(memory, inputs.with_room(leaves).encode(leaves))
-        if (part := inputs.candidates) and not part.is_guess and len(q):
+        if (part := inputs.candidates) and len(q):
             q = part.in_order(q, leaves[part.leaf], None if legal is None else legal.shape[1])
         return q, memory
 
@@ -145,6 +145,11 @@ class NetworkPolicy:
         batch = len(observation.vector)
         if not batch:
             return np.zeros((0, self.spec.head.quantiles, self.spec.head.width), np.float32), memory
+        if (size := 2 ** (batch - 1).bit_length()) > batch:  # so that few sizes are ever compiled
+            rows = np.arange(size) % batch
+            padded = jax.tree.map(lambda x: np.asarray(x)[rows], (memory, observation))
+            outputs, memory = jax.tree.map(lambda x: np.asarray(x)[:batch], self._outputs(*padded))
+            return outputs, memory
         arguments = self._on_device, memory, observation
         sizes = batch, *(rows.shape[1] for rows in observation.lists)
         if sizes not in self._compiled:

@@ -165,4 +165,6 @@ def rescaled(spec: NetworkSpec, weights: Weights, old: ValueScale, new: ValueSca
     old values are noise to it, and the head begins again too."""
     kept = (new.updates >= old.updates) / new.std
     head = spec.head.rescaled(weights.head, kept * old.std, kept * (old.mean - new.mean))
-    return weights._replace(head=head)
+    if guess := weights.guess:
+        guess = guess._replace(weights=rescaled(spec.as_list, guess.weights, old, new))
+    return weights._replace(head=head, guess=guess)

@@ -12,6 +12,8 @@ from qlearn.tasks.task import Task
 
 __all__ = ["NetworkSpec", "OwnEncoder"]
 
+GUESS_HIDDEN = (32, 32)  # small, since a board pays for it and gains nothing
+
 
 class NetworkSettings(Protocol):
     """With their defaults filled in. A recurrent network's also have a `memory_size`."""
@@ -47,14 +49,15 @@ class NetworkSpec:
     ) -> Self:
         if not settings.hidden:
             raise QlearnError("hidden needs at least one layer, such as hidden=(64, 64).")
+        candidates = None if inputs.guess else inputs.candidates
         return cls(
             inputs=inputs,
             head=Head(
                 task.actions.dimensions,
-                bool(settings.dueling or inputs.candidates),
+                bool(settings.dueling or candidates),
                 settings.quantiles or 1,
                 settings.advantage_learning or 0,
-                inputs.candidates.extras if inputs.candidates else None,
+                candidates.extras if candidates else None,
             ),
             hidden=settings.hidden,
             frames=settings.frames or 1,
@@ -70,7 +73,14 @@ class NetworkSpec:
     @property
     def sees_actions(self) -> bool:
         """Whether a core is told the previous action. A candidate's index means nothing."""
-        return not self.inputs.candidates or self.inputs.candidates.is_guess
+        return self.head.extras is None
+
+    @cached_property
+    def as_list(self) -> "NetworkSpec":
+        """The network that takes a guessed list for candidates."""
+        inputs, _ = self.inputs.as_list
+        head = Head(self.head.dimensions, True, self.head.quantiles, extras=inputs.lists[0].extras)
+        return NetworkSpec(inputs, head, GUESS_HIDDEN, plain=self.plain)
 
     @property
     def vector_frames(self) -> int:
@@ -84,7 +94,7 @@ class NetworkSpec:
         else:
             features = self.inputs.features * self.vector_frames
             features += sum(map(image_features, self.inputs.images))
-        pooled = (part for part in self.inputs.lists if not part.is_guess)
+        pooled = () if self.inputs.guess else self.inputs.lists
         features += sum(2 * part.width(self.hidden[0]) + 1 for part in pooled)
         widths = [features, *self.hidden]
         if self.memory_size:

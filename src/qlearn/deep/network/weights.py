@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from qlearn.deep.network.encoders import has_codes, new_convolutions
@@ -11,6 +13,7 @@ from qlearn.deep.network.spec import NetworkSpec
 from qlearn.errors import QlearnError, require_memory
 
 MOST_WEIGHTS = 500_000_000
+ANGLE_GAIN = 10  # a share can then cross its range in a few hundred updates
 
 
 class Weights(NamedTuple):
@@ -21,6 +24,19 @@ class Weights(NamedTuple):
     core: GRU | None
     head: Dense
     lists: tuple[RowWeights, ...] = ()
+    guess: "Guess | None" = None
+
+
+class Guess(NamedTuple):
+    """An array with a row for each action may be a list or a board. So a second network reads it
+    as candidates, each of the two learns alone, and their values are mixed in the share that best
+    predicts steps which neither learns from: stacking (Wolpert, 1992)."""
+
+    weights: Weights
+    angle: Array  # by which the share can reach 0 or 1, and never gets stuck there
+
+    def mixed(self, whole: Array, listed: Array) -> jax.Array:
+        return whole + (1 + jnp.sin(ANGLE_GAIN * self.angle)) / 2 * (listed - whole)
 
 
 def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
@@ -48,7 +64,9 @@ def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
         lists=tuple(
             RowWeights.new(part, part.columns + tails, vector, spec.hidden[0], head_shape[0], rng)
             for part in spec.inputs.lists
+            if not part.guessed_rows
         ),
+        guess=spec.inputs.guess and Guess(new_weights(spec.as_list, rng), np.zeros((), np.float32)),
     )
 
 
