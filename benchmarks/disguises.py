@@ -75,6 +75,21 @@ def _board(state: int, _: object) -> np.ndarray:
     return board
 
 
+def _candidates(state: int, _: object) -> dict[str, np.ndarray]:
+    return {"candidates": np.float32([[*divmod(state, 4), kind] for kind in range(ACTIONS)])}
+
+
+def _set(state: int, rng: np.random.Generator) -> np.ndarray:
+    """One member tells the state, among others that tell nothing."""
+    others = rng.random((rng.integers(5), 3)) * [2, 3, 0]
+    return np.float32(rng.permutation([[*divmod(state, 4), 1], *others]))
+
+
+def _table(state: int, _: object) -> np.ndarray:
+    """It has a row for each action, and yet is no list."""
+    return np.float32([[state // 4, 0], [0, 0], [state % 4, 0]])
+
+
 MODELS = {each.__name__: each for each in (random_graph, ladder, machine)}
 ENCODINGS = {
     "index": Encoding(spaces.Discrete(STATES, start=-5), lambda s, _: s - 5),
@@ -88,6 +103,9 @@ ENCODINGS = {
     ),
     "board": Encoding(spaces.Box(0, 255, (5, 5), np.uint8), _board),
     "text": Encoding(spaces.Text(STATES + 1, charset=". "), lambda s, _: " " * s + "."),
+    "candidates": Encoding(spaces.Dict(candidates=spaces.Box(0, 3, (ACTIONS, 3))), _candidates),
+    "set": Encoding(spaces.Sequence(spaces.Box(0, 3, (3,)), stack=True), _set),
+    "table": Encoding(spaces.Box(0, 3, (ACTIONS, 2)), _table),
 }
 UNITS = {"1": 1.0, "tiny": 1e-5, "huge": 1e5}
 OUTLIERS = {"none": 0, "bonus": 5000, "fine": -5000}  # on one first step in twenty, and signalled

@@ -100,6 +100,26 @@ class Lanes(gym.Env):
         return np.array([self.cars[self.cars[:, 0] == n, 1].min(initial=1) for n in range(3)])
 
 
+class Ring(gym.Env):
+    """A square board that only looks like a list: an action pays what the next row around the ring
+    holds on the diagonal."""
+
+    def __init__(self, side=5):
+        self.observation_space, self.action_space = numbers(side, side), spaces.Discrete(side)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.board = self.np_random.random(self.observation_space.shape, np.float32)
+        return self.board, {}
+
+    def step(self, action):
+        reward = self.worth()[action]
+        return self.reset()[0], float(reward), True, False, {}
+
+    def worth(self):
+        return np.roll(self.board.diagonal(), -1)
+
+
 def gap_closed(agent, env, episodes=300):
     """From random play to the optimum, by the exact worth of the agent's first actions."""
     gained = possible = 0.0
