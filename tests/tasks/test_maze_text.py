@@ -68,6 +68,8 @@ def test_files_as_people_make_them(tmp_path, saved, clean):
         ("A?G", "a dot open floor, F food"),
         ("SFFF\nFHFH\nFFFG", r"FrozenLake-v1 .*desc=\['SFFF','FHFH','FFFG'\]"),
         ("S 0 1\n1 0 G", "floor and walls, or rewards"),
+        (",0,1,2\n0,S,.,.\n1,.,.,G", "could count its columns"),
+        ("1 S .\n2 . #\n3 . G", "could count its rows"),
         ("A.5\n..G", "'5' at line 1, column 3"),
         ("stp: 1\nA.G", "Did you mean step"),
         ("step: much\nA.G", "step must be a number"),

@@ -32,13 +32,22 @@ home,gamble,home,0.75,0
         TABLE.replace("0.25", "1/4").replace("0.75", "75%").replace(",", " "),
         "p,r,s',a,s\n1,1,0,0,0\n.125,6,1,1,0\n.125,10,1,1,0\n.75,0,0,1,0\n",
         "state,action,next_state,prob,reward,done\n0,0,0,1,1,\n0,1,0,.25,8,true\n0,1,0,.75,0,0\n",
+        TABLE.replace("gamble", "WAIT"),
+        TABLE.replace("home,0.75", "HOME,0.75").replace(",", "|").replace("\n", "\n-|-|-|-|-\n", 1),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_table_of_outcomes_is_solved(cli, text):
     Path("model.csv").write_text(text)
     found = cli("solve", "model.csv", "--gamma", 0.5, "--json").json
     assert (found["start_value"], found["policy"][0]) == (pytest.approx(3.2), 1)
+
+
+def test_thirds_may_be_rounded_and_a_misspelled_state_shows(cli):
+    rows = [f"worn,run,{after},0.33,3" for after in ("worn", "wron", "broken")]
+    Path("model.csv").write_text("\n".join(["from,action,to,p,reward", *rows]))
+    out = cli("solve", "model.csv", "--gamma", 1).out
+    assert "worth 4.5\n" in out and "wron, broken" in out
 
 
 def test_its_run_needs_no_file(cli):
@@ -63,6 +72,8 @@ def test_a_frame_is_a_model_too_and_no_log():
         ("0.25", "0.5", r"'gamble' in state 'home' \(line 3\) sum to 1.25"),
         (",8", ",lots", "reward on line 3 must be a number"),
         (TABLE, TABLE.replace(",8", ",1.800").replace(",", ";"), "line 3's reward.*thousands"),
+        ("home,1,1", "home,0.99,1", "sum to 0.99"),
+        ("reward", "cost", "no column named reward"),
         ("rich", "", "Line 3 of the model"),
     ],
 )

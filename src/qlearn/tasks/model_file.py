@@ -26,7 +26,7 @@ _COLUMNS = {
 
 
 def places(header: Iterable[str]) -> dict[str, int] | None:
-    """Where each of a model's columns is, if this header has them all."""
+    """Where each of a model's columns is, if this header is a model's."""
     names = [re.sub(r"[^\w']|_", "", name.lower().replace("\u2019", "'")) for name in header]
     found = {
         column: place
@@ -34,7 +34,8 @@ def places(header: Iterable[str]) -> dict[str, int] | None:
         for column, pattern in _COLUMNS.items()
         if name and re.fullmatch(pattern, name)
     }
-    return found if found.keys() | {"terminated"} == _COLUMNS.keys() else None
+    is_model = found.keys() | {"reward", "terminated"} == _COLUMNS.keys()
+    return {column: found[column] for column in _COLUMNS if column in found} if is_model else None
 
 
 def header_of(text: str) -> tuple[int, str, dict[str, int]] | None:
@@ -63,25 +64,28 @@ class ModelFile(ModelEnv):
 
     def __init__(self, text: str, *, starts: object = None, max_steps: int | None = None) -> None:
         self.text, (lines, columns) = text, _read(text)
-        states, self.state_names = _numbered(columns["from"] + columns["to"])
-        actions, self.action_names = _numbered(columns["action"])
-        (before, after), count = states.reshape(2, -1), len(self.action_names)
-        if len(self.state_names) * count > 10**8:
-            raise QlearnError(
-                "The model has over 100,000,000 pairs of state and action. Merge some."
-            )
         probabilities, rewards, ends = (
             np.array([_number(name, *each) for each in zip(lines, columns[name], strict=True)])
             for name in ("probability", "reward", "terminated")
         )
-        pairs = before * count + actions
-        sums = np.bincount(pairs, probabilities)[pairs]
-        if (wrong := np.flatnonzero(abs(sums - 1) > 0.011)).size:  # thirds may be written 0.33
+        # "Worn" and "worn" are one state, unless the probabilities sum to 1 only if they are two.
+        for fold in (True, False):
+            states, self.state_names = _numbered(columns["from"] + columns["to"], fold)
+            actions, self.action_names = _numbered(columns["action"], fold)
+            (before, after), count = states.reshape(2, -1), len(self.action_names)
+            if len(self.state_names) * count > 10**8:
+                raise QlearnError(
+                    "The model has over 100,000,000 pairs of state and action. Merge some."
+                )
+            pairs = before * count + actions
+            if not (wrong := _wrong_sums(pairs, probabilities)).size:
+                break
+        else:
             row = wrong[0]
             raise QlearnError(
                 f"The model's probabilities of action {columns['action'][row]!r:.40} in state "
-                f"{columns['from'][row]!r:.40} (line {lines[row]}) sum to {sums[row]:g}. Make "
-                f"them sum to 1.{LOG_HINT}"
+                f"{columns['from'][row]!r:.40} (line {lines[row]}) sum to "
+                f"{probabilities[pairs == pairs[row]].sum():g}. Make them sum to 1.{LOG_HINT}"
             )
         acts = np.isin(np.arange(len(self.state_names)), before)
         first = np.ravel(self.state_names if starts is None else starts).astype(str)  # type: ignore[arg-type]
@@ -100,6 +104,15 @@ class ModelFile(ModelEnv):
         super().__init__(model, max_steps)
 
 
+def _wrong_sums(pairs: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The rows whose sum misses 1 by more than rounding explains. Thirds may be written 0.33, but
+    a lone 0.99 lacks an outcome, which may be the one that matters."""
+    is_rounded = [np.isclose(probabilities, probabilities.round(n), 0, 1e-12) for n in range(2, 6)]
+    errors = np.select(is_rounded, [0.5 / 10**n for n in range(2, 6)], 1e-6)
+    slack = np.minimum(np.bincount(pairs, errors), 0.025) - 1e-9
+    return np.flatnonzero((abs(np.bincount(pairs, probabilities) - 1) > slack)[pairs])
+
+
 def _read(text: str) -> tuple[list[int], dict[str, list[str]]]:
     """The numbers of the lines that hold outcomes, and each column's cells."""
     header, lines = header_of(text), text.splitlines()
@@ -107,15 +120,21 @@ def _read(text: str) -> tuple[list[int], dict[str, list[str]]]:
     first, separator, found = header
     names = _cells(lines[first], separator)
     rows = {n: _cells(line, separator) for n, line in enumerate(lines[first:], first + 1)}
-    rows = {n: row for n, row in rows.items() if any(row) and row not in (names, ["```"])}
+    # Markdown has a fence around a table, and a rule under its header.
+    rows = {n: row for n, row in rows.items() if "".join(row).strip("`:-") and row != names}
     if not rows:
-        raise QlearnError("The model has no rows. Give one for each outcome.")
+        raise QlearnError("The model has no rows. Save it as CSV, with a line for each outcome.")
+    if "reward" not in found:
+        raise QlearnError(
+            "This seems to be a model, and it has no column named reward. Add one, in which a cost "
+            f"is a negative number.{LOG_HINT}"
+        )
     for line, row in rows.items():
         row += [""] * (len(names) - len(row))
         if any(row[len(names) :]) or not all(row[found[name]] for name in ("from", "action", "to")):
             raise QlearnError(
                 f"Line {line} of the model doesn't have one cell for each of {', '.join(found)}. "
-                "Fill it in, or delete it."
+                f"Fill it in or delete it, and put quotes around a cell that holds {separator!r}."
             )
         if separator == ";" and re.fullmatch(r"\W?[1-9]\d{0,2}\.\d{3}", row[found["reward"]]):
             raise QlearnError(
@@ -135,9 +154,9 @@ def _number(column: str, line: int, cell: str) -> float:
     return number
 
 
-def _numbered(labels: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+def _numbered(labels: Sequence[str], fold: bool) -> tuple[np.ndarray, tuple[str, ...]]:
     """Small whole numbers stand for themselves. Other labels are numbered as they first come."""
-    plain = {label: normalize("NFKC", label).casefold() for label in labels}
+    plain = {label: normalize("NFKC", label).casefold() if fold else label for label in labels}
     plain = {label: re.sub(r"^0*(\d+)(\.0*)?$", r"\1", key) for label, key in plain.items()}
     names = {key: label for label, key in plain.items()}
     if all(re.fullmatch("[0-9]{1,9}", key) for key in names):

@@ -114,6 +114,7 @@ def _parse(text: str, setting_names: Collection[str]) -> Drawing:
     if sum(len(row.cells) for row in rows) > MOST_TILES:
         raise QlearnError(f"The maze is too large: the limit is {MOST_TILES:,} tiles.")
     _refuse_wind_as_tiles(rows)
+    _refuse_headings(rows)
     tiles = _meanings(rows)
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     for line, cells in rows:
@@ -229,6 +230,19 @@ def _refuse_wind_as_tiles(rows: list[_Row]) -> None:
             raise QlearnError(
                 f"The numbers on line {line} could be wind or rewards. Begin that line with "
                 "'wind:', or write each reward with its sign, as +1."
+            )
+
+
+def _refuse_headings(rows: list[_Row]) -> None:
+    """A printed or exported grid may have its rows or its columns numbered, from 0 or from 1."""
+    edges = {"columns": rows[0].cells, "rows": [cell for row in rows for cell in row.cells[:1]]}
+    for name, cells in edges.items():
+        cells = cells if any(cells[:1]) else cells[1:]  # an empty corner
+        counting = [str(number) for number in range(len(cells) + 1)]
+        if len(cells) > 2 and cells in (counting[:-1], counting[1:]):
+            raise QlearnError(
+                f"The numbers at the maze's edge could count its {name}, or be rewards. Delete "
+                "them, or write each reward with its sign, as +1."
             )
 
 
