@@ -25,9 +25,7 @@ def trained(
 ) -> AnyAgent | None:
     """An agent with those rows of a recipe, which has learned from the other folds. With too little
     caution a network may diverge, which rules that copy out and must not end the run."""
-    if not len(
-        others := Evidence.of(data).folds.outside(fold, min(MOST_ROWS, task.record.sketch.rows))
-    ):
+    if not len(others := Evidence.of(data).outside(fold, min(MOST_ROWS, task.record.sketch.rows))):
         return None
     settled = [
         row

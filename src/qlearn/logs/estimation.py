@@ -10,10 +10,12 @@ import numpy as np
 from qlearn.agent.agent import Agent, AnyAgent
 from qlearn.errors import QlearnError, nearest
 from qlearn.logs import copies, environments
-from qlearn.logs.judging.evidence import Evidence, Value
+from qlearn.logs.judging.evidence import Evidence
+from qlearn.logs.judging.fqe import Value
 from qlearn.logs.judging.verdict import CANT_TELL, Estimate, conclude
 from qlearn.logs.reading.columns import NOT_LOGGED, Label, indices, joined
 from qlearn.logs.reading.decisions import Decisions
+from qlearn.logs.reading.statistics import explained, p_value, residuals
 from qlearn.logs.task import Logged
 
 Function = Callable[[dict[str, object]], object]
@@ -119,7 +121,8 @@ def _compared(evidence: Evidence, ours: Choices, theirs: Choices | None, name: s
         # The agent had more rows than its copies, but on those rows it looks better than it is.
         itself = evidence.value(ours.own)
         lead = itself.mean - value.mean if itself.slack < np.inf else 0.0
-    found = conclude(evidence, value, theirs.value(evidence) if theirs else None, name, lead / 2)
+    other = theirs.value(evidence) if theirs else evidence.logged
+    found = conclude(evidence, value, other, name, lead / 2)
     return replace(found, cross_fitted=ours.honest is not None)
 
 
@@ -128,7 +131,7 @@ def _doubts(
 ) -> Iterator[str]:
     """The data can't show whether a column was known before the action. So where the answer hangs
     on one, this gives the answer under the other reading too."""
-    for names, was_known, other in evidence.alternatives:
+    for names, was_known, other in _other_readings(evidence):
         again = _compared(other, ours, theirs, found.against)
         (low, high), (their_low, their_high) = found.gain_interval, again.gain_interval
         if again.verdict == found.verdict and (
@@ -144,6 +147,29 @@ def _doubts(
             else ("filled in after", "known before")
         )
         yield f"That takes {listed} as {taken} the action. If {otherwise} it, {again.finding}."
+
+
+def _other_readings(evidence: Evidence) -> list[tuple[list[str], bool, Evidence]]:
+    """Columns that may have been filled in after the action, whether they are taken as known
+    before it, and the evidence under the other reading."""
+    data, present, action = evidence.data, evidence.present, evidence.action
+    if _other_readings in data.kept:
+        return data.kept[_other_readings]
+    found = data.kept[_other_readings] = []
+    if aside := list(data.set_aside):
+        found.append(([c.name for c in aside], False, Evidence(data, present + aside)))
+    if evidence.moved or evidence.needs_counting:
+        return found  # a state that the last action moved was there before this one
+    outcome, usual = residuals(evidence.reward, action), action == np.bincount(action).argmax()
+    dates = [column for column in present if column.kind == "date"]
+    if suspects := [
+        column.name
+        for column, bins in evidence.choosing.items()
+        if not (column.past or column in dates)
+        and (p_value(outcome, bins) < 1e-4 or explained(1.0 * usual, bins) > 0.7)
+    ]:
+        found.append((suspects, True, Evidence(data, dates)))
+    return found
 
 
 def _probabilities(policy: object, data: Decisions, observations: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.metrics import Row
 from qlearn.agent.parts import Assessment, Learner, Play, Policy
 from qlearn.agent.position import Position
-from qlearn.logs.judging.evidence import Value
+from qlearn.logs.judging.fqe import Value
 
 _SCORINGS = 6  # in the length of the schedules
 _MOST_MISSES = 2

@@ -1,18 +1,26 @@
 """What each action would have earned on each row, and the few rules that follow from that."""
 
+import itertools
 from functools import cached_property
 
 import numpy as np
 
 from qlearn.logs.judging import fqe, models
-from qlearn.logs.judging.evidence import Evidence
-from qlearn.logs.judging.states import standardised
+from qlearn.logs.judging.evidence import DECAYS, Evidence
 from qlearn.logs.reading.columns import Column
 from qlearn.logs.reading.decisions import Decisions
-from qlearn.logs.reading.statistics import binned, numbered, p_value, residuals, thinned
+from qlearn.logs.reading.statistics import (
+    binned,
+    numbered,
+    p_value,
+    residuals,
+    standardised,
+    thinned,
+)
 from qlearn.logs.rules import tree
 
 _DEPTH = 3
+_MOST_PAIRED = 30  # columns
 _MOST_ROWS = 100_000  # that a tree is grown on
 
 
@@ -64,7 +72,7 @@ class Scores:
         some = self.among(rows)
         some = some[thinned(len(some), _MOST_ROWS)]
         if (key := some[:: 1 + len(some) // 100].tobytes()) not in self._trees:
-            units = self.evidence.sample.unit[self.evidence.here[some]]
+            units = self.evidence.unit[self.evidence.here[some]]
             grower = tree.Grower(self.values[some], self.columns, self.cautious[some], units)
             self._trees[key] = grower.grow(_DEPTH)
         return self._trees[key]
@@ -84,7 +92,7 @@ class Scores:
         infinity if it hardly differs. It is the better of the trees' and a ridge regression's."""
         evidence, some = self.evidence, self.among(rows)[:_MOST_ROWS]
         scores, here = self.cautious[some], evidence.here[some]
-        inputs = evidence.inputs(evidence.data.columns)[0][here]
+        inputs = evidence.inputs(evidence.data.columns)[here]
         inputs = np.column_stack([np.ones(len(here)), *map(standardised, inputs.T)])
         linear, fold = np.zeros_like(scores), evidence.fold[here]
         for inside in (fold == each for each in np.unique(fold)):
@@ -92,56 +100,57 @@ class Scores:
         usual, found = tree.actions(self.rules(rows), self.values[some]), [-np.inf]
         for chosen in (linear.argmax(axis=1), self._expected[some].argmax(axis=1)):
             gains = np.diff(np.take_along_axis(scores, np.c_[usual, chosen], axis=1))[:, 0]
-            error = np.linalg.norm(np.bincount(evidence.sample.unit[here], gains))
+            error = np.linalg.norm(np.bincount(evidence.unit[here], gains))
             found += [gains.sum() / error] if error and (chosen != usual).mean() > 0.03 else []
         return float(max(found))
 
     def modifiers(self, rows: np.ndarray) -> set[Column]:
-        """The columns that seem to bear on which action is best."""
+        """The columns that seem to bear on which action is best, alone or in pairs."""
         some, own = self.among(rows)[:_MOST_ROWS], self.evidence.data.columns
         common = np.argsort(-np.bincount(self.evidence.action))[: models.MOST_LEVELS]
-        expected, scores = (x[some][:, common] for x in (self._expected, self.advantages))
-        expected, scores = (x - x.mean(axis=1, keepdims=True) for x in (expected, scores))
-        found = set(self.splits(rows))
-        for column, cells in zip(own, self.values[some].T, strict=False):
-            bins = binned(cells, 32 if column.kind == "category" else 4)
-            if (
-                min(p_value(x - x.mean(), bins) for x in scores.T) * len(common)
-                < 0.1 / len(own) ** 0.5
-            ):
-                found.add(column)
-        # The trees find columns that matter only together, but they also find some in pure noise.
-        if (
-            np.mean((scores - scores.mean(axis=0)) * (expected - expected.mean(axis=0)))
-            > expected.var(axis=0).mean() / 2
-            > 0
-        ):
-            inputs, owners = self.evidence.inputs(own)
-            importance = models.partition(inputs[self.evidence.here[some]], expected, 16)[1]
-            found |= {own[i] for i in np.flatnonzero(np.bincount(owners, importance) > 0.03) if own}
+        scores, found = self.advantages[some][:, common], set(self.splits(rows))
+        scores = scores - scores.mean(axis=1, keepdims=True)
+        bins = [
+            binned(cells, 32 if c.kind == "category" else 4)
+            for c, cells in zip(own, self.values[some].T, strict=False)
+        ]
+
+        def tells(groups: np.ndarray, errors: np.ndarray, tests: int) -> bool:
+            return min(p_value(x, groups) for x in errors.T) * len(common) * tests**0.5 < 0.1
+
+        scores -= scores.mean(axis=0)
+        found |= {c for c, each in zip(own, bins, strict=True) if tells(each, scores, len(own))}
+        if len(own) <= _MOST_PAIRED:  # some columns matter only together
+            for i, j in itertools.combinations(range(len(own)), 2):
+                alone = np.column_stack(
+                    [residuals(residuals(x, bins[i]), bins[j]) for x in scores.T]
+                )
+                if tells(bins[i] * (bins[j].max() + 1) + bins[j], alone, len(own) ** 4):
+                    found |= {own[i], own[j]}
         return found
 
 
 def _later_values(evidence: Evidence, gamma: float) -> tuple[np.ndarray, np.ndarray]:
     """What each row could expect after its reward, and how much more it got. Where actions show no
     bearing on that, it is only noise, and is left out."""
-    none, sample = np.zeros(len(evidence.rows)), evidence.sample
-    steps = (
-        len(evidence.horizon)
-        if evidence.data.episodes.timed
-        else min(8 / (1.001 - gamma), fqe.MOST_STEPS)
-    )
-    if (
-        not evidence.sequential
-        or (fit := evidence.own_fit(gamma ** np.arange(max(steps, 2)), by_step=False)) is None
-    ):
-        return none, none
-    expected = fit.expected[sample.here]
-    surprise = (sample.goes_on * fit.later[sample.after] - expected) * sample.known
-    likeliest = evidence.rewards[sample.here].argmax(axis=1)
-    groups = [evidence.action, numbered(evidence.action, likeliest)]
-    groups += [numbered(evidence.action, binned(x[sample.here], 3)) for x in evidence.outlook.T]
-    surprise = residuals(surprise, 1 * sample.known)
-    return expected * (sample.known | ~evidence.ended), surprise if min(
-        p_value(surprise, each) for each in groups
-    ) < 0.02 else none
+    here, action, known = evidence.here, evidence.action, evidence.known
+    steps = len(evidence.horizon) if evidence.data.episodes.timed else 8 / (1.001 - gamma)
+    horizon = gamma ** np.arange(np.clip(steps, 2, fqe.MOST_STEPS))
+    if not evidence.sequential or not (fit := evidence.own(horizon, by_step=False)):
+        return np.zeros(len(here)), np.zeros(len(here))
+    expected, later = fit.expected[here], evidence.goes_on * fit.later[evidence.after]
+    surprise = residuals((later - expected) * known, 1 * known)
+    groups = [evidence.rewards[here].argmax(axis=1), 0 * action]
+    groups += [binned(x[here], 3) for x in evidence.features.outlook.T]
+    found = surprise * (min(p_value(surprise, numbered(action, x)) for x in groups) < 0.02)
+    # An effect that takes some steps, and leaves no trace in the state, shows in later TD errors.
+    errors = (evidence.reward + later - fit.later[here] / max(gamma, 1e-9)) * evidence.shown
+    errors, counted = residuals(errors, numbered(evidence.step, evidence.shown)), surprise
+    luck = (action[:, None] == np.argsort(-np.bincount(action))[:4]).T * 1.0
+    luck -= evidence.behaviour[here][:, np.argsort(-np.bincount(action))[:4]].T
+    for decay in DECAYS:
+        longer = surprise + evidence.onward(errors, gamma * decay)
+        sums = np.array([evidence.by_unit(each * (longer - counted)) for each in luck])
+        if (abs(sums.sum(axis=1)) > 3 * np.linalg.norm(sums, axis=1)).any():
+            found = counted = longer
+    return expected * (known | ~evidence.ended), found

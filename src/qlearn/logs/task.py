@@ -256,7 +256,7 @@ class Logged(LogTask):
             return self._rows, False
         data = self.require_data()
         if not self.record.encoding.tabular and self.record.learn_from != "rules":
-            others = Evidence.of(data).folds.outside(0)
+            others = Evidence.of(data).outside(0)
             if len(data) - len(others) >= _FEWEST_HELD_OUT:
                 return others, True
         return np.arange(len(data)), False

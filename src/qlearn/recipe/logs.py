@@ -11,7 +11,8 @@ from qlearn.agent.recipe import GIVEN, Recipe
 from qlearn.agent.rules import split
 from qlearn.agent.settings import Settings
 from qlearn.logs import copies
-from qlearn.logs.judging.evidence import Evidence, Value
+from qlearn.logs.judging.evidence import Evidence
+from qlearn.logs.judging.fqe import Value
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.statistics import distinct, numbered, thinned
 from qlearn.logs.scores import Scores
@@ -182,7 +183,7 @@ def _candidates(data: Decisions, given: Mapping[str, object], algo: str | None) 
     # which have seen these rows, or clearly beats a fixed action.
     scores = Scores.of(data, float(gamma["gamma"].value))  # type: ignore[arg-type]
     least = -MARGIN if scores.splits(evidence.rows) else MARGIN
-    return iter([rules, *found[: int(carries or scores.promise(evidence.rows) > least)]])
+    return iter([rules, *found[: int(scores.promise(evidence.rows) > least)]])
 
 
 def _learners(data: Decisions, given: Mapping[str, object]) -> list[Any]:

@@ -7,34 +7,48 @@ either the weights or the features are, and each row's influence on it is its TD
 weight. That takes in the error of the fitted next values too.
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-Features: TypeAlias = np.ndarray | sparse.csr_array  # if dense, the first is a constant
+from qlearn.logs.judging.folds import Sample
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array  # if dense, the first is a constant
 
 MOST_STEPS = 2000  # of a horizon; the rest is extrapolated
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Logged rows, in order. `here`, `after` and `starts` are indices of observations."""
+class Value(NamedTuple):
+    """A policy's mean return, or the difference of two."""
 
-    here: np.ndarray
-    after: np.ndarray  # any index where the episode doesn't go on
-    goes_on: np.ndarray
-    known: np.ndarray  # whether the log shows what followed
-    kept: np.ndarray  # and the row's weight in a fit of that
-    starts: np.ndarray
-    unit: np.ndarray  # of each observation; those of one unit are not independent
+    mean: float
+    influence: np.ndarray  # of each unit, then each row's doubt; the squares sum to the variance
+    unsupported: float = 0  # the share of its decisions that the log has no like of
+    slack: float = 0  # how far those, and the fit's own faults, could move the mean
+
+    @property
+    def error(self) -> float:
+        return float(np.linalg.norm(self.influence))
+
+    def over(self, other: "Value") -> "Value":
+        """The gain, paired: what moves both alike is no error of it."""
+        unsupported, slack = max(self.unsupported, other.unsupported), self.slack + other.slack
+        return Value(self.mean - other.mean, self.influence - other.influence, unsupported, slack)
+
+    def corrected_by(self, other: "Value") -> "Value":
+        """Hausman's test: an estimate that assumes less takes over where it clearly differs."""
+        gap = other.over(self)
+        if abs(gap.mean) <= 2 * gap.error:
+            return self
+        mean = other.mean - gap.mean * (2 * gap.error / gap.mean) ** 4
+        return self._replace(mean=mean, influence=other.influence)
 
 
 class Fit(NamedTuple):
-    mean: float
-    influence: np.ndarray  # of each unit, and then of what each row leaves in doubt
+    value: Value
+    features: Matrix
     visits: np.ndarray  # the sum over an episode of the features that the policy meets
     length: float  # of an episode
     later: np.ndarray  # each observation's value, after an episode's first step
@@ -44,7 +58,7 @@ class Fit(NamedTuple):
 class Regression:
     """Weighted least squares on fixed features, with a ridge of one row."""
 
-    def __init__(self, features: Features, weights: np.ndarray) -> None:
+    def __init__(self, features: Matrix, weights: np.ndarray) -> None:
         self.weighted = _scaled(features, weights)
         gram = features.T @ self.weighted
         if sparse.issparse(gram):
@@ -52,7 +66,7 @@ class Regression:
         else:
             self.inverse = np.linalg.inv(gram + np.diag(np.r_[1e-9, np.ones(len(gram) - 1)]))
 
-    def fit(self, targets: Features) -> Features:
+    def fit(self, targets: Matrix) -> Matrix:
         return self.inverse @ (self.weighted.T @ targets)
 
     def shares(self, features: np.ndarray) -> np.ndarray:
@@ -61,10 +75,11 @@ class Regression:
 
 
 def evaluate(
-    features: Features, ratios: np.ndarray, rewards: np.ndarray, sample: Sample, horizon: np.ndarray
+    sample: Sample, features: Matrix, *how: np.ndarray, bounded: bool = True
 ) -> Fit | None:
-    """`horizon` has the weight of each step's reward. Returns None if the fit diverges, as it may
-    where the policy leaves the data."""
+    """`how` has each row's ratio and reward, and the weight of each step's reward. Returns None if
+    the fit diverges or, if `bounded`, goes beyond the data."""
+    ratios, rewards, horizon = how
     used = np.flatnonzero(ratios > 0)
     if not len(used):
         return None
@@ -74,7 +89,7 @@ def evaluate(
     of_rewards = Regression(here, weights)
     of_steps = of_rewards if (kept == 1).all() else Regression(here, weights * kept)
     paid, backup = of_rewards.fit(reward), of_steps.fit(after)
-    if (occupancy := _occupancy(features, backup, sample, horizon)) is None:
+    if (occupancy := _occupancy(features, backup, sample, horizon, bounded)) is None:
         return None
     horizon, edges, blocks, length = occupancy
     middles = [(first + last + 1) // 2 for first, last in pairwise(edges)]
@@ -84,7 +99,8 @@ def evaluate(
         latest = horizon[step] * paid + backup @ latest
         if step < 2 or step in middles:
             values[step] = latest
-    at_starts = features[sample.starts] @ values[0]
+    starts = features[sample.starts] @ values[0]
+    mean = float(starts.mean())
 
     # These have a column for each block of steps.
     paying = np.array([horizon[first:last].mean() for first, last in pairwise(edges)])
@@ -96,31 +112,29 @@ def evaluate(
     influence = (shares * errors + of_steps.shares(blocks) * moved).sum(axis=1)
     units = sample.unit.max() + 1
     by_unit = np.bincount(sample.unit[sample.here[used]], influence, units)
-    by_unit += np.bincount(sample.unit[sample.starts], at_starts - at_starts.mean(), units) / len(
-        at_starts
-    )
+    by_unit += np.bincount(sample.unit[sample.starts], starts - mean, units) / len(starts)
     # A fit hides a part of each row's error, and all of it where the row is alone in its state.
     freedom = max(float((1 - leverage).sum()), 0.5)
     noise = shares @ np.sqrt(np.square(errors + moved).sum(axis=0) / freedom)
     # One more row might show what is so rare that these have none: a large reward, or an ending.
-    ends = sample.known & ~sample.goes_on
-    ending = abs(at_starts.mean()) / (2 if ends.any() else length) * (len(horizon) > 1)
-    ending *= ends[used].sum() < 5
-    surprise = max(np.ptp(rewards), ending) ** 2 * abs(shares @ paying) ** 3 / length
+    ends, squares = sample.known & ~sample.goes_on, np.square(rewards - rewards.mean())
+    ending = abs(mean) / (2 if ends.any() else length) * (len(horizon) > 1 and ends[used].sum() < 5)
+    large = max(squares @ squares / (squares.sum() or 1), ending**2)
+    surprise = large * abs(shares @ paying) ** 3 / length
     doubt = np.zeros(len(ratios))
     doubt[used] = np.sqrt(leverage.clip(min=0) * noise**2 + surprise)
     onward = features @ values[1], features @ (backup @ values[1])
-    return Fit(float(at_starts.mean()), np.r_[by_unit, doubt], blocks @ paying, length, *onward)
+    return Fit(Value(mean, np.r_[by_unit, doubt]), features, blocks @ paying, length, *onward)
 
 
-def _scaled(features: Features, factors: np.ndarray) -> Features:
+def _scaled(features: Matrix, factors: np.ndarray) -> Matrix:
     if isinstance(features, np.ndarray):
         return features * factors[:, None]
     return sparse.diags_array(factors) @ features
 
 
 def _occupancy(
-    features: Features, backup: Features, sample: Sample, whole: np.ndarray
+    features: Matrix, backup: Matrix, sample: Sample, whole: np.ndarray, bounded: bool
 ) -> tuple[np.ndarray, list[int], np.ndarray, float] | None:
     """Follow the policy's expected features forward. Returns each step's weight, the edges of a few
     blocks of steps, the features' sum in each block, and an episode's length."""
@@ -135,7 +149,10 @@ def _occupancy(
         for _ in range(first, last):
             blocks[-1] += present
             alive.append(present[0] if dense else present.sum())
-            if present @ present > 1.01 * furthest or not -0.1 < alive[-1] < 1.2:
+            if (
+                present @ present > furthest * (1.01 if bounded else 1e4)
+                or not -0.1 < alive[-1] < 1.2
+            ):
                 return None
             present = forward @ present
         if present @ present < 1e-16:

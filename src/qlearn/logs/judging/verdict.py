@@ -3,13 +3,15 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import stdtrit
 
-from qlearn.logs.judging.evidence import Evidence, Value
+from qlearn.logs.judging import folds
+from qlearn.logs.judging.evidence import Evidence
+from qlearn.logs.judging.fqe import Value
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.pages.numbers import number
 
@@ -43,13 +45,9 @@ class Estimate:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """From the fields, as a run keeps them. Earlier runs kept no gain."""
-        lead = {"gain": data["mean"] - data["logged"]}
-        found = cls(
-            **lead | {"gain_interval": [x - data["logged"] for x in data["interval"]]} | data
-        )
-        return replace(
-            found, **{x: tuple(getattr(found, x)) for x in ("interval", "gain_interval", "doubts")}
-        )
+        lead = [each - data["logged"] for each in (data["mean"], *data["interval"])]
+        given = {"gain": lead[0], "gain_interval": lead[1:]} | data
+        return cls(**{key: tuple(x) if isinstance(x, list) else x for key, x in given.items()})
 
     def as_json(self) -> dict[str, object]:
         """With the keys that the commands print."""
@@ -85,16 +83,9 @@ class Estimate:
         return ". ".join([f"{first}: {self.verdict}", " ".join(self.doubts)]).removesuffix(". ")
 
 
-def conclude(
-    evidence: Evidence,
-    value: Value,
-    other: Value | None = None,
-    against: str = "the log",
-    lead: float = 0,
-) -> Estimate:
+def conclude(evidence: Evidence, value: Value, other: Value, against: str, lead: float) -> Estimate:
     """Intervals are stretched on one side by the `lead` that the policy may have over `value`."""
     data, logged = evidence.data, evidence.logged
-    other = other or logged
     gain = value.over(other)
     margin, gain_margin = _margin(value), _margin(gain)
     verdict, obstacle = ALIKE, _obstacle(evidence, gain)
@@ -143,9 +134,8 @@ def _margin(value: Value) -> float:
 
 def _obstacle(evidence: Evidence, gain: Value) -> str:
     data = evidence.data
-    events = (
-        len(x) - np.unique(x, return_counts=True)[1].max() for x in (data.reward, data.returns)
-    )
+    rows = data.reward[: folds.MOST_ROWS * 10], data.returns
+    events = (len(x) - np.unique(x, return_counts=True)[1].max() for x in rows)
     if gain.slack == np.inf:
         return "the fit of the policy's values fails, as it may where the policy leaves the data"
     if gain.unsupported > MOST_UNSUPPORTED:
@@ -153,11 +143,8 @@ def _obstacle(evidence: Evidence, gain: Value) -> str:
     if max(events) < _FEWEST_EVENTS:
         return "too few of its rewards differ"
     # Over many steps a fit's small faults add up, and its interval can't show them all.
-    if (
-        evidence.moved
-        and not evidence.repeating
-        and _margin(gain) > max(abs(gain.mean) / 3, data.returns.std() / 2)
-    ):
+    unsure = _margin(gain) > max(abs(gain.mean) / 3, data.returns.std() / 2)
+    if unsure and evidence.moved and not evidence.repeating:
         return "the policy leads to states that the log shows too little of"
     return ""
 

@@ -44,12 +44,22 @@ def thinned(count: int, most: int = _SAMPLE) -> np.ndarray:
 
 
 def binned(values: np.ndarray, most: int) -> np.ndarray:
-    """A bin for each value, or else for each quantile. A common value has a bin of its own."""
+    """A bin for each value, or else for each quantile. Some bins may be empty."""
     levels, codes = np.unique(values, return_inverse=True)
     if len(levels) <= most:
         return codes
-    edges = np.unique(np.nanquantile(values, np.arange(1, most) / most))
-    return edges.searchsorted(values) + edges.searchsorted(values, "right") + np.isnan(values)
+    counts = np.bincount(codes)
+    middles = (counts.cumsum() - counts / 2) * most // len(values)
+    return np.where(np.isnan(levels), most, middles).astype(int)[codes]
+
+
+def standardised(cells: np.ndarray, most: float = 6) -> np.ndarray:
+    """With a missing value at the mean, and bounded, since one outlier must not decide a slope."""
+    present = (cells := cells.astype(float))[~np.isnan(cells)]
+    if not len(present) or present.std() <= 1e-6 * abs(present).max():
+        return np.zeros(len(cells), np.float32)
+    cells = np.nan_to_num(cells - present.mean())
+    return (cells / cells.std()).clip(-most, most).astype(np.float32)
 
 
 def residuals(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -155,7 +155,7 @@ class LogRules(Rules):
             if action != NOT_LOGGED and (inside := (places == i) & scores.known).any():
                 gains, units = (
                     scores.advantages[inside, action],
-                    evidence.sample.unit[evidence.here[inside]],
+                    evidence.unit[evidence.here[inside]],
                 )
                 error = np.linalg.norm(np.bincount(units, gains - gains.mean())) / len(gains)
                 self.leaves[i] = self.leaves[i]._replace(
