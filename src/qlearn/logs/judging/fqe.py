@@ -42,8 +42,9 @@ class Value(NamedTuple):
         gap = other.over(self)
         if abs(gap.mean) <= 2 * gap.error:
             return self
-        mean = other.mean - gap.mean * (2 * gap.error / gap.mean) ** 4
-        return self._replace(mean=mean, influence=other.influence)
+        share = 1 - (2 * gap.error / gap.mean) ** 4
+        influence = self.influence + share**0.5 * gap.influence
+        return self._replace(mean=self.mean + share * gap.mean, influence=influence)
 
 
 class Fit(NamedTuple):
