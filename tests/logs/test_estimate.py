@@ -43,7 +43,7 @@ def test_the_interval_covers_as_often_as_it_says():
         estimate("drug", Dataset(confounded(300, seed, False), **PLAIN)) for seed in range(100)
     ]
     assert sum(covers(each, -1) for each in found) >= 90
-    assert np.mean([np.ptp(each.interval) for each in found]) < 1.2
+    assert np.mean([np.ptp(each.interval) for each in found]) < 0.9  # by theory, 0.7
 
 
 def corridor(episodes, length, seed):
@@ -139,8 +139,8 @@ def test_a_policy_that_is_none_is_refused():
 
 def test_folds_part_the_episodes():
     data = Dataset(corridor(41, 12, 0), episode="who", **PLAIN)
-    dealt = folds.Folds(data)
-    inside = [np.flatnonzero(dealt.of(np.arange(len(data))) == fold) for fold in range(folds.COUNT)]
+    dealt = folds.Sample(data)
+    inside = [np.flatnonzero(dealt.fold == fold) for fold in range(folds.COUNT)]
     assert sorted(np.concatenate(inside)) == list(range(len(data)))
     for fold, rows in enumerate(inside):
         others = dealt.outside(fold)

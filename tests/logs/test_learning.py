@@ -36,7 +36,7 @@ def run(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ward")
     ward(3000).to_csv(folder / "ward.csv", index=False)
     data = Dataset(folder / "ward.csv", action="dose", reward="outcome")
-    bins = {"bins": 6} if request.param == "q" else {}
+    bins = {"bins": 6} if request.param == "q" else {"learn_from": "scores"}
     return qlearn.train(data, out=folder / "run", **bins), data, folder
 
 
@@ -51,7 +51,7 @@ def test_it_acts_in_the_logs_own_terms(run):
             == agent.act(rows.to_dict("records")).tolist()
             == ["drug", "=1+1"]
         )
-        assert agent.q_values(rows.iloc[1])[1] == pytest.approx(3, abs=0.35)  # sorted labels
+        assert agent.q_values(rows.iloc[1]) == pytest.approx([0, 3, 1], abs=0.35)  # sorted labels
         with pytest.raises(QlearnError, match="no column 'ward'"):
             agent.act({"age": 70})
         with pytest.raises(QlearnError, match=r"qlearn\.estimate"):
@@ -144,7 +144,7 @@ def test_luck_in_the_rows_that_it_learned_from_is_not_claimed():
     rng = np.random.default_rng(0)
     log = {"state": rng.integers(50, size=5000), "action": rng.integers(5, size=5000)}
     data = Dataset(log | {"reward": rng.normal(size=5000)}, **PLAIN)
-    agent = qlearn.train(data, conservatism=0)
+    agent = qlearn.train(data, conservatism=0, learn_from="transitions")
     learned = agent.act({"state": np.arange(50)})
     assert qlearn.estimate(lambda row: learned[row["state"]], data).verdict == "better than the log"
     found = qlearn.estimate(agent, data)
@@ -257,7 +257,10 @@ def test_a_network_goes_from_a_log_into_an_environment_or_another_log():
     rng = np.random.default_rng(0)
     log = {"obs": rng.normal(size=(500, 4)), "action": rng.integers(2, size=500)}
     data = Dataset(log | {"reward": log["obs"][:, 2] * log["action"]}, **PLAIN)
-    old, states = qlearn.train(data, conservatism=0.1, steps=200), log["obs"][:9]
+    old, states = (
+        qlearn.train(data, conservatism=0.1, steps=200, learn_from="transitions"),
+        log["obs"][:9],
+    )
     for task in ("CartPole-v1", data):
         new = qlearn.learners.create(task, start_from=old)
         assert new.q_values(states) == pytest.approx(old.q_values(states), abs=1e-5)
@@ -301,5 +304,6 @@ def test_a_trial_that_diverges_is_ruled_out(monkeypatch):
         return learn(agent, *arguments, **keywords)
 
     monkeypatch.setattr(qlearn.TabularQ, "learn", diverge_unless_cautious)
-    agent = qlearn.train(Dataset(ward(600), action="dose", reward="outcome"), "q", bins=4)
+    data = Dataset(matching(0, 0.3).assign(who=np.arange(3000) // 10), episode="who", **PLAIN)
+    agent = qlearn.train(data, "q")
     assert agent.settings.conservatism >= 100

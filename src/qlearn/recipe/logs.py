@@ -1,13 +1,13 @@
 """A log's settings. The usual ones stand, unless others do better on held-out episodes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qlearn.agent import progress
 from qlearn.agent.agent import AnyAgent
-from qlearn.agent.recipe import GIVEN, Recipe
+from qlearn.agent.recipe import GIVEN, Recipe, RecipeRow
 from qlearn.agent.rules import split
 from qlearn.agent.settings import Settings
 from qlearn.logs import copies
@@ -23,6 +23,11 @@ from qlearn.recipe.rows import Draft
 FEWEST_ROWS = 150  # with fewer, neither held-out episodes nor boosted trees say anything
 CONSERVATISM = 30.0, 10.0, 300.0, 1e6  # of a table; the last all but imitates the log
 MARGIN = 1.5  # standard errors, by which another choice must beat the usual one
+_HOW = {
+    "transitions": "An action may bear on what follows, so values are learned along episodes.",
+    "scores": "Actions don't change what is observed next, so each row is learned alone.",
+    "rules": "The best fixed action stands, except where the log clearly shows a better one.",
+}
 
 
 class Trial(NamedTuple):
@@ -56,7 +61,7 @@ def add(draft: Draft[Settings]) -> None:
     task = draft.task
     assert isinstance(task, Logged)
     record, tabular = task.record, task.record.encoding.tabular
-    draft.default("The learner takes the rows as they were logged.", learn_from=record.learn_from)
+    draft.choose(_HOW[record.learn_from], learn_from=record.learn_from)
     if task.data is None:
         return
     data = task.data
@@ -65,9 +70,8 @@ def add(draft: Draft[Settings]) -> None:
         gamma.reason, gamma=gamma.value if record.learn_from == "transitions" else record.gamma
     )
     if draft.lacks("conservatism"):
-        usual = next(_conservatism(data, "q" if tabular else "dqn", record.learn_from))[
-            "conservatism"
-        ]
+        first = _conservatism(data, "q" if tabular else "dqn", record.learn_from)[0]
+        usual = first["conservatism"]
         draft.choose(usual.reason, conservatism=usual.value)
     draft.default("Only a one-step target is free of the logged behaviour.", n_step=1)
     if draft.lacks("replay_size"):
@@ -125,68 +129,44 @@ def choose(
     )
 
 
-def _candidates(data: Decisions, given: Mapping[str, object], algo: str | None) -> Iterator[Recipe]:
+def _candidates(data: Decisions, given: Mapping[str, Any], algo: str | None) -> list[Recipe]:
     """The usual one comes first."""
     evidence, asked = Evidence.of(data), learner.asked_for(given)
-    learners = (
-        [*Recipe.of("given", GIVEN, algo=algo)]
-        if algo
-        else [asked]
-        if asked
-        else _learners(data, given)
-    )
-    # Conservatism and bins have no part in rules, and so ask for the plain kind of learning.
-    plain = (
-        len(data) < FEWEST_ROWS
-        or evidence.needs_counting
-        or given.keys() & {"conservatism", "bins"}
-    )
-    how = Recipe.of(
-        "chosen", "The learner takes the rows as they were logged.", learn_from="transitions"
-    )
-    carries = not plain and any(column.name != "step" for column in telling_past(data))
-    if not (plain or evidence.moved or carries):
-        reason = (
-            "Actions don't change what is observed next, so each is learned from its own outcome."
-        )
-        how = Recipe.of("chosen", reason, learn_from="scores")
-    how = (
-        Recipe.of("given", GIVEN, learn_from=given["learn_from"])
-        if given.get("learn_from")
-        else how
-    )
-    gamma = (
-        Recipe.of("given", GIVEN, gamma=given["gamma"])
-        if given.get("gamma") is not None
-        else _gamma(data)
-    )
+    named = [*Recipe.of("given", GIVEN, algo=algo)] if algo else [asked] if asked else []
+    own = {k: given[k] for k in ("gamma", "learn_from", "conservatism") if given.get(k) is not None}
+
+    def recipe(algo: RecipeRow, how: str, caution: Recipe) -> Recipe:
+        rows = [algo, *Recipe.of("chosen", _HOW[how], learn_from=how), *_gamma(data), *caution]
+        return Recipe(rows).with_rows(Recipe.of("given", GIVEN, **own))
+
+    table = named[0] if named else learner.algo("q", "A few rules fit in a table.")
+    rules = recipe(table, "rules", *_conservatism(data, "q", "rules"))
+    if own.get("learn_from") == "rules":
+        return [rules]
+    plain = len(data) < FEWEST_ROWS or evidence.needs_counting
+    carries = plain or evidence.moved or any(c.name != "step" for c in telling_past(data))
+    how = own.get("learn_from", "transitions" if carries else "scores")
+    # Where the log's choices all but follow from its columns, a cautious learner is the usual one.
+    thin = plain or evidence.moved or _exploration(data) < 0.3 * _exploration(data, overall=True)
+    first, *others = named or _learners(data, given)
+    weights = _conservatism(data, str(first.value), how)
     found = [
-        Recipe([row, *how, *gamma, *caution])
-        for row in learners
-        for caution in (
-            [Recipe()]
-            if given.get("conservatism") is not None
-            else _conservatism(data, str(row.value), str(how["learn_from"].value))
-        )
+        recipe(first, how, x) for x in weights[: None if thin and "conservatism" not in own else 1]
     ]
-    if plain or given.keys() & {"learn_from", "budget"} or data.legal is not None:
-        return iter(found)
-    reason = (
-        "The policy is the best fixed action, but for where the log clearly shows a better one."
-    )
-    rules = Recipe.of("chosen", reason, learn_from="rules", conservatism=0.0)
-    table = learners[0] if algo or asked else learner.algo("q", "A few rules fit in a table.")
-    rules = Recipe([table, *rules, *gamma])
-    if evidence.moved or _exploration(data) < 0.3 * _exploration(data, plain_shares=True):
-        return iter([*found, rules])
+    found += [recipe(x, how, _conservatism(data, str(x.value), how)[0]) for x in others]
+    unruly = given.keys() & {"learn_from", "budget", "bins"} or given.get("conservatism", 0) != 0
+    if plain or unruly or data.legal is not None:
+        return found
+    if thin:
+        return [*found, rules]
     # Another learner is worth its time only if a quick smooth fit holds its own against the rules,
     # which have seen these rows, or clearly beats a fixed action.
-    scores = Scores.of(data, float(gamma["gamma"].value))  # type: ignore[arg-type]
+    scores = Scores.of(data, rules.values()["gamma"])  # type: ignore[arg-type]
     least = -MARGIN if scores.splits(evidence.rows) else MARGIN
-    return iter([rules, *found[: int(scores.promise(evidence.rows) > least)]])
+    return [rules, *found[: int(scores.promise(evidence.rows) > least)]]
 
 
-def _learners(data: Decisions, given: Mapping[str, object]) -> list[Any]:
+def _learners(data: Decisions, given: Mapping[str, object]) -> list[RecipeRow]:
     evidence, some = Evidence.of(data), thinned(len(data))
     network = learner.algo("dqn", "Few of the log's states have enough rows to be counted.")
     table = learner.algo("q", "The log's states repeat, and can be counted.")
@@ -212,22 +192,19 @@ def _gamma(data: Decisions) -> Recipe:
     return Recipe.of("default", "Values look about 100 steps ahead.", gamma=0.99)
 
 
-def _exploration(data: Decisions, plain_shares: bool = False) -> float:
+def _exploration(data: Decisions, overall: bool = False) -> float:
     """The epsilon of an epsilon-greedy policy that varies its actions as much as the log."""
-    shares = (
-        np.bincount(data.action)[None] / len(data) if plain_shares else Evidence.of(data).behaviour
-    )
+    plain = np.bincount(data.action)[None] / len(data)
+    shares = plain if overall else Evidence.of(data).behaviour
     return float(1 - shares.max(axis=1).mean(dtype=float)) / max(1 - 1 / len(data.actions), 0.5)
 
 
-def _conservatism(data: Decisions, algo: str, learn_from: str) -> Iterator[Recipe]:
+def _conservatism(data: Decisions, algo: str, learn_from: str) -> list[Recipe]:
     """The usual weight comes first."""
-    if algo == "q" or learn_from == "rules":
-        reason, weights = (
-            "An action's lead is half believed after so many rows.",
-            list(CONSERVATISM),
-        )
-        weights = [0.0] if learn_from == "rules" else weights
+    if learn_from == "rules":
+        reason, weights = "The rules have had to pay for their noise already.", [0.0]
+    elif algo == "q":
+        reason, weights = "An action's lead is half believed after so many rows.", [*CONSERVATISM]
     else:
         # A log that seldom explores also stays in few states, and says little of what lies beyond.
         epsilon = _exploration(data)
@@ -236,7 +213,7 @@ def _conservatism(data: Decisions, algo: str, learn_from: str) -> Iterator[Recip
         )
         reason = "The more rows try other actions than the log's favourite, the less is needed."
         weights = [float(f"{each:.1g}") for each in (usual, max(usual / 20, 0.002), 2)]
-    return (Recipe.of("chosen", reason, conservatism=each) for each in weights)
+    return [Recipe.of("chosen", reason, conservatism=each) for each in weights]
 
 
 def _updates(task: Logged, data: Decisions) -> int:
