@@ -41,6 +41,8 @@ def record(
         raise QlearnError(
             f"Only one player in an environment can be recorded, and {task.name} isn't."
         )
+    if any(leaf.sequence for leaf in task.leaves):
+        raise QlearnError("A Sequence has no fixed columns for a log. Give the list as a Box.")
     if sum(leaf.size for leaf in task.leaves) > MOST_COLUMNS - 100:
         raise QlearnError(f"{task.name}'s observations are too large for a log's columns.")
     actions, actor = task.actions, policy.actor(1)

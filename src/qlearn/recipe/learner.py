@@ -38,6 +38,8 @@ def suited_to(task: Task) -> RecipeRow:
     """By the spaces alone. The run's first steps may yet show that it needs memory."""
     if task.model:
         return algo("q", f"The task's model is known ({task.model.states:,} states).")
+    if any(leaf.sequence or leaf.is_keyed for leaf in task.leaves):
+        return algo("dqn", "The observation has a list.")
     if any(leaf.space.dtype.kind == "f" for leaf in task.leaves):
         return algo("dqn", "The observations are continuous.")
     if task.actions.factored:

@@ -9,10 +9,9 @@ from qlearn.deep.settings import NetworkSettings
 from qlearn.errors import QlearnError
 from qlearn.recipe.rows import Draft
 from qlearn.tasks.description import Lists
-from qlearn.tasks.observations import MOST_ROWS, Leaf
+from qlearn.tasks.observations import MOST_ROWS
 from qlearn.tasks.task import Task
 
-KEY = "candidates"
 SEQUENCE_EXTRAS = 8  # any earlier action that has no row shares the value of the first of these
 FIRST_ROWS, FEWEST_ROWS = 256, 32  # of room for a set, before and after its lengths are seen
 
@@ -21,8 +20,8 @@ def find(task: Task, settings: NetworkSettings, rules: Collection[str]) -> Lists
     """By the spaces. A Sequence counts as candidates until the first steps show otherwise."""
     leaves, read_as = task.leaves, settings.read_as
     count = task.actions.count if isinstance(task.actions.space, spaces.Discrete) else 0
-    arrays = [i for i, leaf in enumerate(leaves) if _is_box(leaf, 2)]
-    keyed = [i for i, leaf in enumerate(leaves) if leaf.path[-1:] == (KEY,) and _is_box(leaf, 1)]
+    arrays = [i for i, x in enumerate(leaves) if isinstance(x.space, spaces.Box) and x.shape[1:]]
+    keyed = [i for i, leaf in enumerate(leaves) if leaf.is_keyed]
     found = [i for i, leaf in enumerate(leaves) if leaf.sequence]
     if read_as in ("candidates", "set") or not (read_as or "encoder" in rules):
         found = sorted({*found, *keyed})
@@ -53,7 +52,7 @@ def find(task: Task, settings: NetworkSettings, rules: Collection[str]) -> Lists
 def add(draft: Draft[NetworkSettings]) -> None:
     task, index = draft.task, draft.task.lists.candidates
     sequences = [i for i, leaf in enumerate(task.leaves) if leaf.sequence]
-    if index in sequences and task.leaves[index].path[-1:] == (KEY,):
+    if index in sequences and task.leaves[index].is_keyed:
         draft.choose("Its key says so.", read_as="candidates")
     if sequences and (facts := draft.ask()):
         seen = facts.observations, facts.next_observations
@@ -93,7 +92,3 @@ def parts(task: Task, settings: NetworkSettings) -> dict[int, Rows]:
             guessed_rows=rows if lists.is_guess else 0,
         )
     return found
-
-
-def _is_box(leaf: Leaf, axes: int) -> bool:
-    return isinstance(leaf.space, spaces.Box) and len(leaf.shape) >= axes and not leaf.text

@@ -92,6 +92,9 @@ def _add_for_inputs(draft: NetworkDraft, inputs: Inputs) -> None:
     if draft.task.lists.declared:
         draft.choose("Each row of a list costs as much as an observation.", batch_size=32)
         draft.choose("The gap from the best action would count padding.", advantage_learning=0)
+    if inputs.guess and inputs.guess.rows > 8:
+        reason = "Each row of a list costs as much as an observation."
+        draft.choose(reason, batch_size=64 if inputs.guess.rows <= 16 else 32)
     if inputs.large:
         draft.choose("This suits a large picture.", learning_rate=2.5e-4, hidden=(256,))
     if inputs.images:

@@ -64,6 +64,12 @@ class Leaf:
         """This leaf's values, or an error that says what is wrong with them."""
         return self.checked(self.array(observation), batch)
 
+    @property
+    def is_keyed(self) -> bool:
+        """Whether its key says that it is a list of candidates."""
+        is_array = isinstance(self.space, spaces.Box) and self.shape != () and not self.text
+        return is_array and self.path[-1:] == ("candidates",)
+
     def fits(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == len(self.shape) and shape[self.varies :] == self.shape[self.varies :]
 

@@ -60,10 +60,11 @@ class NetworkPolicy:
     def reset(self) -> None:
         self.memory = None
 
-    def q_values(self, leaves: list[np.ndarray]) -> np.ndarray:
+    def q_values(self, leaves: list[np.ndarray], legal: np.ndarray | None = None) -> np.ndarray:
+        """Beside a Sequence, only the width of `legal` tells how many actions there are."""
         if len(leaves[0]) <= self._kernel_rows:
             return self.kernel(self.spec.inputs.vector(leaves))
-        return self._read(self.step, self._recall(len(leaves[0])), leaves)[0]
+        return self._read(self.step, self._recall(len(leaves[0])), leaves, legal)[0]
 
     def quantiles(self, leaves: list[np.ndarray]) -> np.ndarray:
         """The return's distribution for each action: (batch, quantiles, width), in rising order, at

@@ -62,7 +62,11 @@ def moments(agent: AnyAgent, env: gym.Env, moves_first: bool = True) -> Iterator
     turn = 1 if moves_first else -1
     while True:
         leaves, mask = read_many(task.leaves, [observation]), stepper.mask
-        values = np.where(True if mask is None else mask, policy.q_values(leaves)[0], -np.inf)
+        if task.actions.sequence:
+            q = cast("NetworkPolicy", policy).q_values(leaves, task.actions.all[None])
+        else:
+            q = policy.q_values(leaves)
+        values = np.where(True if mask is None else mask, q[0], -np.inf)
         if over:
             yield Moment(stepper.age, observation, values, [], total, terminated, False)
             return
