@@ -33,10 +33,13 @@ def create(
     task_args: Mapping[str, object] | None = None,
     start_from: StartFrom = None,
     demonstrations: object = None,
+    ray: str | None = None,
     **keywords: object,
 ) -> AnyAgent:
     """An untrained agent."""
     keywords = {name: value for name, value in keywords.items() if value is not None}
+    if ray is not None and not (algo and algorithm(algo).tabular):
+        keywords = {"parallel": "processes"} | keywords  # which it is, on other machines
     opened = task if isinstance(task, Log) and not task_args else Task.open(task, task_args)
     if isinstance(start_from, str | os.PathLike):
         start_from = load(start_from, encoder=keywords.get("encoder"))
@@ -46,6 +49,8 @@ def create(
         chosen = pick(opened, keywords, algo)
         kind = algorithm(algo or chosen["algo"].value).agent_type
         agent = kind(opened, task_args=None, chosen=chosen, **keywords)
+    if ray is not None:
+        agent.use_cluster(ray)
     return warm_start.imitate(agent, start_from, demonstrations)
 
 
@@ -65,6 +70,7 @@ def train(
     """Train an agent on a task. With `out`, the run is saved there as it goes. With `start_from`,
     it begins from the values of another run, which is left as it is, or by imitating a function of
     the observation (and mask). With `demonstrations`, a Dataset, it begins by imitating those.
+    With `ray`, the address of a Ray cluster, the environments are stepped there.
 
     Other keywords are `baseline`, `eval_task`, `opponent`, rules of your own such as `target`, and
     the learner's settings, which `help(qlearn.DQN)` lists. Ctrl-C returns the agent as it stands.
@@ -139,6 +145,7 @@ def load(
     opponent: object = None,
     baseline: object = None,
     start_from: Callable[..., object] | None = None,
+    ray: str | None = None,
     **rules: object,
 ) -> AnyAgent:
     """Open a run. It acts at once. Opening never runs code that the folder names, so a task or a
@@ -173,6 +180,8 @@ def load(
     agent = kind.agent_type.restore(folder, saved, opened, scored_on, named, opponent, baseline)
     if start_from is not None and not (agent.settings.imitation_steps and callable(start_from)):
         raise QlearnError("load takes start_from only as the function that the run began with.")
+    if ray is not None:
+        agent.use_cluster(ray)
     return warm_start.imitate(agent, start_from, None)
 
 

@@ -3,6 +3,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 from studies import own_task
@@ -13,6 +14,19 @@ import qlearn
 
 def without_paths(trials):
     return [trial | {"run": None} for trial in trials]
+
+
+def test_one_run_on_a_cluster_is_the_local_one_and_outlives_its_actors(tmp_path):
+    with cluster() as ray:
+        command = [sys.executable, Path(__file__).with_name("on_cluster.py"), ray.address]
+        printed = subprocess.check_output(command, env=ray.environment, cwd=tmp_path, timeout=500)
+    found = json.loads(printed.splitlines()[-1])
+    assert found["same_values"] and found["same_episodes"]
+    assert 400 / 8 <= found["trips"] <= 400 / 8 + 6  # an evaluation may cut a block short
+    assert "2 died or hung" in " ".join(found["notes"])
+    # Every step is in a finished episode, but for those of the two that are open.
+    assert found["steps"] >= 1000
+    assert 0 <= found["steps"] - sum(each["length"] for each in found["episodes"]) <= 2 * 6
 
 
 def test_a_cluster_gives_the_local_results_and_outlives_a_node(cli, tmp_path):

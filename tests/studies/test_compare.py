@@ -19,8 +19,8 @@ from qlearn.cli.studies import choices
 from qlearn.studies import variants
 from qlearn.studies.compare import compare
 from qlearn.studies.folder import StudyFolder
-from qlearn.studies.workers.payload import Payload
 from qlearn.summary import summarise
+from qlearn.tasks.sending.payload import Payload
 from qlearn.tasks.task import Task
 
 LAKE = {"steps": 30_000, "seeds": 5, "vary": {"epsilon_start": [1, 0], "double": [False, True]}}

@@ -13,8 +13,8 @@ import qlearn
 from qlearn.studies import variants
 from qlearn.studies.folder import StudyFolder
 from qlearn.studies.subject import Subject
-from qlearn.studies.workers import cluster
-from qlearn.studies.workers.payload import Payload
+from qlearn.tasks.sending import connection
+from qlearn.tasks.sending.payload import Payload
 from qlearn.views import plots
 
 CELL = """
@@ -199,7 +199,7 @@ class FakeRay:
 @pytest.fixture
 def on_fake_ray(cli, monkeypatch):
     def compare(ray):
-        monkeypatch.setattr(cluster, "import_extra", lambda *_: ray)
+        monkeypatch.setattr(connection, "import_extra", lambda *_: ray)
         with socket.create_server(("127.0.0.1", 0)) as head:
             return cli(
                 "compare", "maze", "--seeds", 1, "--ray", f"127.0.0.1:{head.getsockname()[1]}"

@@ -39,6 +39,7 @@ from qlearn.agent.training.teacher import Taught, Teacher, demonstrated_returns
 from qlearn.agent.training.trainer import Makers, Trainer
 from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.environments import open_environments
+from qlearn.tasks.environments.actors import Cluster
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
@@ -109,6 +110,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self.opponent = games.as_opponent(opponent, task)
         self.baseline = Player.of(baseline, task, "baseline")
         self.position, self._teacher = Position(), Teacher()
+        self._cluster: Cluster | None = None
         self.metrics: list[Row] = []
         self.snapshots: dict[int, np.ndarray] = {}  # of a table, by step
         self._problem = problem_of(task)
@@ -407,6 +409,10 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             self.position.pull, self._settled = 1.0, self._settled.with_rows(rows)
             self._revise()
 
+    def use_cluster(self, address: str) -> None:
+        """Users give `ray` to `train` or `load`."""
+        raise QlearnError("A table steps one environment. Drop ray, or use algo='dqn'.")
+
     def _taught_learner(self) -> LearnerT:
         learner = self._make_learner(self._policy)
         if self._teacher.demonstrations:
@@ -565,8 +571,8 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         )
 
     @property
-    def _parallel(self) -> str:
-        return getattr(self.settings, "parallel", "auto")
+    def _parallel(self) -> str | Cluster:
+        return self._cluster or getattr(self.settings, "parallel", "auto")
 
     def _is_compiled(self, task: Task) -> bool:
         """Whether evaluation during training costs far less than a step of training."""

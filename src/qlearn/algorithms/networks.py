@@ -1,5 +1,6 @@
 """DQN, DRQN and PQN: one learner, with and without a recurrent core or replay."""
 
+import weakref
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from qlearn.deep.learning.hindsight import Hindsight
 from qlearn.deep.network import network
 from qlearn.deep.network.policy import NetworkPolicy
 from qlearn.deep.network.spec import NetworkSpec, OwnEncoder
+from qlearn.deep.pilot import Pilot
 from qlearn.deep.rules import Rules
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.deep.sources.batched_task import BatchedTask
@@ -27,6 +29,7 @@ from qlearn.deep.sources.rollouts import CompiledRollouts
 from qlearn.errors import QlearnError
 from qlearn.recipe import inputs, lists, networks
 from qlearn.recipe.decide import decide
+from qlearn.tasks.environments.actors import Cluster
 from qlearn.tasks.goals import Goals
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
@@ -72,7 +75,20 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
             )
         if self._trainer.training and self.learner.hindsight:
             notes += self.learner.hindsight.notes()
-        return [*notes, *super().notes()]
+        return [*notes, *super().notes(), *(self._cluster.notes() if self._cluster else [])]
+
+    def use_cluster(self, address: str) -> None:
+        if not self.task.has_environment or self.task.fixed_envs:
+            raise QlearnError("A cluster makes its own environments. Give a name or a class.")
+        agent = weakref.proxy(self)
+        self._cluster = Cluster(str(address), lambda: agent._pilot())
+
+    def _pilot(self) -> Pilot | None:
+        """It stops where the weights may change early. A teacher must be asked here."""
+        at = self.position
+        stops = [step for step in (at.evaluate_at, at.facts_at, at.goal) if step > at.steps]
+        most = (min(stops, default=0) - at.steps) // self.plan.stride
+        return None if at.pull or most < 2 else self.learner.pilot(most)
 
     def explain_steps(self, stepper: Stepper, count: int, seed: int) -> Iterator[dict[str, object]]:
         if self.steps:

@@ -27,6 +27,7 @@ def add_commands(commands: parsing.Commands) -> None:
     parsing.add_run(resuming)
     resuming.add_argument("--steps", type=from_text, metavar="N", help="Go this much further.")
     for parser in (starting, resuming):
+        parser.add_argument("--ray", metavar="ADDRESS", help="Simulate on this Ray cluster.")
         parser.add_argument("--tensorboard", action="store_true", help="Log to RUN/tensorboard.")
 
     evaluating = parsing.command(commands, "eval", evaluate)
@@ -41,7 +42,7 @@ def add_commands(commands: parsing.Commands) -> None:
 
 def train(given: argparse.Namespace, output: Output) -> None:
     """Learn a task, save the run, and show the result."""
-    agent = learners.create(logs.open_task(given), **training.keywords(given))
+    agent = learners.create(logs.open_task(given), ray=given.ray, **training.keywords(given))
     with agent:
         agent.prepare()  # whatever it refuses leaves no folder behind
         run = str(Path(given.out or new_folder(agent.task.name)))
@@ -52,6 +53,8 @@ def train(given: argparse.Namespace, output: Output) -> None:
 def resume(given: argparse.Namespace, output: Output) -> None:
     """Finish a stopped run, or take a run further."""
     with parsing.open_run(given) as agent:
+        if given.ray:
+            agent.use_cluster(given.ray)
         _learn(agent, given.steps, given.run, given)
         _show(agent, given.run, output)
 
@@ -93,7 +96,7 @@ def _learn(agent: AnyAgent, steps: int | None, run: str, given: argparse.Namespa
         typed = rules.typed(given) | (
             {"task": given.task} if isinstance(agent.task, LogTask) else {}
         )
-        line = commands.resume(agent, run, typed, tensorboard=given.tensorboard)
+        line = commands.resume(agent, run, typed, tensorboard=given.tensorboard, ray=given.ray)
         fill = f", with each {commands.VALUE} filled in" * bool(agent.task.description.withheld)
         message = f"Stopped and saved at step {agent.steps:,}. To carry on{fill}:\n{line}"
         progress.tell(message, always=True)

@@ -19,8 +19,8 @@ from qlearn.studies.variants import Keywords
 from qlearn.studies.workers.cluster import Cluster
 from qlearn.studies.workers.job import Job
 from qlearn.studies.workers.local import Local
-from qlearn.studies.workers.payload import Payload
 from qlearn.tasks.secrets import redact
+from qlearn.tasks.sending.payload import Payload
 from qlearn.tasks.task import Task
 
 MOST_TRIALS = 100_000
@@ -81,7 +81,8 @@ class Study:
 
     def _is_compiled(self, trial: Trial) -> bool:
         task, _ = self.subject.tasks(trial.settings)
-        return isinstance(task, Task) and task.compiled is not None
+        is_taught = callable(trial.settings.get("start_from")) or "demonstrations" in trial.settings
+        return isinstance(task, Task) and task.compiled is not None and not is_taught
 
 
 @contextmanager

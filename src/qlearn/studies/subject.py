@@ -1,5 +1,6 @@
 """What a study trains on, and what tells it from another study's."""
 
+import os
 import uuid
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -75,9 +76,9 @@ class Subject:
     def pick(self, keywords: Keywords) -> Keywords:
         """The learner that `train` would pick, and the settings that go with that choice. Variants
         that differ only in their values get the same."""
-        if start := keywords.get("start_from"):
-            if isinstance(start, Agent):
-                return {"algo": start.algo}
+        if isinstance(start := keywords.get("start_from"), Agent):
+            return {"algo": start.algo}
+        if isinstance(start, str | os.PathLike):
             return {"algo": RunFolder(str(start)).read().description["algo"]}
         task = self.tasks(keywords).learned
         key = id(task), frozenset(keywords)

@@ -20,6 +20,7 @@ Keywords = dict[str, object]
 MOST_VARIANTS = 200
 TASK = "task."  # begins the name of a task's argument, as in task.slip
 RUNS = ("start_from", "baseline", "opponent")  # the keywords that may name a saved run
+GIVEN = (*RUNS, "demonstrations")  # and all that are neither settings nor rules
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # on Windows
 
 
@@ -39,7 +40,7 @@ def task_args(keywords: Keywords) -> Keywords:
 
 def is_setting(name: str, value: object) -> bool:
     """Otherwise it is the user's own code or data, which is theirs to check."""
-    if name.startswith(TASK) or name in ("task_args", *RUNS):
+    if name.startswith(TASK) or name in ("task_args", *GIVEN):
         return False
     is_rule = any(name in each.rule_names for each in algorithms.ALGORITHMS.values())
     return not is_rule or isinstance(value, str)
@@ -53,7 +54,7 @@ def identity(name: str, value: object) -> object:
 def checked(algo: str, keywords: Keywords) -> Keywords:
     """The keywords as the learner will read them, without those left to it, and with `algo`."""
     algorithm = algorithms.algorithm(algo)
-    known = {*_names(algo), *RUNS}
+    known = {*_names(algo), *GIVEN}
     given = {k: v for k, v in keywords.items() if v is not None or k not in known}
     settings = {name: value for name, value in given.items() if is_setting(name, value)}
     try:

@@ -26,6 +26,7 @@ from qlearn.tasks.actions import Actions
 from qlearn.tasks.adapters.games import waiting_info
 from qlearn.tasks.adapters.vector import FirstOfVector, Lockstep
 from qlearn.tasks.environments import copies
+from qlearn.tasks.environments.actors import Cluster, retried
 from qlearn.tasks.environments.generators import Generators
 from qlearn.tasks.environments.group import Group
 from qlearn.tasks.stepping import Stepper
@@ -104,12 +105,13 @@ class EnvironmentRollouts:
     gamma: float
     opponent: Player | None = None
     on_use: Callable[[], None] = lambda: None
-    parallel: str = "auto"
+    parallel: str | Cluster = "auto"
 
     def __post_init__(self) -> None:
         self._group: Group | None = None
         self._follows_seed: bool | None = None  # until it is needed
 
+    @retried
     def play(
         self,
         policy: Policy | Player | None,
@@ -137,6 +139,7 @@ class EnvironmentRollouts:
         return played.evaluation(group.take_spare_steps())
 
     @property
+    @retried
     def may_drift(self) -> bool:
         """Whether an episode may depend on how many came before, as on a machine that wears out or
         in a simulator that works through recorded days."""
@@ -145,6 +148,7 @@ class EnvironmentRollouts:
             isinstance(group.steppers[0].env, FirstOfVector) or self._has_independent_copies(group)
         )
 
+    @retried
     def play_in_turns(
         self, policy: Policy | Player | None, rule: Player | None, *how: *Request
     ) -> tuple[Evaluation, Evaluation]:

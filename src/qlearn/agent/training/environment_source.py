@@ -95,7 +95,9 @@ class EnvironmentSource:
                         continue
                     terminated = not transition.discount
                     log.add(at.steps, returns[env], lengths[env], terminated, transition.info)
-                    returns[env], lengths[env], turns[env] = 0.0, 0, 1.0
+                elif lengths[env]:  # it was lost with its actor
+                    log.add(at.steps, returns[env], lengths[env], False, {})
+                returns[env], lengths[env], turns[env] = 0.0, 0, 1.0
                 if first := environments.restart(env):
                     self._start(environments, env, first)
 

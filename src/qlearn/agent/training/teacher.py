@@ -1,7 +1,7 @@
 """Starting from what works: a function that is asked about every state, or a log of its kind.
 
 Either gives advice, toward which the learner is pulled. The pull fades while the learner's episodes
-are as good as the teacher's, and comes back while they are clearly worse.
+are better than the teacher's, and comes back while they are worse.
 """
 
 import math
@@ -21,8 +21,8 @@ from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Action, Advice, Mask, Start, Transition
 
 LED_STEPS = 2000  # the function plays the episodes that begin within these, or a tenth of the run
-FADING_STEPS = 1000  # of episodes that all beat the teacher's divide the pull by about two
-HELD_RANK = 0.3  # the pull holds steady where an episode beats this share of the teacher's
+# In so many steps, a lead of one standard deviation of the teacher's returns divides the pull by e.
+FADING_STEPS, LONGEST_LEAD = 20_000, 10
 LEAST_PULL = 0.01
 _MOST_RETURNS = 64
 
@@ -123,10 +123,11 @@ class Taught:
                 )
 
     def _compare(self, stretch: _Stretch) -> None:
-        """Only the order of returns counts, so their units don't. A tie is the learner's."""
         at = self._position
         if stretch.is_led:
             at.teacher_returns = [*at.teacher_returns, stretch.total][-2 * _MOST_RETURNS :]
         elif at.teacher_returns:
-            rank = np.mean(np.array(at.teacher_returns) <= stretch.total)
-            at.pull = min(at.pull * math.exp((HELD_RANK - rank) * stretch.length / FADING_STEPS), 1)
+            # Where all returns are equal, as when no reward has been found, the learner leads.
+            gain, spread = stretch.total - np.mean(at.teacher_returns), np.std(at.teacher_returns)
+            lead = np.clip((gain + 1e-9) / (spread + 1e-12), -LONGEST_LEAD, LONGEST_LEAD)
+            at.pull = min(at.pull * math.exp(-lead * stretch.length / FADING_STEPS), 1)

@@ -14,7 +14,7 @@ from qlearn.deep.network.network import Params
 from qlearn.deep.rules import Prediction
 
 PULL = 0.1  # at its strongest, beside the TD error; both are in standard deviations of the values
-MARGIN = 0.05
+MARGIN = 0.01
 
 
 def evaluate(

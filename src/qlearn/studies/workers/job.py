@@ -15,9 +15,9 @@ from qlearn.agent.agent import AnyAgent
 from qlearn.agent.runs.run import DESCRIPTION
 from qlearn.agent.training.log import LogTask
 from qlearn.studies.trial import Outcome
-from qlearn.studies.workers.payload import Payload
 from qlearn.studies.workers.saved import SavedRun
 from qlearn.summary import summarise
+from qlearn.tasks.sending.payload import Payload
 from qlearn.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -101,7 +101,9 @@ def _agent(payload: Payload, job: Job, folder: Path) -> Iterator[AnyAgent]:
                 parts[name] = copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), name)
                 part.write(copy)
         if (folder / DESCRIPTION).exists():
-            parts.pop("start_from", None)
+            parts.pop("demonstrations", None)
+            if isinstance(parts.get("start_from"), Path):
+                del parts["start_from"]
             agent = learners.load(folder, **parts)
         else:
             shutil.rmtree(folder, ignore_errors=True)  # a first save that was interrupted

@@ -20,7 +20,7 @@ from qlearn import processes
 from qlearn.studies.trial import Outcome
 from qlearn.studies.workers import job as jobs
 from qlearn.studies.workers.job import Job
-from qlearn.studies.workers.payload import Payload
+from qlearn.tasks.sending.payload import Payload
 
 DIED = "Its process died: the task crashed it, or memory ran out."
 _SAVING_SECONDS = 60  # that a worker has to save in, once its study has been killed

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from qlearn.errors import QlearnError
 from qlearn.tasks.adapters.vector import FirstOfVector
+from qlearn.tasks.environments.actors import Cluster
 from qlearn.tasks.environments.plain import PlainEnvironments
 from qlearn.tasks.environments.vector import VectorEnvironments
 from qlearn.tasks.task import Task
@@ -19,7 +20,7 @@ class Environments(Protocol):
     def reset(self, seeds: Sequence[int]) -> list[Start]: ...
 
     def step(self, actions: Sequence[Action]) -> list[Transition | None]:
-        """None where an environment only reset. An ending holds the true last observation."""
+        """None where an environment only reset, or was lost. An ending has its last observation."""
 
     def restart(self, env: int) -> Start | None:
         """Call this once an ending transition has been read, and again after a None. It gives
@@ -34,7 +35,7 @@ class Environments(Protocol):
     def close(self) -> None: ...
 
 
-def open_environments(task: Task, count: int, parallel: str = "auto") -> Environments:
+def open_environments(task: Task, count: int, parallel: str | Cluster = "auto") -> Environments:
     """`parallel` is "auto", "none", "threads" or "processes". It never changes a result."""
     asked = parallel not in ("auto", "none")
     if isinstance(task.env, FirstOfVector):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import gymnasium as gym
 
 from qlearn.processes import usable_cores
+from qlearn.tasks.environments.actors import Actors, Cluster
 from qlearn.tasks.environments.probe import STEPS, Probe, probe
 from qlearn.tasks.environments.processes import Processes
 from qlearn.tasks.stepping import Stepper
@@ -20,15 +21,19 @@ class Group:
     `parallel` never changes a result. Only a group for `training` has the task's first environment.
     """
 
-    def __init__(self, task: Task, count: int, parallel: str, training: bool = False) -> None:
+    def __init__(
+        self, task: Task, count: int, parallel: str | Cluster, training: bool = False
+    ) -> None:
         self._task, self._training = task, training
-        self.processes: Processes | None = None
+        self.processes: Processes | Actors | None = None
         self.spare_steps = 0  # that were taken only to test the environments
         cores = min(usable_cores(), count) if parallel == "auto" else 1
         # Whether it would use more cores, if the user said that the task's code allows it.
         self.is_held_back = cores > 1 and not task.origin.is_named
         envs = None
-        if parallel == "processes" and not task.single:
+        if isinstance(parallel, Cluster) and not task.single:
+            envs = self._start(Actors(task, count, parallel))
+        elif parallel == "processes" and not task.single:
             envs = self._start(Processes(task, count, count, includes_this=False))
         elif cores > 1 and task.origin.is_named and not (task.model or task.functional):
             envs = self._start_if_slow(count, cores)
@@ -52,7 +57,7 @@ class Group:
         for stepper in self.steppers:
             self._task.release(stepper.env)
 
-    def _start(self, processes: Processes, expected: Probe | None = None) -> list[gym.Env]:
+    def _start(self, processes: Processes | Actors, expected: Probe | None = None) -> list[gym.Env]:
         try:
             envs = processes.start(expected, resets_ahead=self._training)
         except BaseException:

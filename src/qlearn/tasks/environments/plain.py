@@ -4,13 +4,14 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from qlearn.tasks.environments.actors import ActorLostError, Actors, Cluster
 from qlearn.tasks.environments.group import SLOW_STEP, Group
 from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Action, Start, Transition
 
 
 class PlainEnvironments:
-    def __init__(self, task: Task, count: int, parallel: str) -> None:
+    def __init__(self, task: Task, count: int, parallel: str | Cluster) -> None:
         self.count, self.steps = count, 0
         self._group = Group(task, count, parallel, training=True)
         self._steppers, self._value = self._group.steppers, task.actions.value
@@ -26,7 +27,9 @@ class PlainEnvironments:
         began = time.perf_counter()
         if self._group.processes:
             self._group.submit(dict(enumerate(map(self._value, actions))))
-        transitions: list[Transition | None] = [*self._map(self._step, range(self.count), actions)]
+        if isinstance(self._group.processes, Actors):
+            actions = self._group.processes.taken(actions)
+        transitions = [*self._map(self._step, range(self.count), actions)]
         self._slow_calls += 1 if time.perf_counter() - began > SLOW_STEP * self.count else -1
         self.steps += self.count
         return transitions
@@ -60,10 +63,12 @@ class PlainEnvironments:
             stepper.blame(error, self.steps + 1)
             raise
 
-    def _step(self, env: int, action: Action) -> Transition:
+    def _step(self, env: int, action: Action) -> Transition | None:
         stepper = self._steppers[env]
         try:
             observation, reward, terminated, truncated = stepper.step(action)
+        except ActorLostError:
+            return None
         except Exception as error:
             stepper.blame(error, self.steps + env + 1)
             raise

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, cast
 
 import gymnasium as gym
 import numpy as np
@@ -21,10 +21,10 @@ from qlearn.processes import begin_worker, kill
 from qlearn.tasks import stepping
 from qlearn.tasks.adapters.games import Seated
 from qlearn.tasks.environments.probe import Probe, probe
-from qlearn.tasks.naming import load_module
 from qlearn.tasks.observations import MASK_KEY
+from qlearn.tasks.sending.payload import Payload
 from qlearn.tasks.task import Task
-from qlearn.tasks.transition import Info
+from qlearn.tasks.transition import Action, Info
 
 _CLOSING_SECONDS = 5
 
@@ -33,9 +33,16 @@ class Answer(NamedTuple):
     returned: object  # by `reset` or `step`, or the exception that it raised
     seat: int = 0
     next_start: "Answer | None" = None  # of a reset that was made ahead, to save a message
+    action: Action | None = None  # where a pilot chose it
 
 
 Request = tuple[str, Mapping[int, object]]  # "reset" with seeds or "step" with actions, by env
+
+
+class Workers(Protocol):
+    def submit(self, verb: str, arguments: Mapping[int, object]) -> None: ...
+
+    def answer(self, env: int) -> Answer | None: ...
 
 
 class Processes:
@@ -52,21 +59,14 @@ class Processes:
         self._host = _Host(task, self._envs_of(processes - 1) if includes_this else [])
         self._remote = processes - includes_this
 
-    def start(self, expected: Probe | None, resets_ahead: bool) -> list[gym.Env]:
+    def start(
+        self, expected: Probe | None, resets_ahead: bool, packed: tuple[Payload, int] | None = None
+    ) -> list[gym.Env]:
         """With `resets_ahead`, every ending must be followed by a reset with no seed."""
-        import cloudpickle
-
         task = self._task
-        try:
-            packed = cloudpickle.dumps((task.description, task.origin))
-        except (pickle.PicklingError, TypeError) as error:
-            raise QlearnError(
-                f"{task.name} can't be sent to another process: {error}. Make that object inside "
-                "the environment's constructor, or use parallel='threads'."
-            ) from None
-        self._arguments = task.origin.file, packed, expected, resets_ahead
+        self._arguments = *(packed or (Payload.of([task]), id(task))), expected, resets_ahead
         self._start_missing()
-        return [_Proxy(self, env, task) for env in range(len(self._homes))]
+        return [Proxy(self, env, task) for env in range(len(self._homes))]
 
     def submit(self, verb: str, arguments: Mapping[int, object]) -> None:
         """Have these environments all work at once. `answer` then gives what each returned."""
@@ -132,8 +132,8 @@ class Processes:
             self._answers |= answers
 
 
-class _Proxy(Seated):
-    def __init__(self, processes: Processes, env: int, task: Task) -> None:
+class Proxy(Seated):
+    def __init__(self, processes: Workers, env: int, task: Task) -> None:
         self._processes, self._env = processes, env
         self.observation_space, self.action_space = task.observation_space, task.actions.space
         self._next_start: Answer | None = None
@@ -153,7 +153,7 @@ class _Proxy(Seated):
         return answer
 
     def _read(self, answer: Answer) -> object:
-        returned, self.seat, self._next_start = answer
+        returned, self.seat, self._next_start, _ = answer
         if isinstance(returned, Exception):
             raise returned
         return returned
@@ -203,8 +203,8 @@ def _stop(pipes: dict[int, Connection], workers: dict[int, BaseProcess]) -> None
 def _serve(
     pipe: Connection,
     envs: list[int],
-    file: str | None,
-    packed: bytes,
+    payload: Payload,
+    part: int,
     expected: Probe | None,
     resets_ahead: bool,
 ) -> None:
@@ -212,9 +212,7 @@ def _serve(
     begin_worker(grace=2)
     with contextlib.ExitStack() as cleanup, contextlib.suppress(EOFError, OSError):
         try:
-            if file:
-                load_module(file)  # the pickle names its definitions
-            task = Task(*pickle.loads(packed))
+            task = cast(Task, payload.part(part))
             cleanup.callback(task.close)
             if expected and not expected.agrees_with(probe(task, expected.steps) or expected):
                 raise QlearnError("The environment behaves differently in another process.")
@@ -226,7 +224,7 @@ def _serve(
         while True:
             answers = host.answer(pipe.recv())
             for env, answer in answers.items():
-                ended = _has_ended(answer.returned)
+                ended = has_ended(answer.returned)
                 answers[env] = answer = _portable(answer, whole_info=ended)
                 if ended and resets_ahead:
                     answer = copy.deepcopy(answer)  # the reset may reuse its arrays
@@ -242,7 +240,7 @@ def _info_of(returned: object) -> Info | None:
     return returned[-1] or {} if isinstance(returned[-1], Mapping | None) else None
 
 
-def _has_ended(returned: object) -> bool:
+def has_ended(returned: object) -> bool:
     flags = returned[2:4] if isinstance(returned, tuple | list) and len(returned) == 5 else ()
     return any(flag is not False and np.any(flag) for flag in flags)
 

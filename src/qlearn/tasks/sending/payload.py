@@ -1,4 +1,4 @@
-"""A study's tasks and rules, packed once for all its workers."""
+"""Tasks and rules, packed once for all workers."""
 
 import dataclasses
 import io
@@ -16,9 +16,9 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvCreator, EnvSpec, load_env_creator
 
 from qlearn.errors import QlearnError
-from qlearn.studies.workers import modules
 from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.naming import Origin, files
+from qlearn.tasks.sending import modules
 from qlearn.tasks.task import Task
 
 
@@ -43,7 +43,7 @@ class _Pickler(cloudpickle.Pickler):
 
 @dataclass(frozen=True)
 class Payload:
-    """A worker asks for each part by its `id` in the study's own process."""
+    """A worker asks for each part by its `id` in the sender's process."""
 
     pickled: bytes
     modules: dict[str, modules.Module]  # the user's own, which the pickle may name

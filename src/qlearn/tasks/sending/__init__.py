@@ -1,0 +1,1 @@
+"""Getting a task to other processes and machines, for a study or for one run."""
