@@ -46,13 +46,15 @@ def test_uneven_episodes_cover_the_truth_and_the_log_gets_its_own_return(rng):
     assert own.mean == pytest.approx(data.returns.mean(), rel=0.003)
 
 
-@pytest.mark.parametrize("cause", ["score", "date", "branch"])
+@pytest.mark.parametrize("cause", ["score", "date", "time", "branch"])
 def test_a_recorded_confounder_misleads_neither_judge_nor_learner(rng, cause):
     known = {"score": rng.normal(size=3000), "branch": rng.integers(100, size=3000)}
     known["date"] = np.datetime64("2024-01-01") + rng.integers(700, size=3000)
+    known["time"] = known["date"].astype(int)
     good = {
         "score": abs(known["score"]) > 1,
         "date": known["date"] > np.datetime64("2025-01-01"),
+        "time": known["date"] > np.datetime64("2025-01-01"),
         "branch": (rng.random(100) < 0.5)[known["branch"]],  # numbers that are mere codes
     }[cause]
     mailed = rng.random(3000) < np.where(good, 0.8, 0.2)

@@ -100,7 +100,9 @@ class Decisions:
         staggered = time is not None and np.ptp(time[episodes.step == 0]) > 0
         if staggered and roles.time[0] not in dates:  # such as a week's number
             self.context[Column(roles.time[0], "date")] = time.astype(np.float32)  # type: ignore[union-attr]
-        for name in others if roles.observation else ():
+        if episodes.count == len(self):  # a count of days that is no input, by its name
+            others += [name for name, why in omitted.items() if why.endswith("--time")]
+        for name in (x for x in others if x not in [column.name for column in self.columns]):
             try:
                 (column,), values = _values(table, [name], order)
                 self.context[column] = values[:, 0]
