@@ -91,7 +91,7 @@ def train(
             message = f"Stopped at step {agent.steps:,}. agent.learn() carries on."
             progress.tell(message, always=True)
         for sentence in agent.choices():
-            progress.tell(sentence)
+            progress.tell(sentence, always=not progress.quiet)
         if agent.stopped:
             progress.tell(f"Ended at step {agent.steps:,}: {agent.stopped}.")
     return agent
