@@ -95,7 +95,7 @@ class NetworkSettings(Settings):
     )
     envs: int = setting(
         "How many environments are stepped side by side.",
-        "8; 16 for a grid; 1 for an environment object and textbook; PQN 32",
+        "8; 16 for a grid or a compiled task; 1 for an environment object and textbook; PQN 32",
         low=1,
         high=65_536,
     )

@@ -103,17 +103,21 @@ def _add_for_inputs(draft: NetworkDraft, inputs: Inputs) -> None:
     # Channels that are neither grey nor colours are planes of state.
     if shown := {part.channels for part in inputs.images if isinstance(part, Picture)} & {1, 3}:
         draft.choose("One picture doesn't show motion.", frames=4 if 1 in shown else 2)
+    if is_compiled := draft.task.is_open and draft.task.functional:
+        draft.choose("A compiled task steps many environments as fast as a few.", envs=16)
     if isinstance(draft.settings, DRQNSettings):
         _add_updates(draft, 8, 32)
     elif inputs.images or draft.task.lists.declared:
         _add_updates(draft, 4, 8)
-    elif draft.task.actions.bins:  # fitting the first experience closely holds such a run back
+    # Fitting the first steps closely holds continuous actions back, and compiled steps are free.
+    elif draft.task.actions.bins or is_compiled:
         _add_updates(draft, 2, 16)
 
 
 def _add_updates(draft: NetworkDraft, fewest: int, most: int, reached_at: int = 400_000) -> None:
     """For costly updates, of which a long run can't afford as many as a short one needs."""
-    start = min(max(most * (draft.settings.steps or 0) // reached_at, fewest), most)
+    length = draft.settings.first_schedule_length(USUAL_STEPS)
+    start = min(max(most * length // reached_at, fewest), most)
     draft.choose("A short run updates more often than a long one.", steps_per_update_start=start)
     draft.choose("Late in a run, an update brings less.", steps_per_update_end=most)
 

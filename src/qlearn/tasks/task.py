@@ -150,7 +150,7 @@ class Task:
     @property
     def typed_name(self) -> str:
         """The name for a command on this machine. Unlike `name`, it may be an absolute path."""
-        return self.origin.name if "_maker" in vars(self) else self.name
+        return self.origin.name if self.is_open else self.name
 
     @cached_property
     def action_names(self) -> list[str]:
@@ -180,6 +180,11 @@ class Task:
         return maker.first
 
     @property
+    def is_open(self) -> bool:
+        """False for a loaded run's task, until something needs its environment."""
+        return "_maker" in vars(self)
+
+    @property
     def single(self) -> bool:
         """Whether there is only one environment."""
         return self._keeps_to_one or self._maker.single
@@ -206,7 +211,7 @@ class Task:
 
     def close(self) -> None:
         """Close every environment that qlearn made. More are made if they are needed."""
-        if "_maker" in vars(self):
+        if self.is_open:
             self._maker.close()
 
     @cached_property
