@@ -201,11 +201,12 @@ class Trainer:
         """Run the loop to its end, under a progress bar of `total` steps."""
         training, agent = self.prepare(), self._agent
         training.episode_log.callback, training.is_running = on_episode, True
+        doing = "Learning" if agent.position.facts_at else f"{agent.title} on"  # it may yet change
         try:
             with (
                 interrupts.deferred(),
                 saving_as_it_goes as save,
-                progress.bar(f"{agent.title} on {agent.task.name}", total) as show,
+                progress.bar(f"{doing} {agent.task.name}", total) as show,
             ):
                 saver = driver.Saver(save, lambda: training.learner.nbytes)
                 driver.drive(training, loop, saver, show)
