@@ -100,10 +100,10 @@ def notes(summary: Summary) -> list[str]:
 
 def action_shares(agent: AnyAgent, score: Evaluation) -> list[tuple[str, float]]:
     """Of the steps. With factored actions, each step takes one choice in every dimension."""
-    counts, actions = score.action_counts, agent.task.actions
+    counts, actions = score.action_counts, agent.eval_task.actions
     shares = counts * len(actions.dimensions) / max(counts.sum(), 1)
     shown = episode.leading(counts, episode.MOST_ON_A_PAGE * (2 if actions.factored else 1))
-    found = [(agent.task.action_names[action], float(shares[action])) for action in shown]
+    found = [(agent.eval_task.action_names[action], float(shares[action])) for action in shown]
     if len(shown) < len(counts) and not actions.factored:
         found.append((f"{len(counts) - len(shown):,} more", max(0, 1 - shares[shown].sum())))
     return found

@@ -79,7 +79,7 @@ def _shoot(agent: AnyAgent, env: gym.Env, drawn: bool) -> dict[str, object]:
                 deadline = time.perf_counter() + SECONDS
             if size > _MOST_BYTES or time.perf_counter() > deadline:
                 break
-    names = agent.task.action_names
+    names = agent.eval_task.action_names
     counts = np.bincount([i for moment in moments for i in moment.chosen], minlength=len(names))
     shown = episode.leading(counts, episode.MOST_ON_A_PAGE)
     return {

@@ -26,7 +26,9 @@ def play(agent: AnyAgent, console: Console) -> Moment:
     only the end is drawn."""
     with episode.environment(agent) as env:
         # Below the scene are a line for each action and a few more.
-        height = max(5, console.height - min(agent.task.actions.width, episode.MOST_ACTIONS) - 4)
+        height = max(
+            5, console.height - min(agent.eval_task.actions.width, episode.MOST_ACTIONS) - 4
+        )
         scene, rate = _scene(agent, env, console.width, height)
         with Live(console=console, auto_refresh=False) as live:
             for moment in episode.moments(agent, env):
@@ -82,7 +84,7 @@ def _bars(agent: AnyAgent, moment: Moment) -> Text:
         return text
     ranks = moment.values.copy()
     ranks[moment.chosen] = np.inf
-    shown, names = episode.leading(ranks), agent.task.action_names
+    shown, names = episode.leading(ranks), agent.eval_task.action_names
     finite = moment.values[shown][np.isfinite(moment.values[shown])]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
     width = max(len(names[action]) for action in shown)
