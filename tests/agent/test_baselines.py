@@ -48,7 +48,7 @@ def test_the_baseline_meets_the_same_weather(source):
     assert np.random.random() == np.random.RandomState(3).random()
     assert played.returns.std() > 30 and len(set(played.returns)) == 20
     assert (played.gain, *played.gain_interval) == pytest.approx((4, 4, 4))
-    assert "The policy beats never by 4 " in repr(played)
+    assert "The policy beats the rule never by 4 " in repr(played)
     assert played.info_gains["cost"].interval == pytest.approx((-1, -1))
     assert agent.evaluate(20, seed=1).returns.tolist() == played.returns.tolist()
 
@@ -158,7 +158,7 @@ def test_the_commands_lead_with_the_gain(cli, tmp_path):
     rule = ["--baseline", "rule.py:down"]
     (tmp_path / "rule.py").write_text("def down(place):\n    return 1\n")
     out = cli("train", "FrozenLake-v1", "--out", "run", *rule).out
-    assert out.index("The policy beats down by 0.") < out.index("Learner")
+    assert out.index("The policy beats the rule down by 0.") < out.index("Learner")
     found = cli("eval", "run", *rule, "--json").json
     assert found["gain"] == pytest.approx(found["mean_return"] - found["baseline_return"])
     assert found["beats_baseline"] and found["environment_steps"] > found["steps"]

@@ -94,6 +94,7 @@ def test_random_frames_read_back_from_every_format(tmp_path_factory, columns, se
         {10: r'"a 5\" pipe"'},
         {10: '"great', 20: '"wow'},
         {10: '"great', 20: 'pipe of 5"'},  # valid CSV, with ten rows in one cell
+        {10: '"great', 20: 'pipe of 5"', 25: '"two\nlines"'},
         {10: '"', 11: '"'},  # ditto marks
         {10: "a line\nbreak"},
         {10: "one, two"},
@@ -133,6 +134,20 @@ def test_a_category_keeps_its_spelling_far_from_any_word(tmp_path):
 def test_json_is_read_as_pandas_writes_it(tmp_path, orient):
     frame = pd.DataFrame({"a": ["call", "mail", "call"], "r": [1.5, 2, 3]})
     assert read(tmp_path, frame.to_json(orient=orient), "log.json").reward.tolist() == [1.5, 2, 3]
+
+
+def test_rows_may_be_wrapped_under_any_key(tmp_path):
+    text = '{"count": 2, "results": [{"a": 0, "r": 1}, {"a": 1, "r": 2}]}'
+    assert read(tmp_path, text, "log.json").reward.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"), [("1.23457E+15,1,$2", "has rounded"), ("8,1,€2", "one currency")]
+)
+def test_a_cell_that_has_lost_its_meaning_is_refused(tmp_path, row, cause):
+    (tmp_path / "log.csv").write_text(f"id,a,r\n7,0,$1\n{row}\n", encoding="utf-8")
+    with pytest.raises(QlearnError, match=f"data row 2, .*{cause}"):
+        Dataset(tmp_path / "log.csv", action="a", reward="r", episode="id")
 
 
 def test_a_folder_is_read_in_order_with_the_columns_in_its_paths(tmp_path):

@@ -65,6 +65,7 @@ class Player:
             )
         if not isinstance(player, _Agent):
             name = name_of(player).replace("<lambda>", f"your {role}".replace("start_from", "rule"))
+            name = f"the rule {name}" if role == "baseline" and name.isidentifier() else name
             owner = getattr(player, "__self__", player)  # of a bound method
             remembers = role == "baseline" and not isinstance(owner, gym.Env)
             reset = getattr(owner, "reset", None) if remembers else None
@@ -108,6 +109,7 @@ class Player:
                 moves = list(map(agent.task.actions.value, indices))
             else:
                 moves = list(map(move, envs, observations, masks, first))
+            moves = [int(x) if isinstance(x, bool | np.bool_ | np.integer) else x for x in moves]
             chosen = list(map(self._index, moves, masks))
             return Choice(chosen, [0.0] * len(envs), list(map(self._typed, moves)))
 

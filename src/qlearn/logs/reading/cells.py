@@ -28,7 +28,8 @@ _DIGITS = {
     for mark, group in ((".", ","), (",", "."))
 }
 _DURATION = re.compile(r"(-?\d+) days \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?)")  # as pandas writes one
-_CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
+_CURRENCIES = "$€£¥₹"
+_CURRENCY = re.compile(rf"\s*[{_CURRENCIES}]\s*")
 _UNIT = re.compile(r"(.*\d)\s?((?:[^\W\d_]|°)[^\d]{0,11})")  # as in "72.5 kg"
 _SPREADSHEET_ERRORS = frozenset({"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"})
 _MOST_LEVELS = 12  # of a column such as "5 mg" or "2nd" that may be categories
@@ -240,6 +241,11 @@ class Cells:
 
     def _parsed_numbers(self) -> np.ndarray:
         unit = _unit(Counter(self._folded[:2000]))
+        text = "".join(self._folded)
+        if len(signs := [sign for sign in _CURRENCIES if sign in text]) > 1:
+            first, second, *_ = signs
+            if (other := np.array([second in word for word in self._folded])[self.values]).any():
+                self.refuse(other, f"and other rows are in {first}. Convert them to one currency.")
 
         def bare(word: str) -> str:
             return match[1] if unit and (match := unit.fullmatch(word)) else word

@@ -21,6 +21,7 @@ from qlearn.logs.reading.tables import Table, require_size
 
 _BLOCK = 1000  # rows that are converted at a time; the first block shows the decimal mark
 _TITLE = 30  # rows, among which the header is looked for
+_ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+[12]\d")  # as Excel saves a long id, which merges ids
 
 
 def read(file: TextIO, path: Path, expected: Sequence[str], exact: Sequence[str]) -> Table:
@@ -53,7 +54,12 @@ def read(file: TextIO, path: Path, expected: Sequence[str], exact: Sequence[str]
             require_size(table.rows, len(header))
     for title, parts in zip(header, blocks, strict=True):
         table.define(title, partial(Cells.joined, parts or [Cells(title, np.empty(0))]))
-    # Among words, 007 and 7 are two categories, even where a whole block of them passed for numbers.
+    for name in exact:
+        if name in table.fetchers and (ids := table[name]).words:
+            rounded = np.array([bool(_ROUNDED.fullmatch(word)) for word in ids.words])[ids.values]
+            if rounded.any():
+                ids.refuse(rounded, "which a spreadsheet has rounded. Export that column as text.")
+    # Among words, 007 and 7 are two categories, even where a whole block passed for numbers.
     mixed = [parts[0].name for parts in blocks if len({x.words is None for x in parts}) > 1]
     if again := [title for title in mixed if table[title].kind == "category"]:
         file.seek(0)
@@ -105,6 +111,8 @@ def _rows(lines: Iterable[str], separator: str, table: Table, skipped: int) -> I
                 parts = separator.join(row).splitlines()
                 if all(part.count(separator) == width - 1 for part in parts if part):
                     swallowed = swallowed or place()
+                    if _look_alike(parts, separator):  # which no prose elsewhere can excuse
+                        raise csv.Error
                 else:
                     has_prose = True
             # A header comes again where files were joined end to end.
@@ -127,6 +135,12 @@ def _rows(lines: Iterable[str], separator: str, table: Table, skipped: int) -> I
             f"{swallowed} opens a quote that isn't closed at the end of its cell. Delete it, or "
             'put the cell in quotes and write each " inside it twice.'
         )
+
+
+def _look_alike(lines: list[str], separator: str) -> bool:
+    """Whether these lines all have a number in some column, as rows do and prose doesn't."""
+    columns = zip(*(line.split(separator) for line in lines if line), strict=True)
+    return any(all(is_number(folded(cell)) for cell in column) for column in columns)
 
 
 def _plain_numbers(cells: Sequence[str], mark: DecimalMark | None) -> np.ndarray | None:

@@ -115,9 +115,12 @@ def _json(text: str, name: str) -> Table:
     except ValueError as error:
         raise QlearnError(f"{name} isn't valid JSON ({error!s:.200}). Correct it.") from None
     if len(found) == 1 and isinstance(whole := found[0], dict):
-        if not isinstance(rows := whole.get("data"), list):
+        lists = [each for each in whole.values() if isinstance(each, list)]
+        # Web services and pandas wrap the rows, under "data" or as the one list of objects.
+        is_wrapped = len(lists) == 1 and all(isinstance(row, dict) for row in lists[0])
+        if not isinstance(rows := lists[0] if is_wrapped else whole.get("data"), list):
             return from_memory(whole, name)
-        found = rows  # as web services and pandas wrap them
+        found = rows
     if not found:
         raise QlearnError(f"{name} is empty. Give an object for each decision.")
     return from_memory(found, name)

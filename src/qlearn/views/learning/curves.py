@@ -56,6 +56,7 @@ def charts(agent: AnyAgent, summary: Summary | None) -> list[Chart]:
         score="Held-out estimate" if on_log else "Evaluation", train_return=training
     ):
         note = "The mean return of an episode, as learning went on."
+        note += " Self-play doesn't show the agent's strength." * agent.task.game
         marks = {f"Kept: step {at[0]:,}": at} if (at := kept(agent)) else {}
         note += " The policy that acts, and whose score is above, is the kept one." * bool(marks)
         learning = Chart("Learning curve", "Return", played, scores, note, log_x=log_x, marks=marks)

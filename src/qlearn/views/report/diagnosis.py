@@ -109,7 +109,8 @@ def _collapsed(agent: AnyAgent) -> Finding | None:
         return None
     (step, score), line = at, column(agent, "score")
     before = [y for x, y in zip(line.x, line.y, strict=True) if x <= step]
-    if line.y[-1] >= (score + min(before if before[1:] else line.y)) / 2:
+    untrained = column(agent, "train_return").y[:1]  # the first evaluation may come long after
+    if line.y[-1] >= (score + min(*(before if before[1:] else line.y), *untrained, score)) / 2:
         return None
     return Finding(
         "Learning collapsed.",
