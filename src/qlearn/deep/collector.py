@@ -241,7 +241,7 @@ class Collector:
                 ended.append(env)
                 truncated += [env] * bool(discount)
         if ended and self._has_bandit:
-            self._choose_kinds(ended)
+            self._choose_kinds(ended, steps[0].advice.pull if steps[0].advice else 0)
         for env in truncated:
             self._truncate(env)
         self.steps, self._actions = self.steps + len(steps), None
@@ -294,11 +294,13 @@ class Collector:
         self._explored, self._returns = np.zeros(envs, bool), [0.0] * envs
         self._actions: list[Action] | None = None  # until the next step or start
 
-    def _choose_kinds(self, ended: list[int]) -> None:
+    def _choose_kinds(self, ended: list[int], pull: float) -> None:
         before, envs = self._bandit, len(self._first)
         flags, returns = np.zeros(envs, bool), np.array(self._returns)
         flags[ended] = True
-        self._bandit = bandit.after_episodes(before, flags, returns, self._rng.random(envs), np)
+        # While a teacher is worth following, repeats would only lead away from it.
+        uniform = self._rng.random(envs) + pull
+        self._bandit = bandit.after_episodes(before, flags, returns, uniform, np)
         if self._config.block_steps == 1:  # a longer block's plan holds until its end
             self._follow_bandit(self._bandit.repeats != before.repeats)
 
