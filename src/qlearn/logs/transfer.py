@@ -13,6 +13,7 @@ from qlearn.logs import budget, environments
 from qlearn.logs.reading.columns import NOT_LOGGED, indices
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.task import Logged
+from qlearn.tasks.description import Lists
 from qlearn.tasks.task import Task
 
 
@@ -35,7 +36,7 @@ def start(
             "start_from reads other columns than the environment's observation. Learn the log "
             "with learn_from='transitions', from rows that hold all that matters."
         )
-    agent = kind(task, task_args=None, **keywords)
+    agent = kind(task.with_lists(Lists()), task_args=None, **keywords)  # a log is read flat
     labels = environments.labels(agent.task)
     places = indices(record.actions, labels)
     if NOT_LOGGED in places or not (old.tabular or places.tolist() == list(range(len(labels)))):
