@@ -1,7 +1,7 @@
 """The defaults on other people's hard tasks: python benchmarks/public.py [TASK ...] [--seeds 5]
 
 It needs minigrid, popgym, bsuite and minatar. Each run names no learner and no wrapper, and prints
-one line. On the tasks that were kept aside, Stable-Baselines3's default DQN gets the same steps.
+one line. On the second eleven tasks, Stable-Baselines3's default DQN gets the same steps.
 """
 
 import functools
@@ -22,7 +22,7 @@ def score(task: str, seed: int, algo: str | None = None, steps: int | None = Non
     seconds = time.perf_counter() - began
     played = agent.evaluate(public.episodes(task), max_steps=public.MOST_STEPS)
     text = f"{agent.title} scores {played.mean:.3f} after {agent.steps:,} steps in {seconds:.0f} s"
-    if task in public.KEPT_ASIDE:
+    if task in public.BESIDE_SB3:
         text += f"; SB3 {SB3.call('public_score', task=task, seed=seed):.3f}"
         text += f"; random play {agent.evaluate_random_play(public.episodes(task)).mean:.3f}"
     return text

@@ -1,4 +1,4 @@
-"""Tasks kept aside while the deep defaults were chosen. Do not tune on them.
+"""Tasks that check the deep defaults. The test for memory was checked on them; tune nothing else.
 
 Each has a `reference(obs)` method that gives a good action. It is there to be scored beside random
 play, and learners never see it.

@@ -1,7 +1,6 @@
 """Hard tasks from MiniGrid, POPGym, bsuite and MinAtar, as their packages publish them.
 
-The defaults were developed on one half. The other half was first learned once they were fixed,
-though the test for memory was built on random play in all of POPGym's easy tasks.
+docs/benchmarks.md says which of them have played a part in choosing the defaults.
 """
 
 import importlib
@@ -88,7 +87,7 @@ DEVELOPMENT = {
     "Seaquest": minatar("seaquest", 1_000_000),
     "Freeway": minatar("freeway", 1_000_000),
 }
-KEPT_ASIDE = {
+BESIDE_SB3 = {
     "Unlock": minigrid("Unlock", 200_000),
     "Dynamic-Obstacles-6x6": minigrid("Dynamic-Obstacles-6x6", 100_000),
     "Fetch-5x5-N2": minigrid("Fetch-5x5-N2", 100_000),
@@ -103,7 +102,7 @@ KEPT_ASIDE = {
     "Asterix": minatar("asterix", 300_000),
     "SpaceInvaders": minatar("space_invaders", 300_000),
 }
-CASES = DEVELOPMENT | KEPT_ASIDE
+CASES = DEVELOPMENT | BESIDE_SB3
 
 
 def episodes(task: str) -> int:

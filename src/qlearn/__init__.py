@@ -4,81 +4,57 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from qlearn.agent import display
-from qlearn.errors import QlearnError
+from qlearn.errors import QlearnError as QlearnError
 from qlearn.tasks.registry import register_with_gymnasium
 
 if TYPE_CHECKING:
-    from qlearn.agent.agent import Agent
-    from qlearn.algorithms.networks import DQN, DRQN, PQN
-    from qlearn.algorithms.tables import SARSA, ExpectedSARSA, TabularQ
-    from qlearn.deep.rules import Decision, Prediction, Step
-    from qlearn.learners import load, train
-    from qlearn.logs.dataset import Dataset
-    from qlearn.logs.estimation import estimate
-    from qlearn.logs.rules.simplify import simplify
-    from qlearn.studies.compare import compare
-    from qlearn.studies.tune import tune
-    from qlearn.tabular.solver import solve
-    from qlearn.tasks.compiled import CompiledTask
-    from qlearn.tasks.maze import Maze
-    from qlearn.tasks.mdp import MDP
-    from qlearn.views.explanation import explain
-    from qlearn.views.report import report
+    from qlearn.agent.agent import Agent as Agent
+    from qlearn.algorithms.networks import DQN as DQN
+    from qlearn.algorithms.networks import DRQN as DRQN
+    from qlearn.algorithms.networks import PQN as PQN
+    from qlearn.algorithms.tables import SARSA as SARSA
+    from qlearn.algorithms.tables import ExpectedSARSA as ExpectedSARSA
+    from qlearn.algorithms.tables import TabularQ as TabularQ
+    from qlearn.deep.rules import Decision as Decision
+    from qlearn.deep.rules import Prediction as Prediction
+    from qlearn.deep.rules import Step as Step
+    from qlearn.learners import load as load
+    from qlearn.learners import train as train
+    from qlearn.logs.dataset import Dataset as Dataset
+    from qlearn.logs.estimation import estimate as estimate
+    from qlearn.logs.rules.simplify import simplify as simplify
+    from qlearn.studies.compare import compare as compare
+    from qlearn.studies.tune import tune as tune
+    from qlearn.tabular.solver import solve as solve
+    from qlearn.tasks.compiled import CompiledTask as CompiledTask
+    from qlearn.tasks.maze import Maze as Maze
+    from qlearn.tasks.mdp import MDP as MDP
+    from qlearn.views.explanation import explain as explain
+    from qlearn.views.report import report as report
 
-__version__ = "0.1.0"
-__all__ = [
-    "DQN",
-    "DRQN",
-    "MDP",
-    "PQN",
-    "SARSA",
-    "Agent",
-    "CompiledTask",
-    "Dataset",
-    "Decision",
-    "ExpectedSARSA",
-    "Maze",
-    "Prediction",
-    "QlearnError",
-    "Step",
-    "TabularQ",
-    "compare",
-    "estimate",
-    "explain",
-    "load",
-    "report",
-    "simplify",
-    "solve",
-    "train",
-    "tune",
-]
+__version__ = "0.3.0"
 
 # Loaded on first use, so that importing qlearn costs none of Numba, JAX or Matplotlib.
-_HOMES = {
-    "Agent": "agent.agent",
-    "CompiledTask": "tasks.compiled",
-    "DQN": "algorithms.networks",
-    "DRQN": "algorithms.networks",
-    "Dataset": "logs.dataset",
-    "Decision": "deep.rules",
-    "Prediction": "deep.rules",
-    "Step": "deep.rules",
-    "MDP": "tasks.mdp",
-    "Maze": "tasks.maze",
-    "ExpectedSARSA": "algorithms.tables",
-    "PQN": "algorithms.networks",
-    "SARSA": "algorithms.tables",
-    "TabularQ": "algorithms.tables",
-    "compare": "studies.compare",
-    "estimate": "logs.estimation",
-    "explain": "views.explanation",
-    "load": "learners",
-    "report": "views.report",
-    "simplify": "logs.rules.simplify",
-    "solve": "tabular.solver",
-    "train": "learners",
-    "tune": "studies.tune",
+_MODULES = {
+    "agent.agent": ["Agent"],
+    "algorithms.networks": ["DQN", "DRQN", "PQN"],
+    "algorithms.tables": ["ExpectedSARSA", "SARSA", "TabularQ"],
+    "deep.rules": ["Decision", "Prediction", "Step"],
+    "learners": ["load", "train"],
+    "logs.dataset": ["Dataset"],
+    "logs.estimation": ["estimate"],
+    "logs.rules.simplify": ["simplify"],
+    "studies.compare": ["compare"],
+    "studies.tune": ["tune"],
+    "tabular.solver": ["solve"],
+    "tasks.compiled": ["CompiledTask"],
+    "tasks.maze": ["Maze"],
+    "tasks.mdp": ["MDP"],
+    "views.explanation": ["explain"],
+    "views.report": ["report"],
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted([*_HOMES, "QlearnError"])
 
 
 def __getattr__(name: str) -> Any:
@@ -96,4 +72,4 @@ def _as_html(agent: object) -> str:
 
 
 register_with_gymnasium()
-display.set_renderer(_as_html)
+display.as_html = _as_html

@@ -3,8 +3,3 @@
 from collections.abc import Callable
 
 as_html: Callable[[object], str] = repr
-
-
-def set_renderer(renderer: Callable[[object], str]) -> None:
-    global as_html
-    as_html = renderer
