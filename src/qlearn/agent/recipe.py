@@ -58,11 +58,9 @@ class Recipe(tuple[RecipeRow, ...]):
         return cls(found)
 
     def __repr__(self) -> str:
-        name, value = (max(map(len, each), default=0) for each in self._columns())
+        name = max((len(row.setting) for row in self), default=0)
+        value = max((len(row.text) for row in self), default=0)
         return "\n".join(
             f"{row.setting:{name}}  {row.text:{value}}  {row.origin:7}  {row.reason}"
             for row in self
         )
-
-    def _columns(self) -> tuple[list[str], list[str]]:
-        return [row.setting for row in self], [row.text for row in self]

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import math
 import os
 import sys
 from collections.abc import Mapping
@@ -160,8 +159,8 @@ def act(given: argparse.Namespace, output: Output) -> None:
             {"file": str(out), "rows": len(actions)}, [("Wrote", f"{len(actions):,} rows to {out}")]
         )
     elif output.as_json:
-        finite = [[x if math.isfinite(x) else None for x in row] for row in values.tolist()]
-        output.json({"action_names": names, "actions": actions.tolist(), "q_values": finite})
+        found = {"action_names": names, "actions": actions.tolist(), "q_values": values.tolist()}
+        output.json(found)
     else:
         output.file.writelines(writing.as_csv(columns))
 

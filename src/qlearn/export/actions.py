@@ -13,7 +13,9 @@ def mask_in_observation(graph: Graph, actions: Actions, leaves: list[Batch]) -> 
     columns = [graph.reshape(x.name, [-1, n]) for x, n in zip(leaves, widths, strict=True)]
     flags = graph.op("Concat", *(graph.cast(x, np.float32) for x in columns), axis=1)
     if not actions.factored and len(actions.sizes) > 1 and sum(widths) == sum(actions.sizes):
-        by_combination = graph.op("Gather", flags, _choices(actions) + _starts(actions), axis=1)
+        by_combination = graph.op(
+            "Gather", flags, ints(actions.combinations + actions.offsets), axis=1
+        )
         flags = graph.op("ReduceMin", by_combination, axes=[2], keepdims=0)
     return graph.op("Greater", flags, np.float32(0))
 
@@ -26,7 +28,7 @@ def greedy(graph: Graph, actions: Actions, values: Batch, legal: str) -> Batch:
         return Batch(graph.op("ArgMax", allowed, axis=1, keepdims=0), (), np.dtype(np.int64))
     # A short dimension repeats its last choice, which never comes first.
     sizes = ints(actions.sizes)[:, None]
-    places = _starts(actions)[:, None] + np.minimum(np.arange(sizes.max()), sizes - 1)
+    places = ints(actions.offsets)[:, None] + np.minimum(np.arange(sizes.max()), sizes - 1)
     best = graph.op("ArgMax", graph.op("Gather", allowed, places, axis=1), axis=2, keepdims=0)
     return Batch(best, (len(sizes),), np.dtype(np.int64))
 
@@ -46,17 +48,7 @@ def outputs(graph: Graph, actions: Actions, index: Batch) -> dict[str, Batch]:
         ):  # a list of candidates may have any length
             value = graph.cast(graph.op("Add", index.name, ints(leaf.choices[0, 0])), leaf.dtype)
         else:
-            listed = leaf.choices[np.arange(dimensions), _choices(actions)[:, leaf.dims]]
+            listed = leaf.choices[np.arange(dimensions), actions.combinations[:, leaf.dims]]
             value = graph.op("Gather", listed.reshape(-1, *leaf.shape), index.name)
         found[path_name("action", leaf.path)] = Batch(value, leaf.shape, leaf.dtype)
     return found
-
-
-def _choices(actions: Actions) -> np.ndarray:
-    """A row for each combination, with its choice in each dimension."""
-    strides = np.cumprod([1, *actions.sizes[:0:-1]])[::-1]
-    return ints(np.arange(actions.count)[:, None] // strides % actions.sizes)
-
-
-def _starts(actions: Actions) -> np.ndarray:
-    return ints(np.cumsum([0, *actions.sizes[:-1]]))

@@ -211,33 +211,16 @@ def _pool(graph: Graph, equation: JaxprEqn, x: Value) -> str:
     return graph.op("Transpose", x, perm=np.argsort(order).tolist())
 
 
-_ELEMENTWISE = {
-    "abs": "Abs",
-    "add": "Add",
+_NAMED_ALIKE = "abs add cos div erf exp floor log max min mul neg pow sign sin sqrt sub tanh"
+_ELEMENTWISE = {name: name.capitalize() for name in _NAMED_ALIKE.split()} | {
     "copy": "Identity",
-    "cos": "Cos",
-    "div": "Div",
     "eq": "Equal",
-    "erf": "Erf",
-    "exp": "Exp",
-    "floor": "Floor",
     "ge": "GreaterOrEqual",
     "gt": "Greater",
     "le": "LessOrEqual",
-    "log": "Log",
     "logistic": "Sigmoid",
     "lt": "Less",
-    "max": "Max",
-    "min": "Min",
-    "mul": "Mul",
-    "neg": "Neg",
-    "pow": "Pow",
-    "sign": "Sign",
-    "sin": "Sin",
-    "sqrt": "Sqrt",
     "stop_gradient": "Identity",
-    "sub": "Sub",
-    "tanh": "Tanh",
 }
 
 RULES: dict[str, Rule] = {name: _same(kind) for name, kind in _ELEMENTWISE.items()} | {

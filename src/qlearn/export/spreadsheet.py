@@ -30,10 +30,10 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
         )
     indices, q = policy.table.indices, policy.table.values()
     columns = _state_columns(policy.table, indices)
-    best = np.array([inert(name) for name in names], object)[policy.actions()]
+    best = _inert_cells(names)[policy.actions()]
     if maze := _maze(agent):
         rows, places = np.divmod(indices[:, 0], maze.grid.shape[1])
-        tiles = np.array([inert(tile) for tile in maze.grid.ravel().tolist()], object)
+        tiles = _inert_cells(maze.grid.ravel().tolist())
         columns += [("row", rows), ("column", places), ("tile", tiles)]
         acts = maze.model.legal.any(axis=1)
         columns, q, best = [(name, cells[acts]) for name, cells in columns], q[acts], best[acts]
@@ -43,7 +43,7 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
         columns = [(f"observation.{name}", _inert_cells(cells)) for name, cells in shown.items()]
         q, best = q[logged], best[logged]
         if prices := agent.task.prices:  # that keep a budget
-            best = np.array([inert(name) for name in names], object)[(q - prices).argmax(axis=1)]
+            best = _inert_cells(names)[(q - prices).argmax(axis=1)]
     columns.append((_BEST, best))
     header = [name for name, _ in columns] + [f"Q({name})" for name in names]
     body = (
@@ -86,7 +86,7 @@ def _state_columns(table: Table, indices: np.ndarray) -> list[tuple[str, np.ndar
     return columns
 
 
-def _inert_cells(cells: np.ndarray) -> np.ndarray:
+def _inert_cells(cells: Iterable[object]) -> np.ndarray:
     return np.array([inert(cell) for cell in cells], object)
 
 

@@ -22,9 +22,7 @@ from qlearn.migration import network
 _STEP = np.dtype([(n, "f4") for n in ("action", "reward", "terminated", "explored", "previous")])
 
 
-def checkpoint(
-    old: Arrays, task: object, settings: DQNSettings, spec: NetworkSpec, position: Position
-) -> Arrays:
+def checkpoint(old: Arrays, settings: DQNSettings, spec: NetworkSpec, position: Position) -> Arrays:
     """Open episodes, and a round of steps that replay had not yet taken in, are left behind."""
     envs, rows = settings.envs, within(old, "state/replay/rows")
     cursor, filled = old["state/replay/cursor"], old["state/replay/filled"]

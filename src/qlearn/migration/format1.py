@@ -42,8 +42,8 @@ def to_present_format(
         if tabular:
             from qlearn.migration import table
 
-            policy = table.policy(saved.policy, task, settings)
-            parts = old and table.checkpoint(old, task, settings, saved.position)
+            policy = table.policy(saved.policy)
+            parts = old and table.checkpoint(old, saved.position)
         else:
             from qlearn.deep.network.spec import NetworkSpec, OwnEncoder
             from qlearn.migration import checkpoint, network
@@ -52,7 +52,7 @@ def to_present_format(
             own = OwnEncoder(rules["encoder"]) if encoder else None
             spec = NetworkSpec.of(task, inputs.read(task, settings, bool(own)), settings, own)
             policy = network.policy(saved.policy, spec, steps)
-            parts = old and checkpoint.checkpoint(old, task, settings, spec, saved.position)
+            parts = old and checkpoint.checkpoint(old, settings, spec, saved.position)
         return dataclasses.replace(saved, policy=policy, checkpoint=old and _whole(old, parts))
 
 
@@ -70,7 +70,6 @@ def _evaluator(score: list[float], episode_length: float) -> Arrays:
     return {
         "score": np.array(score),
         "episode_length": np.array(episode_length),
-        "steps_played": np.array(0.0),
         "random_score": np.empty(0),
         "starts": np.empty(0),
         "repeats": np.array(False),

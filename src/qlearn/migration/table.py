@@ -5,8 +5,6 @@ import numpy as np
 from qlearn.agent.arrays import Arrays, prefixed
 from qlearn.agent.position import Position
 from qlearn.agent.runs.saving import LEARNER
-from qlearn.agent.settings import Settings
-from qlearn.tasks.task import Task
 
 # Where each of the present fields stood in the vector of scalars.
 _WHOLE = {"run/step": 6, "envs/state": 7, "envs/action": 8, "envs/length": 9}
@@ -14,13 +12,13 @@ _WHOLE |= {"run/terminations": 11, "run/last_change": 6}
 _REAL = {"envs/total": 10, "run/step_size_decay": 12, "run/largest_reward": 13}
 
 
-def policy(arrays: Arrays, task: Task, settings: Settings) -> Arrays:
+def policy(arrays: Arrays) -> Arrays:
     """It didn't record which pairs had been tried, but the others are still 0."""
     q = arrays["q"]
     return {**arrays, "tried": np.isfinite(q) & (q != 0), "needs_mask": np.array(False)}
 
 
-def checkpoint(old: Arrays, task: Task, settings: Settings, position: Position) -> Arrays:
+def checkpoint(old: Arrays, position: Position) -> Arrays:
     planes, scalars, legal = old["cells"], old["clock"], old["legal"]
     arrays = {
         "cells/value": planes[:, 0::2],

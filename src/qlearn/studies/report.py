@@ -11,12 +11,7 @@ from qlearn.pages.parts import Table
 from qlearn.studies import statistics, variants
 from qlearn.studies.comparison import Comparison, Row, failures
 from qlearn.studies.folder import REPORT, StudyFolder
-
-CURVES = {
-    "score": ("Score while learning", "Mean return in evaluation"),
-    "policy_value": ("Value of the policy", "Exact discounted return"),
-    "train_return": ("Training episodes", "Mean return, exploration included"),
-}
+from qlearn.studies.trial import CURVES
 
 
 def write(

@@ -6,6 +6,13 @@ from dataclasses import dataclass, field
 from qlearn import algorithms
 from qlearn.studies.variants import Keywords
 
+# The metrics that an outcome keeps as curves, each with its chart's title and label.
+CURVES = {
+    "score": ("Score while learning", "Mean return in evaluation"),
+    "policy_value": ("Value of the policy", "Exact discounted return"),
+    "train_return": ("Training episodes", "Mean return, exploration included"),
+}
+
 
 @dataclass(frozen=True)
 class Trial:

@@ -100,9 +100,9 @@ class Task:
         saved.require_same(again.description)
         return again._acting_as(saved, masked=saved.masked or again.description.masked)
 
-    def open_beside(self, task: object, arguments: Arguments | None = None) -> "Task":
+    def open_beside(self, task: object) -> "Task":
         """Another task on which this one's policy can be played."""
-        other = Task.open(task, arguments)
+        other = Task.open(task)
         self.description.require_same_spaces(other.description)
         return other._acting_as(self.description)
 

@@ -239,12 +239,9 @@ def new_folder(name: str) -> Path:
     try:
         Path("runs").mkdir(exist_ok=True)
         for number in itertools.count(1):
-            path = Path("runs", f"{stem}-{number}")
-            try:
-                path.mkdir()
-            except FileExistsError:
-                continue
-            break
+            with suppress(FileExistsError):
+                (path := Path("runs", f"{stem}-{number}")).mkdir()
+                break
     except OSError as error:
         raise QlearnError(f"Can't write to runs/: {error.strerror}. Give --out.") from None
     return path

@@ -14,7 +14,7 @@ from qlearn.agent import progress
 from qlearn.agent.agent import AnyAgent
 from qlearn.agent.runs.run import DESCRIPTION
 from qlearn.agent.training.log import LogTask
-from qlearn.studies.trial import Outcome
+from qlearn.studies.trial import CURVES, Outcome
 from qlearn.studies.workers.saved import SavedRun
 from qlearn.summary import summarise
 from qlearn.tasks.sending.payload import Payload
@@ -22,8 +22,6 @@ from qlearn.tasks.task import Task
 
 if TYPE_CHECKING:
     from qlearn.algorithms.networks import DQN
-
-CURVES = ("score", "policy_value", "train_return")
 
 
 class Job(NamedTuple):

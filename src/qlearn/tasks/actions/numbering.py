@@ -51,7 +51,7 @@ class Actions:
         self.width: int = sum(self.dimensions)
         require_few(self.width)
         self.all: np.ndarray = np.ones(self.width, bool)
-        self._offsets: np.ndarray = np.cumsum([0, *self.sizes[:-1]])
+        self.offsets: np.ndarray = np.cumsum([0, *self.sizes[:-1]])  # of each dimension's choices
         self.value: Callable[[Action], object] = self._quickest_value()
 
     @functools.cached_property
@@ -62,7 +62,7 @@ class Actions:
     def batch(self, indices: np.ndarray, xp: ModuleType = np) -> object:
         """The actions for a batch of indices, as one action whose arrays have a leading axis."""
         if not self.factored:
-            indices = xp.asarray(self._combinations)[indices.reshape(-1)]
+            indices = xp.asarray(self.combinations)[indices.reshape(-1)]
         arrays = {}
         for leaf in self.leaves:
             chosen = xp.asarray(leaf.choices)[np.arange(len(leaf.choices)), indices[:, leaf.dims]]
@@ -90,7 +90,7 @@ class Actions:
             return _draw(rng, range(self.count) if mask is None else mask.nonzero()[0])
         if mask is None:
             return tuple(rng.integers(self.sizes).tolist())
-        return tuple(_draw(rng, part.nonzero()[0]) for part in np.split(mask, self._offsets[1:]))
+        return tuple(_draw(rng, part.nonzero()[0]) for part in np.split(mask, self.offsets[1:]))
 
     def names(self) -> list[str]:
         """A label for each action value."""
@@ -109,7 +109,7 @@ class Actions:
                 for dim, row in enumerate(labels)
                 for label in row
             ]
-        rows = self._combinations.tolist()
+        rows = self.combinations.tolist()
         return [f"[{' '.join(map(list.__getitem__, labels, row))}]" for row in rows]
 
     def note(self) -> str | None:
@@ -163,11 +163,12 @@ class Actions:
     def is_whole(self, legal: np.ndarray) -> bool:
         """Whether a mask leaves an action: a choice in every dimension."""
         if self.factored:
-            return bool(np.logical_or.reduceat(legal, self._offsets, axis=-1).all())
+            return bool(np.logical_or.reduceat(legal, self.offsets, axis=-1).all())
         return bool(np.count_nonzero(legal) if legal.ndim == 1 else legal.any(axis=-1).all())
 
     @functools.cached_property
-    def _combinations(self) -> np.ndarray:
+    def combinations(self) -> np.ndarray:
+        """A row for each, with its choice in each dimension."""
         strides = [math.prod(self.sizes[dim + 1 :]) for dim in range(len(self.sizes))]
         return np.arange(self.count)[:, None] // strides % self.sizes
 
@@ -190,7 +191,7 @@ class Actions:
         return np.array(self.values[index])
 
     def _value(self, index: Action) -> object:
-        indices = np.asarray(index) if self.factored else self._combinations[index]
+        indices = np.asarray(index) if self.factored else self.combinations[index]
         parts: dict[Path, object] = {}
         for leaf in self.leaves:
             chosen = leaf.choices[np.arange(len(leaf.choices)), indices[leaf.dims]]
@@ -203,7 +204,7 @@ class Actions:
         if len(self.sizes) > 1 and shape == (sum(self.sizes),):
             if self.factored:
                 return flags
-            return np.asarray(flags.take(self._combinations + self._offsets, -1).all(axis=-1))
+            return np.asarray(flags.take(self.combinations + self.offsets, -1).all(axis=-1))
         if shape == (self.count,) and not self.factored:
             return flags
         if self.factored:

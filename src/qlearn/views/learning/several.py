@@ -14,6 +14,7 @@ from qlearn.agent.settings import whole_number
 from qlearn.errors import QlearnError, nearest
 from qlearn.pages.charts import Chart, Line
 from qlearn.studies import statistics, variants
+from qlearn.studies.trial import CURVES
 
 if TYPE_CHECKING:
     from qlearn.studies.comparison import Comparison
@@ -23,11 +24,7 @@ Agents: TypeAlias = AnyAgent | Iterable[AnyAgent]
 Source: TypeAlias = "Agents | Mapping[str, Agents] | Comparison | Tuning"
 
 _OF_EPISODES = {"return": "Return in training", "length": "Steps in the episode"}
-_SCORES = {
-    "score": "Mean return in evaluation",
-    "policy_value": "Exact discounted return",
-    "train_return": "Mean return in training",
-}
+_SCORES = {name: label for name, (_, label) in CURVES.items()}
 
 
 class Record(NamedTuple):
