@@ -19,7 +19,7 @@ from qlearn.tasks.task import Task
 def parts(sizes, envs, **settings):
     task = Task.of_spaces(spaces.Discrete(1), spaces.MultiDiscrete(sizes))
     agent = qlearn.DQN(task.with_actions(factored=len(sizes) > 1), envs=envs, **settings)
-    return agent.config, Hyperparameters.of(agent.settings, agent.spec, 10_000)
+    return agent.config, Hyperparameters.of(agent.settings, 10_000)
 
 
 def explore(q, legal, steps=300, envs=200, **settings):
@@ -51,9 +51,12 @@ def test_a_rules_probabilities_are_masked_and_normalised():
     assert np.bincount(actions.ravel()) / actions.size == pytest.approx([0.25, 0, 0.75], abs=0.01)
 
 
-@pytest.mark.parametrize("rule", [None, lambda decision: jnp.exp(decision.values)])
-def test_python_environments_get_the_actions_that_compiled_ones_do(rule):
-    config, hyperparameters = parts([2, 3], 500, epsilon=0.5, exploration=rule)
+@pytest.mark.parametrize(
+    ("rule", "ordered"),
+    [(None, False), (None, True), (lambda decision: jnp.exp(decision.values), True)],
+)
+def test_python_environments_get_the_actions_that_compiled_ones_do(rule, ordered):
+    config, hyperparameters = parts([2, 3], 500, epsilon=0.5, exploration=rule, ordered=ordered)
     random, counter = np.random.default_rng(0), rng.counter_at(3)
     q, legal = np.float32(random.integers(3, size=(500, 5))), random.random((500, 5)) < 0.7
     legal[:, [1, 2]] = True
@@ -65,7 +68,7 @@ def test_python_environments_get_the_actions_that_compiled_ones_do(rule):
 
     plan, wanted = jax.tree.map(np.array, compiled())
     found, weights = (np.zeros((500, 2), int), np.zeros(500, bool)), np.exp(q) * legal
-    planned = plan.at_random[None], plan.draws[None], 0
+    planned = *(each[None] for each in plan), 0
     pick(q, legal, np.array([2, 3]), *planned, weights if rule else None, *found)
     jax.tree.map(np.testing.assert_array_equal, found, wanted)
     assert 20 < found[1].sum() < 400

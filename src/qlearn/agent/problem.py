@@ -64,8 +64,10 @@ def open_task(
             raise QlearnError("A log takes no task_args or eval_task. See qlearn.estimate.")
         task, settled = task.prepare(kind, settled, rules)
     opened = Task.open(task, task_args)
-    factored = False if kind.tabular else vars(settings)["factored"]
-    opened = opened.with_actions(settings.action_bins, factored)
+    if kind.tabular:
+        opened = opened.with_actions(settings.action_bins, factored=False)
+    else:
+        opened, settled = kind.with_actions(opened, settled)
     opened = opened.unmasked() if settings.ignore_mask else opened
     opened = kind.with_lists(opened, settings, rules) if not kind.tabular else opened
     return Opened(opened, None if eval_task is None else opened.open_beside(eval_task), settled)

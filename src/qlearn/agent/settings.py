@@ -94,7 +94,8 @@ class Settings:
     action_bins: int | None = setting(
         "How many values each continuous dimension of an action is cut into, both ends included; "
         "where there is none, each range of whole numbers.",
-        "9 for one dimension, 5 for two, else 3; every whole number",
+        "with `ordered`, 101 for one dimension, 41 for two or three, else 21; without, 9, 5 for "
+        "two, else 3; every whole number",
         low=2,
         high=1000,
         structural=True,

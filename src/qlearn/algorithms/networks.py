@@ -27,7 +27,7 @@ from qlearn.deep.sources.batched_task import BatchedTask
 from qlearn.deep.sources.compiled import CompiledSource
 from qlearn.deep.sources.rollouts import CompiledRollouts
 from qlearn.errors import QlearnError
-from qlearn.recipe import inputs, lists, networks
+from qlearn.recipe import actions, inputs, lists, networks
 from qlearn.recipe.decide import decide
 from qlearn.tasks.environments.actors import Cluster
 from qlearn.tasks.goals import Goals
@@ -45,6 +45,10 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
     algo = "dqn"
     tabular = False
     settings_type: ClassVar[type[NetworkSettings]] = DQNSettings
+
+    @classmethod
+    def with_actions(cls, task: Task, settled: Recipe) -> tuple[Task, Recipe]:
+        return actions.number(cls.settings_type, settled, task)
 
     @staticmethod
     def with_lists(task: Task, settings: NetworkSettings, rules: Collection[str]) -> Task:

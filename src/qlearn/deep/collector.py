@@ -168,9 +168,9 @@ class Collector:
             plan_ahead = runtime.program(_plan_ahead, self._config)
             self._repeats, plan = plan_ahead(hyperparameters, counter, self._repeats)
             self._plans = exploration.Plan(*map(np.array, plan))
-            self._at_random, self._draws = (np.array(each[:, 0]) for each in self._plans)
+            self._plan = exploration.Plan(*(np.array(each[:, 0]) for each in self._plans))
             self._follow_bandit(self._bandit.repeats)
-            self._planned_step, self._planned_steps = 0, len(self._draws)
+            self._planned_step, self._planned_steps = 0, len(self._plan.draws)
         if self._can_look_ahead(policy):  # by the same arithmetic as a `Pilot`
             q = policy.kernel(self._present.vector)
         else:
@@ -180,8 +180,7 @@ class Collector:
             q,
             self._legal,
             self._sizes,
-            self._at_random,
-            self._draws,
+            *self._plan,
             self._planned_step,
             weights,
             self._chosen,
@@ -198,7 +197,7 @@ class Collector:
         steps = slice(self._planned_step + 1, self._planned_step + int(min(most, self._steps_left)))
         if not self._can_look_ahead(policy) or self._config.rules.exploration:
             return None
-        plan = exploration.Plan(self._at_random[steps], self._draws[steps])
+        plan = exploration.Plan(*(each[steps] for each in self._plan))
         return Pilot(policy.spec, policy.params, self._leaves, plan)
 
     def _can_look_ahead(self, policy: NetworkPolicy) -> bool:
@@ -307,8 +306,8 @@ class Collector:
     def _follow_bandit(self, changed: Array) -> None:
         for env in changed.nonzero()[0].tolist():
             kind = int(self._bandit.repeats[env])
-            self._at_random[:, env] = self._plans.at_random[:, kind, env]
-            self._draws[:, env] = self._plans.draws[:, kind, env]
+            for followed, both in zip(self._plan, self._plans, strict=True):
+                followed[:, env] = both[:, kind, env]
 
     def _own_weights(self, hyperparameters: Hyperparameters, q: np.ndarray) -> np.ndarray:
         arguments = hyperparameters, rng.counter_at(self._seed, self.steps), q, self._legal

@@ -28,7 +28,7 @@ class NetworkSettings(Settings):
     )
     epsilon_end: float = setting(
         "The share of steps that explore, in the end.",
-        "0.1 (images 0.02, games 0.25), or `epsilon_start` if that is less",
+        "0.1 (images 0.02, amounts 0.03, games 0.25), or `epsilon_start` if that is less",
         low=0,
         high=1,
     )
@@ -65,7 +65,7 @@ class NetworkSettings(Settings):
     )
     n_step: int = setting(
         "How many rewards a target sums before it turns to the network.",
-        "5; games 3; 16 for a grid with `novelty`; textbook 1; PQN 10",
+        "5; games 3; amounts 2; 16 for a grid with `novelty`; textbook 1; PQN 10",
         low=1,
         high=100,
     )
@@ -82,7 +82,7 @@ class NetworkSettings(Settings):
     )
     hidden: tuple[int, ...] = setting(
         "The width of each hidden layer.",
-        "64,64; small images 128; large images 256",
+        "two of 64, 128 or 256, by the size of the task; small images 128; large images 256",
         low=1,
         high=65_536,
         structural=True,
@@ -148,7 +148,19 @@ class NetworkSettings(Settings):
     )
     factored: bool = setting(
         "Give a value to each choice in each dimension of an action, not to each combination.",
-        "with over 1,024 combinations, or 64 of bins",
+        "with over 1,024 combinations, or 64 of amounts",
+        structural=True,
+    )
+    ordered: bool = setting(
+        "An action's numbers are amounts: neighbours share what they learn, and get tried.",
+        "true for a `Box`, unless it has few choices; textbook false",
+        before=False,
+        structural=True,
+    )
+    avoid_no_ops: bool = setting(
+        "Learn which actions change nothing, and never rank one of them first.",
+        "true if the first steps have many such actions, which stay so when repeated",
+        before=False,
         structural=True,
     )
     parallel: Literal["auto", "none", "threads", "processes"] = setting(

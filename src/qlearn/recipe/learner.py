@@ -56,6 +56,8 @@ def may_change(settled: Recipe, rules: Collection[str]) -> bool:
     """Whether the learner is qlearn's own choice, and one with memory could honour all the rest."""
     chosen = [row.value for row in settled if (row.setting, row.origin) == ("algo", "chosen")]
     asked = asked_for(settled.values())
+    if settled.values().get("avoid_no_ops"):
+        return False
     return chosen == ["dqn"] or (chosen == ["q"] and not rules and not asked)
 
 

@@ -1,16 +1,20 @@
 """A network's settings. They depend on the kind of task, and never on its name or its units."""
 
+import math
+
 from qlearn.agent.position import Plan
+from qlearn.agent.training.log import LogTask
 from qlearn.deep.network.images import Picture
 from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.errors import QlearnError
-from qlearn.recipe import costly, exploration, memory
+from qlearn.recipe import actions, costly, exploration, memory
 from qlearn.recipe import inputs as reading
 from qlearn.recipe.rows import Draft, add_gamma
 
 REPLAY_STEPS, REPLAY_BYTES = 250_000, 2e9
 USUAL_STEPS = 1_000_000
+LONG_RUN = 100_000  # steps; a shorter one has too few to fill the widest network
 
 NetworkDraft = Draft[NetworkSettings]
 
@@ -27,6 +31,8 @@ def decide(draft: NetworkDraft) -> None:
     inputs = reading.add_origins(draft)
     _add_for_learner(draft)
     _add_for_inputs(draft, inputs)
+    actions.add(draft, inputs)
+    _add_capacity(draft, inputs)
     _add_usual(draft)
     _add_replay(draft, inputs)
     costly.add_blocks(draft, inputs)
@@ -103,15 +109,32 @@ def _add_for_inputs(draft: NetworkDraft, inputs: Inputs) -> None:
     # Channels that are neither grey nor colours are planes of state.
     if shown := {part.channels for part in inputs.images if isinstance(part, Picture)} & {1, 3}:
         draft.choose("One picture doesn't show motion.", frames=4 if 1 in shown else 2)
-    if is_compiled := draft.task.is_open and draft.task.functional:
+    if _is_compiled(draft):
         draft.choose("A compiled task steps many environments as fast as a few.", envs=16)
     if isinstance(draft.settings, DRQNSettings):
         _add_updates(draft, 8, 32)
     elif inputs.images or draft.task.lists.declared:
         _add_updates(draft, 4, 8)
+
+
+def _add_capacity(draft: NetworkDraft, inputs: Inputs) -> None:
+    """About eight units for each number that the network reads or chooses, as a power of two."""
+    settings, numbers = draft.settings, inputs.width + len(draft.task.actions.sizes)
+    widest = 256 if settings.first_schedule_length(USUAL_STEPS) >= LONG_RUN else 128
+    width = min(2 ** round(math.log2(8 * numbers)), widest)
+    is_plain = not (inputs.lists or isinstance(settings, DRQNSettings) or settings.textbook)
+    if width > 64 and is_plain and not isinstance(draft.task, LogTask):
+        reason = f"An observation and an action have {numbers:,} numbers."
+        draft.choose(reason, hidden=(width, width))
+    if settings.ordered or max(draft.settings.hidden or [0]) > 64:
+        _add_updates(draft, 4, 16, reached_at=USUAL_STEPS)
     # Fitting the first steps closely holds continuous actions back, and compiled steps are free.
-    elif draft.task.actions.bins or is_compiled:
+    elif draft.task.actions.bins or _is_compiled(draft):
         _add_updates(draft, 2, 16)
+
+
+def _is_compiled(draft: NetworkDraft) -> bool:
+    return bool(draft.task.is_open and draft.task.functional)
 
 
 def _add_updates(draft: NetworkDraft, fewest: int, most: int, reached_at: int = 400_000) -> None:

@@ -37,6 +37,7 @@ class Batch(NamedTuple):
     counted: Array  # false where a row is no transition
     advice: Array | None = None  # as in `Rows`
     held_out: Array | None = None  # rows from which only a `Guess` learns its share
+    no_op: Array | None = None  # whether the step changed nothing, to no profit
 
 
 class Evidence(NamedTuple):
@@ -98,6 +99,8 @@ def gather(
     if spec.inputs.guess:  # in runs, since a step's neighbours would give its target away
         runs = window.places[taken] // (_HELD_OUT * config.envs)
         batch = batch._replace(held_out=runs % _HELD_OUT == _HELD_OUT - 1)
+    if spec.head.avoids_no_ops:
+        batch = batch._replace(no_op=_no_ops(rows, start, task_reward, counted))
     outputs_at: Callable[[Params, Array], Array]
     if spec.memory_size:
         first = rows.first.reshape(*rows.first.shape, *[1] * len(spec.head.action_shape))
@@ -144,6 +147,15 @@ def gather(
     each = _n_step_targets(config, batch, outputs, evidence)
     found = targets.lambda_return(each, hyperparameters.trace_decay) if config.traces else each[0]
     return batch._replace(target=jnp.where(counted[..., None], found, 0)), evidence
+
+
+def _no_ops(rows: replays.Rows, time: int, reward: Array, counted: Array) -> Array:
+    """Staying put may be right where it is paid, or costs less than the mean step does."""
+    mean = jnp.where(counted, reward, 0).sum() / jnp.maximum(counted.sum(), 1)
+    found = (rows.discount[time] > 0) & (reward <= jnp.minimum(mean + 1e-3 * abs(mean), 0))
+    for seen in jax.tree.leaves(rows.observation):
+        found &= (seen[time] == seen[time + 1]).reshape(seen.shape[1], -1).all(axis=1)
+    return found
 
 
 def _wants_one_step(spec: NetworkSpec, online: Params, progress: Array) -> Array:

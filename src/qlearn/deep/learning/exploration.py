@@ -1,7 +1,8 @@
 """Choosing actions while learning.
 
 The built-in rule is epsilon-greedy, and in some episodes each random action is repeated for a
-random number of steps (Dabney et al., 2021).
+random number of steps (Dabney et al., 2021). On the other steps, an ordered dimension takes an
+amount near the best one, which is how the slope of its values is learned.
 """
 
 import math
@@ -17,6 +18,7 @@ from qlearn.deep.network.layers import Array
 from qlearn.deep.rules import Decision
 
 POWER = 12
+SPREAD = 0.2  # of an ordered dimension's range, when epsilon is 1
 
 
 class Repeats(NamedTuple):
@@ -29,6 +31,7 @@ class Repeats(NamedTuple):
 class Plan(NamedTuple):
     at_random: Array  # whether each environment picks among all legal actions, or the best
     draws: Array
+    spreads: Array  # so many choices from the best, one is e times less likely; 0 allows none
 
 
 def no_repeats(config: StaticConfig) -> Repeats:
@@ -59,8 +62,15 @@ def plan(
     uniform = rng.uniform(counter, rng.Draw.EXPLORE, (envs, 2 + dimensions))
     begin, length, draws = uniform[:, 0], uniform[:, 1], uniform[:, 2:]
     share = epsilon(hyperparameters, progress(hyperparameters, counter))
+    head = config.spec.head
+    ranges = np.multiply(head.dimensions, head.ordered or 0) * (not config.rules.exploration)
+
+    def planned(at_random: Array, draws: Array) -> Plan:
+        spreads = SPREAD * jnp.sqrt(share) * ranges.astype(np.float32)
+        return Plan(at_random, draws, jnp.where(at_random[:, None], 0, spreads))
+
     if not may_hold(config):
-        return repeats, Plan(begin < share, draws)
+        return repeats, planned(begin < share, draws)
     # Repeats last n steps or more with probability 1/n, and begin often enough to fill epsilon.
     mean_length = sum(1 / n for n in range(1, config.longest_hold + 1))
     begins = begin * (share + mean_length * (1 - share)) < share
@@ -68,8 +78,8 @@ def plan(
     left = jnp.where(repeats.left > 0, repeats.left, fresh)
     held = jnp.where(repeats.left[:, None] > 0, repeats.draws, draws)
     at_random = jnp.where(may_repeat, left > 0, begin < share)
-    planned = Plan(at_random, jnp.where(jnp.asarray(may_repeat)[..., None], held, draws))
-    return Repeats(jnp.maximum(left - 1, 0), held), planned
+    draws = jnp.where(jnp.asarray(may_repeat)[..., None], held, draws)
+    return Repeats(jnp.maximum(left - 1, 0), held), planned(at_random, draws)
 
 
 def may_hold(config: StaticConfig) -> bool:
@@ -107,7 +117,8 @@ def choose(
     q: Array,
     legal: Array,
 ) -> tuple[Array, Array]:
-    """The actions, which are -1 where none can be taken, and whether each is not a greedy one."""
+    """The actions, which are -1 where none can be taken, and whether each is not a greedy one.
+    An amount near the best counts as greedy, or every sum of rewards would be cut short."""
     head = config.spec.head
     values, allowed = legal_values(head, q, legal), head.by_dimension(legal, False)
     best = allowed & ~(values < values.max(axis=-1, keepdims=True))
@@ -115,6 +126,11 @@ def choose(
         weights = own_weights(config, hyperparameters, counter, q, legal)
     else:
         weights = jnp.where(planned.at_random[:, None, None], allowed, best)
+    if head.ordered:
+        spreads = planned.spreads[..., None]
+        distance = abs(np.arange(best.shape[-1]) - values.argmax(axis=-1, keepdims=True))
+        is_near = allowed & ~best & (spreads > 0)
+        weights, best = jnp.where(is_near, jnp.exp(-distance / spreads), weights), best | is_near
     actions = pick(weights, planned.draws)
     greedy = (best & (actions[..., None] == np.arange(best.shape[-1]))).any(axis=-1).all(axis=-1)
     return actions.reshape(len(q), *head.action_shape), jnp.logical_not(greedy)

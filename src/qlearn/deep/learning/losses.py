@@ -26,7 +26,13 @@ def evaluate(
     """
     of = functools.partial(_of_outputs, config, hyperparameters, params.values, batch)
     guess, alone = params.weights.guess, params.weights._replace(guess=None)
-    whole = predict(config.spec, params._replace(weights=alone), batch)
+    whole: Array
+    if batch.no_op is None:
+        whole = predict(config.spec, params._replace(weights=alone), batch)
+    else:
+        arguments = config.spec, params._replace(weights=alone), batch.observation
+        whole, log_odds = network.forward_with_no_ops(*arguments)
+        of = functools.partial(of, log_odds=log_odds)
     if guess is None or batch.held_out is None:
         return of(whole)
     listed = network.as_list(config.spec, params, batch.observation)
@@ -40,6 +46,7 @@ def _of_outputs(
     scale: pop_art.ValueScale,
     batch: Batch,
     outputs: Array,
+    log_odds: Array | None = None,
 ) -> tuple[Array, Array]:
     head, target = config.spec.head, jnp.asarray(batch.target)
     chosen, values = map(jnp.asarray, (head.chosen(outputs, batch.action), head.values(outputs)))
@@ -54,6 +61,9 @@ def _of_outputs(
         losses = rules.apply("loss", config.rules.loss, flat, per_action=False).reshape(value.shape)
     else:
         losses = head.loss(chosen, target)
+    if log_odds is not None and batch.no_op is not None:  # logistic regression
+        taken = head.chosen(log_odds[..., None, :], batch.action)[..., 0]
+        losses += jax.nn.softplus(taken) - taken * batch.no_op
     if config.conservative:
         # Conservative Q-learning (Kumar et al., 2020) lowers the values of actions not taken.
         soft_maximum = jax.nn.logsumexp(legal_values(head, values, batch.legal), axis=-1)

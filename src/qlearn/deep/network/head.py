@@ -4,6 +4,7 @@ Its outputs have the axes (..., quantiles, width). Plain actions are one dimensi
 value is one quantile. Whatever a policy needs takes NumPy's arrays as well as JAX's.
 """
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
@@ -14,6 +15,10 @@ import numpy as np
 
 from qlearn.deep.network.layers import Array, Dense
 
+COSINES = 12  # for each ordered dimension, at most
+NO_OP_RISK = -5.0  # in log odds: under 1%, since one such action loses all that was to come
+NO_OP_GAP = 0.01  # standard deviations of the values
+
 
 @dataclass(frozen=True)
 class Head:
@@ -23,6 +28,8 @@ class Head:
     advantage_learning: float = 0
     # With candidates, the last layer has this many advantages, and then one that is for the rows.
     extras: int | None = None
+    ordered: tuple[bool, ...] = ()  # for each dimension, if any has amounts for its choices
+    avoids_no_ops: bool = False
 
     @cached_property
     def width(self) -> int:
@@ -44,7 +51,19 @@ class Head:
 
     @property
     def _columns(self) -> int:
-        return self.width + self.dueling if self.extras is None else self.extras + 2
+        if self.extras is not None:
+            return self.extras + 2
+        return sum(count * terms for count, _, terms in self._groups) + self.dueling
+
+    @cached_property
+    def _groups(self) -> list[tuple[int, int, int]]:
+        """Neighbouring dimensions that are alike: how many there are, how many choices each has,
+        and how many of the last layer's numbers. An ordered one has fewer numbers than choices."""
+        kinds = itertools.zip_longest(self.dimensions, self.ordered)
+        return [
+            (len([*alike]), size, min(size - 1, COSINES) if ordered else size)
+            for (size, ordered), alike in itertools.groupby(kinds)
+        ]
 
     @property
     def levels(self) -> np.ndarray:
@@ -53,14 +72,19 @@ class Head:
 
     def outputs(self, numbers: Array) -> Array:
         """From the last layer's numbers. This and `values` are linear."""
-        numbers = numbers.reshape(*numbers.shape[:-1], self.quantiles, self.width + self.dueling)
+        numbers = numbers.reshape(*numbers.shape[:-1], self.quantiles, self._columns)
         if not self.dueling:
             return numbers
         advantages, value = numbers[..., :-1], numbers[..., -1:]
-        if not self.factored:
+        if not (self.factored or self.ordered):
             return value + advantages - advantages.mean(axis=-1, keepdims=True)
-        members = np.float32(self._owners == np.arange(len(self.dimensions))[:, None])
-        return value + advantages - advantages @ (members.T / members.sum(axis=1)) @ members
+        pieces, start = [], 0
+        for count, size, terms in self._groups:
+            own = advantages[..., start : start + count * terms].reshape(-1, terms)
+            own = own @ _cosines(terms, size) if terms < size else own - own.mean(1, keepdims=True)
+            pieces.append(own.reshape(*value.shape[:-1], count * size))
+            start += count * terms
+        return value + _library(numbers).concat(pieces, axis=-1)
 
     def with_rows(self, layer: Dense, context: Array, rows: Array, is_row: Array) -> jax.Array:
         """The outputs of a batch with candidates. `rows` has each one's features, and `is_row` an
@@ -95,14 +119,31 @@ class Head:
             gaps = values.max(axis=-1, keepdims=True) - values
         return outputs + jax.lax.stop_gradient(self.advantage_learning * gaps)[..., None, :]
 
+    def without_no_ops(self, outputs: jax.Array, log_odds: jax.Array, std: Array) -> jax.Array:
+        """A greedy policy would repeat an action that changes nothing for ever. So one that may,
+        by its `log_odds`, is valued just below the best of the safer ones, if not lower."""
+        values = self.values(outputs)
+        is_safe = log_odds <= jnp.maximum(log_odds.min(axis=-1, keepdims=True) + 1, NO_OP_RISK)
+        most = jnp.where(is_safe, values, -np.inf).max(axis=-1, keepdims=True) - NO_OP_GAP * std
+        excess = jnp.where(is_safe, 0, values - most)[..., None, :]
+        return jnp.where(excess > 0, jax.lax.stop_gradient(outputs - excess), outputs)
+
     def by_dimension(self, x: Array, fill: float) -> Array:
         """From (..., width) to (..., dimensions, choices), with `fill` after a short one's end."""
         sizes = np.array(self.dimensions)
         if sizes.min() == sizes.max():
             return x.reshape(*x.shape[:-1], len(sizes), sizes[0])
         exists = np.arange(sizes.max()) < sizes[:, None]
-        places = exists.cumsum().reshape(exists.shape) - 1
-        return _library(x).where(exists, x[..., places], x.dtype.type(fill))
+        if isinstance(x, np.ndarray):
+            places = exists.cumsum().reshape(exists.shape) - 1
+            return np.where(exists, x[..., places], x.dtype.type(fill))
+        pieces, start = [], 0
+        for count, size, _ in self._groups:  # XLA's gather along the last axis is far slower
+            own = x[..., start : start + count * size].reshape(*x.shape[:-1], count, size)
+            spare = [(0, 0)] * x.ndim + [(0, sizes.max() - size)]
+            pieces.append(jnp.pad(own, spare, constant_values=fill))
+            start += count * size
+        return jnp.concat(pieces, axis=-2)
 
     def greedy(self, q: Array, legal: Array | None = None) -> Array:
         """The first best legal action."""
@@ -114,8 +155,12 @@ class Head:
         """(..., width), true at each choice made. An action of -1 makes none."""
         if not self.factored:
             return actions[..., None] == np.arange(width or self.width, dtype=np.int32)
-        choices = np.concatenate([np.arange(n, dtype=np.int32) for n in self.dimensions])
-        return actions[..., self._owners] == choices
+        pieces, start = [], 0
+        for count, size, _ in self._groups:
+            own = actions[..., start : start + count, None] == np.arange(size, dtype=np.int32)
+            pieces.append(own.reshape(*actions.shape[:-1], count * size))
+            start += count
+        return _library(actions).concat(pieces, axis=-1)
 
     def chosen(self, outputs: Array, actions: Array) -> Array:
         """The actions' own outputs: (..., quantiles). No gradient reaches the others."""
@@ -145,6 +190,14 @@ class Head:
     def _owners(self) -> np.ndarray:
         """The dimension of each output."""
         return np.repeat(np.arange(len(self.dimensions)), self.dimensions)
+
+
+def _cosines(terms: int, size: int) -> np.ndarray:
+    """A row for each term of an advantage over `size` amounts: half a wave, a whole one, and so on.
+    Each has mean zero. Adam moves all weights about equally fast, so the smaller, finer terms are
+    learned later than the coarse ones."""
+    waves = np.arange(1, terms + 1)[:, None]
+    return np.float32(np.cos(np.pi * waves * (np.arange(size) + 0.5) / size) / waves)
 
 
 def _library(x: Array) -> ModuleType:

@@ -39,7 +39,7 @@ class NetworkPolicy:
         self.memory: Memory | None = None
         self._compiled: dict[tuple[int, ...], Callable[..., tuple[jax.Array, Memory]]] = {}
         is_dense = not (spec.has_memory or spec.encoder or spec.inputs.images or spec.inputs.lists)
-        is_dense &= not spec.head.advantage_learning
+        is_dense &= not (spec.head.advantage_learning or spec.head.avoids_no_ops)
         self.has_kernel = is_dense and spec.dense_weights <= KERNEL_WEIGHTS
         self._kernel_rows = KERNEL_PRODUCTS // spec.dense_weights if self.has_kernel else -1
 

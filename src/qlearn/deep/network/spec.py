@@ -29,6 +29,10 @@ class NetworkSettings(Protocol):
     @property
     def advantage_learning(self) -> float | None: ...
     @property
+    def ordered(self) -> bool | None: ...
+    @property
+    def avoid_no_ops(self) -> bool | None: ...
+    @property
     def textbook(self) -> bool: ...
 
 
@@ -50,14 +54,17 @@ class NetworkSpec:
         if not settings.hidden:
             raise QlearnError("hidden needs at least one layer, such as hidden=(64, 64).")
         candidates = None if inputs.guess else inputs.candidates
+        ordered = task.actions.ordered if settings.ordered and not candidates else ()
         return cls(
             inputs=inputs,
             head=Head(
                 task.actions.dimensions,
-                bool(settings.dueling or candidates),
+                bool(settings.dueling or candidates or ordered),
                 settings.quantiles or 1,
                 settings.advantage_learning or 0,
                 candidates.extras if candidates else None,
+                ordered,
+                bool(settings.avoid_no_ops),
             ),
             hidden=settings.hidden,
             frames=settings.frames or 1,

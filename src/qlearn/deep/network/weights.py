@@ -25,6 +25,7 @@ class Weights(NamedTuple):
     head: Dense
     lists: tuple[RowWeights, ...] = ()
     guess: "Guess | None" = None
+    no_ops: Dense | None = None  # beside the head: the log odds that each action changes nothing
 
 
 class Guess(NamedTuple):
@@ -50,6 +51,7 @@ def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
     first = Dense.new(*first_shape, rng, gain=(1 - unused / first_shape[0]) ** -0.5)
     core = GRU.new(spec.hidden[0], spec.memory_size, rng) if spec.memory_size else None
     tails, vector = 0 if spec.plain else 2 * ROW_TAILS, features * spec.vector_frames
+    no_ops = Dense.new(head_shape[0], spec.head.width, rng, 0) if spec.head.avoids_no_ops else None
     return Weights(
         encoder=dict(spec.encoder.weights) if spec.encoder else {},
         convolutions=stacks,
@@ -67,6 +69,7 @@ def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
             if not part.guessed_rows
         ),
         guess=spec.inputs.guess and Guess(new_weights(spec.as_list, rng), np.zeros((), np.float32)),
+        no_ops=no_ops,
     )
 
 

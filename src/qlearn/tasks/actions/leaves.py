@@ -25,6 +25,7 @@ class ActionLeaf:
     sizes: tuple[int, ...]  # how many choices each has
     choices: np.ndarray  # a row of values for each dimension, padded with its last value
     binned: np.ndarray  # for each dimension, whether other values lie between its choices
+    is_box: bool
     is_number: bool  # a Discrete space, whose actions are plain ints
 
     @property
@@ -124,5 +125,6 @@ def _leaf(path: Path, space: spaces.Space, ranges: _Ranges, bins: int, first: in
         sizes=tuple(sizes.ravel().tolist()),
         choices=choices.astype(dtype),
         binned=ranges.binned,
+        is_box=isinstance(space, spaces.Box),
         is_number=isinstance(space, spaces.Discrete),
     )

@@ -19,6 +19,7 @@ from qlearn.tasks.transition import Action, Mask
 # Past this many combinations, each dimension gets values of its own. Bins are factored sooner,
 # because a body's joints add up well and a list of all their combinations is slow to explore.
 MOST_LISTED, MOST_LISTED_WITH_BINS = 1024, 64
+FEWEST_AMOUNTS = 5  # in a dimension, for its order to be worth using
 
 
 class Actions:
@@ -58,6 +59,17 @@ class Actions:
     def values(self) -> np.ndarray:
         """Every action by its index, where they are unfactored and the space is one array."""
         return np.asarray(self.batch(np.arange(self.count)))
+
+    @property
+    def amounts(self) -> tuple[bool, ...]:
+        """For each dimension, whether its space says that its choices lie along a scale."""
+        scales = np.concatenate([leaf.binned | leaf.is_box for leaf in self.leaves])
+        return tuple((scales & (np.array(self.sizes) >= FEWEST_AMOUNTS)).tolist())
+
+    @property
+    def ordered(self) -> tuple[bool, ...]:
+        """The dimensions that `ordered=True` is about: the amounts, or all if there are none."""
+        return self.amounts if any(self.amounts) else tuple(size > 1 for size in self.sizes)
 
     def batch(self, indices: np.ndarray, xp: ModuleType = np) -> object:
         """The actions for a batch of indices, as one action whose arrays have a leading axis."""
