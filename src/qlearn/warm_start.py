@@ -79,6 +79,8 @@ def imitate(agent: AnyAgent, function: object, demonstrations: object) -> AnyAge
         )
     if not task.has_environment:
         raise QlearnError(f"{task.name} has no environment to improve on a teacher in. Give one.")
+    if task.team:
+        raise QlearnError("Several agents can't imitate. Give a function as baseline instead.")
     if demonstrations is not None:
         from qlearn.logs import environments
         from qlearn.logs.dataset import Dataset

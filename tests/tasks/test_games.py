@@ -1,7 +1,6 @@
 import pytest
 from gymnasium import spaces
 from pettingzoo import AECEnv
-from pettingzoo.classic.rps import rps
 from pettingzoo.classic.tictactoe import tictactoe
 
 from qlearn import QlearnError
@@ -57,17 +56,9 @@ def test_a_player_may_move_twice_and_the_second_may_begin():
     assert found == [(1, 1, 1, 1), (0, 0, -1, 0), (0, 1, 1, 0)]
 
 
-@pytest.mark.parametrize(
-    ("game", "message"),
-    [
-        (lambda: Turns("abc"), "3 players"),
-        (rps.env, "at the same time"),
-        (rps.parallel_env, "at the same time"),
-        (lambda: Turns(cost=1), "don't sum to zero"),
-    ],
-)
-def test_other_games_are_refused(game, message):
-    with pytest.raises(QlearnError, match=message):
-        envs = open_environments(Task.open(game), 1)
-        envs.reset([0])
-        envs.step([1])
+def test_a_game_that_stops_being_zero_sum_is_refused():
+    task = Task.open(game := Turns())
+    stepper, game.cost = Stepper(task.env, task.actions), 1
+    stepper.reset()
+    with pytest.raises(QlearnError, match="don't sum to zero"):
+        stepper.step(1)

@@ -21,7 +21,7 @@ from qlearn.agent.evaluation import Evaluation
 from qlearn.agent.metrics import Row
 from qlearn.agent.parts import Evaluator, Learner, Policy, Rollouts, Source, Stepped
 from qlearn.agent.position import Plan, Position
-from qlearn.agent.problem import open_task, problem_of
+from qlearn.agent.problem import TeamProblem, open_task, problem_of
 from qlearn.agent.recipe import GIVEN, Recipe, RecipeRow
 from qlearn.agent.runs.run import Contents, RunDescription, RunFolder
 from qlearn.agent.runs.saving import Loaded
@@ -32,10 +32,11 @@ from qlearn.agent.scoring.rollouts import EnvironmentRollouts
 from qlearn.agent.scoring.scoring import RANDOM_STEPS, Scoring
 from qlearn.agent.settings import Settings
 from qlearn.agent.training.environment_source import EnvironmentSource
-from qlearn.agent.training.first_steps import Facts
+from qlearn.agent.training.first_steps import Facts, Recorder
 from qlearn.agent.training.loop import Callback, Loop, Training
 from qlearn.agent.training.own_loop import OwnLoop
 from qlearn.agent.training.teacher import Taught, Teacher, demonstrated_returns
+from qlearn.agent.training.team import as_stepped
 from qlearn.agent.training.trainer import Makers, Trainer
 from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.environments import open_environments
@@ -264,16 +265,19 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
 
     def notes(self) -> list[str]:
         """Sentences for the summary, on how the task was read and stepped."""
-        return [*self._problem.notes, *self._trainer.notes()]
+        return [*self._team_notes(), *self._problem.notes, *self._trainer.notes()]
 
     def choices(self) -> list[str]:
         """Sentences on the few choices that change how the agent is used."""
-        algo, found = self.recipe["algo"], []
+        algo, found = self.recipe["algo"], self._team_notes()
         if algo.origin == "chosen":
             found.append(f"The learner is {self.title}. {algo.reason}")
         if self.has_memory:
             found.append(MEMORY)
         return found
+
+    def _team_notes(self) -> list[str]:
+        return [self.task.team.describe(self.settings.cooperative)] if self.task.team else []
 
     def __repr__(self) -> str:
         return f"<{self.title} on {self.task.name}, {self.steps:,} steps>"
@@ -289,6 +293,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """The greedy action, in the environment's own terms. A batch gives an array of them.
 
         With `explore`, the action that training would take, for a loop that calls `update`.
+        For several agents, `obs` and the result are dicts by their names.
         Episodes that are open at the same time each need a `stream`, which is any name or number.
         """
         if explore:
@@ -296,8 +301,10 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
             return own_loop.act(obs, mask, _named(stream))
         return self._ask(stream, self._problem.act, obs, mask)
 
-    def q_values(self, obs: object, *, stream: Hashable = None) -> np.ndarray:
+    def q_values(self, obs: object, *, stream: Hashable = None) -> Any:
         """One value for each action, in the task's reward units. A batch gives a row each."""
+        if isinstance(self._problem, TeamProblem):
+            return self._ask(stream, self._problem.q_values, obs)
         leaves, batched = self._problem.read(obs)
         values = np.array(self._ask(stream, lambda policy: policy.q_values(leaves)))
         return values if batched else values[0]
@@ -422,6 +429,11 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     def _open_own_loop(self) -> OwnLoop:
         self._trainer.require_sound()
         self._problem.require_steps()
+        if self.task.team:
+            raise QlearnError(
+                "In a loop of your own, each agent is a stream. Give the learner one agent's pair "
+                "of spaces, and give act and update stream=NAME."
+            )
         if not self.position.schedule_length and "envs" in vars(self.settings).keys() - self.given:
             self._settle("A loop of your own is one environment.", envs=1)
         return self._trainer.open_own_loop()
@@ -545,12 +557,14 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         return self._python_source(learner)
 
     def _python_source(self, learner: Stepped) -> Source:
+        if not isinstance(learner, Recorder):  # which keeps a team's steps whole
+            learner = as_stepped(learner, self.task, self.settings.cooperative)
         if self.position.pull:
             function = self._teacher.function
             learner = Taught(learner, function, self.task, self.settings, self.position)
         return EnvironmentSource(
             lambda: open_environments(self.task, self.plan.stride, self._parallel),
-            self.task.leaves,
+            [] if self.task.team else self.task.leaves,
             learner,
             self.position,
             self.episode_log,
@@ -563,12 +577,13 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         envs = 1 if self.tabular else 25 if task.compiled else min(self.plan.stride, 25)
         on_use = self.end_episodes if task is self.eval_task else lambda: None
         gamma = self.settings.gamma
-        return EnvironmentRollouts(task, envs, gamma, self.opponent, on_use, self._parallel)
+        how = self._parallel, bool(self.settings.cooperative)
+        return EnvironmentRollouts(task, envs, gamma, self.opponent, on_use, *how)
 
     def _make_evaluator(self, learner: Any) -> Evaluator:
-        return self._trainer.scoring.evaluator(
-            learner, self.policy, not self.tabular, self.plan.stride
-        )
+        # Where each agent plays for itself, a higher sum of returns needn't be better play.
+        keeps_best = not self.tabular and bool(self.settings.cooperative or not self.task.team)
+        return self._trainer.scoring.evaluator(learner, self.policy, keeps_best, self.plan.stride)
 
     @property
     def _parallel(self) -> str | Cluster:

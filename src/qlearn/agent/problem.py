@@ -1,8 +1,8 @@
 """What an agent learns from and acts in: an environment, bare spaces or a log."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -15,7 +15,14 @@ from qlearn.agent.training.log import Log, LogTask
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.observations import read_batch
+from qlearn.tasks.stepping import has_mask_key, mask_in
 from qlearn.tasks.task import Task
+from qlearn.tasks.team import JointActions
+
+_NO_MASK = (
+    "This agent learned with action masks, and its values for illegal actions mean nothing. Give "
+    "the mask: agent.act(obs, mask)."
+)
 
 # An agent is typed as Any here, since its module imports this one.
 
@@ -74,7 +81,9 @@ def open_task(
 
 
 def problem_of(task: Task) -> Problem:
-    return task if isinstance(task, LogTask) else SpaceProblem(task)
+    if isinstance(task, LogTask):
+        return task
+    return TeamProblem(task) if task.team else SpaceProblem(task)
 
 
 class SpaceProblem:
@@ -91,11 +100,8 @@ class SpaceProblem:
         leaves, batched = read_batch(task.leaves, observation)
         if mask is None:
             mask = task.mask_in(observation)
-        if mask is None and policy.needs_mask:
-            raise QlearnError(
-                "This agent learned with action masks, and its values for illegal actions mean "
-                "nothing. Give the mask: agent.act(obs, mask)."
-            )
+        if mask is None and task.needs_mask(policy.needs_mask):
+            raise QlearnError(_NO_MASK)
         actions = task.actions
         if task.lists.candidates in task.lists.varying:
             actions, mask = _for_candidates(task, leaves, mask)
@@ -122,6 +128,53 @@ class SpaceProblem:
 
     def before_saving(self, agent: Any) -> None:
         """A run keeps all that its report needs."""
+
+
+class TeamProblem(SpaceProblem):
+    """Observations, masks and actions go by the agents' names, and any of them may be left out."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self._joint = cast(JointActions, task.joint_actions)
+        self._team = self._joint.team
+
+    def act(self, policy: Policy, observation: object, mask: object) -> object:
+        team, act = self._team, super().act
+        masks = {} if mask is None else team.numbered(mask, "mask")
+
+        def choose(agent: int, own: object) -> object:
+            actions, given = self._joint.own[agent], masks.get(agent)
+            if given is None and actions.use_masks and has_mask_key(team.observation_spaces[agent]):
+                given = mask_in(own)
+            if not team.actions_differ:
+                return act(policy, team.seen_by(agent, own), given)
+            if given is None and self._task.description.masked:
+                raise QlearnError(_NO_MASK)
+            legal = np.zeros(self._joint.shared.width, bool)
+            legal[: actions.width] = True if given is None else actions.read_mask(given)
+            return actions.value(cast(int, act(policy, team.seen_by(agent, own), legal)))
+
+        return self._each(policy, observation, choose)
+
+    def q_values(self, policy: Policy, observation: object) -> object:
+        def values(agent: int, own: object) -> object:
+            found = policy.q_values(self.read(self._team.seen_by(agent, own))[0])[0]
+            return np.array(
+                found[: self._joint.own[agent].width if self._team.actions_differ else None]
+            )
+
+        return self._each(policy, observation, values)
+
+    def _each(self, policy: Policy, given: object, ask: Callable[[int, object], object]) -> object:
+        """The policy's memory is here a dict, with one for each agent."""
+        memories, answers = policy.memory or {}, {}
+        try:
+            for agent, own in self._team.numbered(given, "observation").items():
+                policy.memory = memories.get(agent)
+                answers[agent], memories[agent] = ask(agent, own), policy.memory
+        finally:
+            policy.memory = memories if policy.has_memory else None
+        return self._team.named(answers)
 
 
 def _for_candidates(task: Task, leaves: list[np.ndarray], mask: Any) -> tuple[Actions, object]:

@@ -118,6 +118,11 @@ class Settings:
         "On a log: the greatest share of decisions that each action may have, as in `call=0.2`.",
         "none",
     )
+    cooperative: bool | None = setting(
+        "Whether several agents all learn for the team's return, and not each for its own.",
+        "true where the first steps pay all of them alike",
+        structural=True,
+    )
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -34,6 +34,15 @@ from qlearn.tasks.goals import Goals
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
 
+_IN_STEPS = (
+    "batch_size",
+    "replay_size",
+    "warmup",
+    "target_period",
+    "steps_per_update_start",
+    "steps_per_update_end",
+)
+
 
 class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
     """Deep Q-learning.
@@ -68,7 +77,20 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
 
     @property
     def config(self) -> StaticConfig:
-        return StaticConfig.of(self.settings, self.spec, self._own_rules, self.task.clips_rewards)
+        config = StaticConfig.of(self._by_rows, self.spec, self._own_rules, self.task.clips_rewards)
+        if not (team := self.task.team):
+            return config
+        summed = team.summed(self.settings.cooperative)
+        return replace(config, rows_per_step=team.rows_per_step, summed=summed)
+
+    @property
+    def _by_rows(self) -> NetworkSettings:
+        """Settings count steps of the environment, and a learner counts each agent's."""
+        if not (team := self.task.team):
+            return self.settings
+        given = vars(self.settings)
+        scaled = {name: given[name] * team.rows_per_step for name in _IN_STEPS if given.get(name)}
+        return self.settings.changed(envs=self.settings.envs * len(team.names), **scaled)
 
     def notes(self) -> list[str]:
         notes = inputs.notes(self.spec.inputs, self.task.leaves)
@@ -88,11 +110,11 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         self._cluster = Cluster(str(address), lambda: agent._pilot())
 
     def _pilot(self) -> Pilot | None:
-        """It stops where the weights may change early. A teacher must be asked here."""
+        """It stops where the weights may change early. A teacher and a team stay here."""
         at = self.position
         stops = [step for step in (at.evaluate_at, at.facts_at, at.goal) if step > at.steps]
         most = (min(stops, default=0) - at.steps) // self.plan.stride
-        return None if at.pull or most < 2 else self.learner.pilot(most)
+        return None if at.pull or self.task.team or most < 2 else self.learner.pilot(most)
 
     def explain_steps(self, stepper: Stepper, count: int, seed: int) -> Iterator[dict[str, object]]:
         if self.steps:
@@ -142,8 +164,8 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
 
     def _new_learner(self, policy: NetworkPolicy, schedule_length: int) -> NetworkLearner:
         seed = derive(self.settings.seed, Stream.LEARNING)
-        hyperparameters = Hyperparameters.of(self.settings, schedule_length)
         config, relabels = self.config, vars(self.settings).get("hindsight")
+        hyperparameters = Hyperparameters.of(self._by_rows, schedule_length * config.rows_per_step)
         goals = Goals.of(self.task) if relabels else None
         hindsight = goals and Hindsight(config, self.task.leaves, goals, seed)
         return NetworkLearner(config, hyperparameters, policy, seed, hindsight)

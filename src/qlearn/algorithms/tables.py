@@ -143,16 +143,15 @@ class TabularQ(Agent[TabularSettings, TablePolicy, TableLearner]):
         plan = self.plan
         length = self.position.schedule_length
         length = length or self.settings.first_schedule_length(plan.schedule_length)
-        return TableLearner(
-            policy, self.settings, self._rule, self.rules, plan.stride, length, self.task.model
-        )
+        how = self.settings, self._rule, self.rules, plan.stride, length
+        return TableLearner(policy, *how, self.task.model, self.task.team)
 
     def _make_source(self, learner: TableLearner) -> Source:
         task, at, log = self.task, self.position, self.episode_log
         learner.follow(task.model)
         if task.model:
             return ModelSource(learner, task.model, task.time_limit, at, log)
-        if task.has_environment and self.plan.stride == 1:
+        if task.has_environment and self.plan.stride == 1 and not task.team:
             return StepperSource(learner, task, at, log)
         return super()._make_source(learner)
 

@@ -320,16 +320,11 @@ class Collector:
         return weights
 
     def _advance_memory(self, stepped: list[int], steps: list[Transition]) -> None:
-        """An environment that takes no step keeps the memory from before its observation."""
         taken = np.zeros((len(self._first), *self._config.spec.head.action_shape), np.int32)
         taken[stepped] = [each.action for each in steps]
-        before, after = self._memory, memories.remember(self._next_memory, taken)
-        if len(stepped) < len(taken):
-            idle = ~np.isin(np.arange(len(taken)), stepped)
-            after = jax.tree.map(
-                np.add, memories.forget(after, idle), memories.forget(before, ~idle)
-            )
-        self._memory = after
+        idle, after = np.ones(len(taken), bool), memories.remember(self._next_memory, taken)
+        idle[stepped] = False
+        self._memory = memories.kept_where(idle, self._memory, after)
 
     def _new_block(self) -> None:
         # A vector step adds up to two rows for each environment, and a start one more.

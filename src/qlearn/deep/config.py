@@ -41,6 +41,8 @@ class StaticConfig:
     target_period: int | None = None
     sequence_length: int = 1
     burn_in: int = 0
+    rows_per_step: int = 1  # of an environment with several agents
+    summed: int = 1  # so many neighbouring rows are a team's, and have one value (VDN)
     imitates: bool = False  # rows hold a teacher's advice
     block_steps: int = 1  # above 1, the vector steps of a round in Python
 

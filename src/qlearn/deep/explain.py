@@ -31,7 +31,7 @@ def steps(
     config = replace(
         learner.config, envs=1, sequence_length=1, prioritized=False, epochs=0, novelty=False
     )
-    config = replace(config, capacity=2 * total + 8, longest_round=2 * total)
+    config = replace(config, capacity=2 * total + 8, longest_round=2 * total, summed=1)
     collector = Collector(config, learner.policy.leaves, learner.seed)
     collector.count_from(learner.steps)
     observations: list[object] = []  # one for each row

@@ -220,7 +220,7 @@ class NetworkLearner:
         return float(exploration.epsilon(numbers, min(step / numbers.schedule_length, 1)))
 
     def set_schedule(self, length: int) -> None:
-        length_array = jax.device_put(np.float32(length))
+        length_array = jax.device_put(np.float32(length * self.config.rows_per_step))
         self.hyperparameters = self.hyperparameters._replace(schedule_length=length_array)
 
     def metrics(self) -> Row:
@@ -257,8 +257,8 @@ class NetworkLearner:
                 "zero times that is NaN. Or lower the learning rate or gamma."
             )
         raise DivergedError(
-            f"The network's values diverged by step {self.steps:,}. {advice} The last "
-            "checkpoint, if any, is sound."
+            f"The network's values diverged by step {self.steps // self.config.rows_per_step:,}. "
+            f"{advice} The last checkpoint, if any, is sound."
         )
 
     def arrays(self) -> Arrays:

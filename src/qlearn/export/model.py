@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper
@@ -19,6 +20,7 @@ from qlearn.logs.task import Logged
 from qlearn.tasks.observations import Leaf
 from qlearn.tasks.spaces import path_name
 from qlearn.tasks.task import Task
+from qlearn.tasks.team import INDEX, JointActions
 
 _PRODUCER = "qlearn"
 
@@ -28,7 +30,7 @@ def render(agent: AnyAgent) -> tuple[Iterable[bytes], Mapping[str, object]]:
     logged = task if isinstance(task, Logged) else None
     leaves = log.leaves(graph, logged) if logged else _observation(graph, task)
     is_listed = task.lists.candidates in task.lists.declared
-    legal = "" if is_listed else _legal(graph, task, leaves, policy.needs_mask)
+    legal = "" if is_listed else _legal(graph, task, leaves, task.needs_mask(policy.needs_mask))
     remember = None
     if agent.tabular:  # neither kind of policy waits for the other's compiler to load
         from qlearn.export import table
@@ -99,6 +101,10 @@ def _legal(graph: Graph, task: Task, leaves: list[Batch], needs_mask: bool) -> s
     # An input with a default, since ONNX's optional type is unknown to most runtimes.
     default = None if needs_mask and not masks else True
     given = graph.input("mask", (task.actions.width,), bool, default).name
+    if isinstance(joint := task.joint_actions, JointActions) and joint.team.actions_differ:
+        exists = np.arange(task.actions.width) < [[own.width] for own in joint.own]
+        agent = leaves[[leaf.path for leaf in task.leaves].index((INDEX,))]
+        given = graph.op("And", given, graph.op("Gather", exists, agent.name))
     if not masks:
         return given
     return graph.op("And", given, action_ops.mask_in_observation(graph, task.actions, masks))

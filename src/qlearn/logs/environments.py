@@ -37,7 +37,7 @@ def record(
     task, policy = agent.eval_task, agent.policy
     if not task.has_environment:
         raise QlearnError(f"{task.name} is no environment. Record a run that learned in one.")
-    if task.game:
+    if task.game or task.team:
         raise QlearnError(
             f"Only one player in an environment can be recorded, and {task.name} isn't."
         )

@@ -8,7 +8,7 @@ from qlearn.agent.settings import Settings
 from qlearn.agent.training.first_steps import Facts
 from qlearn.agent.training.log import LogTask
 from qlearn.errors import QlearnError
-from qlearn.recipe import learner, memory, tables
+from qlearn.recipe import learner, memory, tables, teams
 from qlearn.recipe.rows import Draft
 from qlearn.tasks.task import Task
 
@@ -30,13 +30,14 @@ def decide(
         row = learner.algo("drqn" if found.recurrent else "dqn", found.reason)
         algo, settled = str(row.value), settled.with_rows([row])
         draft = Draft(learner.SETTINGS[algo], settled, task, rules, facts, warm)
+    teams.add(draft)
     if algo in learner.TABLES:
         tables.decide(draft, on_policy=algo != "q")  # type: ignore[arg-type]
     else:
         from qlearn.recipe import networks  # which loads JAX
 
         networks.decide(draft)  # type: ignore[arg-type]
-    return Decided(algo, draft.recipe(), draft.wanted_steps)
+    return Decided(algo, draft.recipe(), teams.first_steps(draft))
 
 
 def _add_for_log(draft: Draft[Settings]) -> None:

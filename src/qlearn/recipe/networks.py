@@ -8,7 +8,7 @@ from qlearn.deep.network.images import Picture
 from qlearn.deep.network.inputs import Inputs
 from qlearn.deep.settings import DQNSettings, DRQNSettings, NetworkSettings, PQNSettings
 from qlearn.errors import QlearnError
-from qlearn.recipe import actions, costly, exploration, memory
+from qlearn.recipe import actions, costly, exploration, memory, teams
 from qlearn.recipe import inputs as reading
 from qlearn.recipe.rows import Draft, add_gamma
 
@@ -33,6 +33,7 @@ def decide(draft: NetworkDraft) -> None:
     _add_for_inputs(draft, inputs)
     actions.add(draft, inputs)
     _add_capacity(draft, inputs)
+    teams.add_batch(draft)
     _add_usual(draft)
     _add_replay(draft, inputs)
     costly.add_blocks(draft, inputs)
@@ -164,7 +165,8 @@ def _add_usual(draft: NetworkDraft) -> None:
 
 def _add_replay(draft: NetworkDraft, inputs: Inputs) -> None:
     settings = draft.settings
-    fitting = int(REPLAY_BYTES / (inputs.step_bytes + draft.task.actions.width))
+    rows = draft.task.team.rows_per_step if draft.task.team else 1
+    fitting = int(REPLAY_BYTES / rows / (inputs.step_bytes + draft.task.actions.width))
     if fitting < REPLAY_STEPS:
         draft.choose("So many steps fit in 2 GB.", replay_size=max(fitting, 1000))
     draft.default("Older steps are of a policy long since improved on.", replay_size=REPLAY_STEPS)

@@ -10,6 +10,7 @@ from qlearn.errors import QlearnError
 from qlearn.tasks import secrets, spaces, text, values
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.stepping import has_mask_key
+from qlearn.tasks.team import Team
 
 # "own" is the user's code or object, which a run can't name. The last two have no environment.
 Kind = Literal["registered", "atari", "maze", "own", "spaces", "log"]
@@ -47,6 +48,7 @@ class TaskDescription:
     text_width: int = text.WIDTH  # how many of a text's numbers are read
     lists: Lists | None = None  # until a network has looked for them
     players: tuple[str, ...] = ()  # of a two-player game, by seat
+    team: Team | None = None  # of any other task with several agents; the spaces are then one's
     log: values.JsonObject | None = None  # a log's columns and labels
 
     @property
@@ -86,6 +88,7 @@ class TaskDescription:
             given["former_model"] = given.get("model")
         for name in ("observation_space", "action_space"):
             given[name] = spaces.from_json(data[name])
+        given["team"] = Team.from_json(data["team"]) if "team" in data else None
         for name in ("withheld", "action_names", "players"):
             if given.get(name) is not None:
                 given[name] = tuple(map(str, given[name]))
@@ -95,6 +98,8 @@ class TaskDescription:
 
     def to_json(self) -> values.JsonObject:
         data = {each.name: getattr(self, each.name) for each in fields(self)}
+        if team := data.pop("team"):
+            data["team"] = team.to_json()
         data["arguments"] = {key: values.encode(value) for key, value in self.arguments.items()}
         for name in ("observation_space", "action_space"):
             data[name] = spaces.to_json(data[name])
@@ -161,6 +166,7 @@ _JSON_TYPES: dict[str, type | tuple[type, ...]] = {
     "text_width": int,
     "lists": (list, type(None)),
     "players": list,
+    "team": dict,
     "log": (dict, type(None)),
 }
 

@@ -32,6 +32,19 @@ def assemble(space: spaces.Space, parts: Mapping[Path, object], path: Path = ())
     return parts[path]
 
 
+def blank(space: spaces.Space) -> object:
+    """The member that stands for no observation: as near to zero as the space allows."""
+
+    def least(part: spaces.Space) -> object:
+        if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
+            return part.start
+        if isinstance(part, spaces.Box):
+            return np.zeros_like(part.low).clip(part.low, part.high)
+        return "" if is_text(part) else np.zeros(part.shape or 0, np.int8)
+
+    return assemble(space, {path: least(part) for path, part in flatten(space)})
+
+
 def pick(member: Any, path: Path) -> object:
     for key in path:
         member = member[key]

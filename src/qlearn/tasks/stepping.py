@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +13,7 @@ from qlearn.tasks.actions import Actions
 from qlearn.tasks.adapters.games import Seated
 from qlearn.tasks.observations import MASK_KEY
 from qlearn.tasks.spaces import pick
+from qlearn.tasks.team import JointActions
 from qlearn.tasks.transition import Action, Info, Mask
 
 LARGEST = 1e30  # reward; networks work in float32
@@ -35,7 +37,8 @@ class Stepper:
         self._last: Action | None = None  # the action of this episode's last step
         self._action = actions.value
         self._step = env.step
-        self._masks = MaskReader(actions, env.observation_space, mask_method(env))
+        own = MaskReader(actions, env.observation_space, mask_method(env))
+        self._masks = TeamMasks(actions) if isinstance(actions, JointActions) else own
         self._game = env if isinstance(env, Seated) else None
         self._reads_more = self._masks.is_declared or self._game is not None
 
@@ -125,13 +128,40 @@ class MaskReader:
         return legal if not ended or actions.is_whole(legal) else None
 
 
-def random_steps(stepper: Stepper, count: int) -> Iterator[bool]:
-    """Plays at random, and says after each step whether it ended an episode."""
+class TeamMasks:
+    """Joins the agents' masks. One that isn't acting has its first action alone."""
+
+    is_declared = True
+
+    def __init__(self, actions: JointActions) -> None:
+        self._actions = actions
+        self._readers = [*map(MaskReader, actions.own, actions.team.observation_spaces)]
+
+    def read(self, state: Any, info: Info, ended: bool) -> Mask:
+        actions, team, found = self._actions, self._actions.team, {}
+        for agent, seen in (state.acting | state.leaving).items():
+            if agent not in state.terminated:
+                seen = team.seen_by(agent, seen) if actions.shared.sequence else seen
+                found[agent] = self._readers[agent].read(seen, state.masks.get(agent, {}), True)
+        actions.has_met_mask |= bool(state.masks) and actions.shared.use_masks
+        is_free = len(found) == len(actions.own) and not team.actions_differ
+        if is_free and all(mask is None for mask in found.values()):
+            return None
+        legal = np.zeros((len(actions.own), actions.shared.width), bool)
+        legal[:, np.cumsum([0, *actions.shared.dimensions[:-1]])] = True
+        for agent, mask in found.items():
+            legal[agent, : actions.own[agent].width] = True if mask is None else mask
+        return legal.ravel()
+
+
+def random_steps(stepper: Stepper, count: int) -> Iterator[tuple[float, bool]]:
+    """Plays at random, and gives each step's reward and whether it ended an episode."""
     rng, over = np.random.default_rng(0), True
     for step in range(count):
         if over:
             stepper.reset(step)
-        yield (over := any(stepper.step(stepper.actions.random(rng, stepper.mask))[2:]))
+        _, reward, *endings = stepper.step(stepper.actions.random(rng, stepper.mask))
+        yield reward, (over := any(endings))
 
 
 def mask_method(env: gym.Env) -> Callable[[], object] | None:

@@ -24,6 +24,7 @@ from qlearn.tasks.naming.maker import Maker
 from qlearn.tasks.naming.origin import core
 from qlearn.tasks.observations import leaves_of
 from qlearn.tasks.registry import stock, trust
+from qlearn.tasks.team import JointActions
 
 Arguments = Mapping[str, object]
 # What is read from the environment, and must be read again when that changes.
@@ -117,7 +118,8 @@ class Task:
         if factored is None and bins in (None, self.actions.bins):
             return self
         actions = Actions(self.actions.space, bins or self.actions.bins, factored)
-        if actions.bins and not self.actions.bins and (self.description.model or self.game):
+        has_moves = self.description.model or self.game or (self.team and self.team.actions_differ)
+        if actions.bins and not self.actions.bins and has_moves:
             raise QlearnError(f"action_bins is for amounts, and {self.name} has moves. Drop it.")
         return self._acting_as(
             replace(self.description, action_bins=actions.bins, factored=actions.factored)
@@ -143,7 +145,7 @@ class Task:
 
     @property
     def description(self) -> TaskDescription:
-        if self.actions.has_met_mask and not self._description.masked:
+        if self.joint_actions.has_met_mask and not self._description.masked:
             self._description = replace(self._description, masked=True)
         return self._description
 
@@ -157,6 +159,10 @@ class Task:
         """One for each action value."""
         names = self.description.action_names
         return list(names) if names and len(names) == self.actions.width else self.actions.names()
+
+    def needs_mask(self, learned_with_masks: bool) -> bool:
+        """A team's policy also learns with masks that qlearn can make itself."""
+        return self.description.masked if self.team else learned_with_masks
 
     def mask_in(self, observation: object) -> object:
         """The mask inside an observation or a batch, as it was given; None if there is none."""
@@ -346,6 +352,9 @@ class Task:
         )
         if (index := self.lists.candidates) is not None and self.leaves[index].sequence:
             self.actions.sequence = self.leaves[index]
+        self.team = team = description.team
+        # What an environment is stepped with. `actions` are those of one agent.
+        self.joint_actions = JointActions(team, self.actions) if team else self.actions
         self.is_own = description.kind == "own"
         self.has_environment = description.kind not in ("spaces", "log")
         self.game = bool(description.players)

@@ -16,7 +16,6 @@ from qlearn.agent.settings import whole_number
 from qlearn.errors import QlearnError
 from qlearn.pages.numbers import number
 from qlearn.tasks.registry import BUILTINS
-from qlearn.tasks.stepping import Stepper
 from qlearn.views.grids.map import Map
 from qlearn.views.play import episode
 
@@ -170,7 +169,7 @@ def _explain(agent: AnyAgent, count: int) -> Explanation:
     task, settings, world = agent.task, agent.settings, Map.of(agent.eval_task)
     dimensions = list(task.actions.dimensions)
     with episode.environment(agent) as env:
-        told = agent.explain_steps(Stepper(env, task.actions), count, episode.first_seed(agent))
+        told = agent.explain_steps(episode.stepper_in(agent, env), count, episode.first_seed(agent))
         walked = cast(list[dict[str, object]], list(told))
     for step in walked:
         if "next_value" not in step and step["next_action"] is not None:
@@ -187,6 +186,11 @@ def _explain(agent: AnyAgent, count: int) -> Explanation:
     learner = f"{agent.title} on {task.name}" + ", with the textbook preset" * settings.textbook
     start = f"after {agent.steps:,} steps" if agent.steps else "before any learning"
     about = [f"{learner}, {start}. The discount is {settings.gamma:.12g}.", *agent.explain_notes()]
+    if team := task.team:
+        shared = " In training, teammates share their mean TD error." * (
+            team.summed(settings.cooperative) > 1
+        )
+        about.append(f"These are the steps of the first agent to act.{shared}")
     return Explanation(about, settings.gamma, names, dimensions, steps)
 
 

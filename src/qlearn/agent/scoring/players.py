@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Protocol, Self, runtime_checkable
+from typing import ClassVar, Protocol, Self, cast, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -14,10 +14,12 @@ import numpy as np
 from qlearn.agent.evaluation import RANDOM_PLAY
 from qlearn.agent.parts import Actor, Choice, Policy
 from qlearn.agent.rules import name_of
+from qlearn.agent.scoring.teams import team_actor
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
 from qlearn.tasks.spaces import Path, assemble, pick
 from qlearn.tasks.task import Task
+from qlearn.tasks.team import JointActions, TeamState
 from qlearn.tasks.transition import Action, Mask
 
 
@@ -54,7 +56,7 @@ class Player:
                 f"A log has no environment for a {role} to play in. See qlearn.estimate."
             )
         if isinstance(given, str) and given == "random" and role in ("baseline", "opponent"):
-            return cls._at_random(task.actions) if role == "baseline" else None
+            return cls._at_random(task.joint_actions) if role == "baseline" else None
         is_run = isinstance(given, str | os.PathLike)
         player = Player.load_run(given) if isinstance(given, str | os.PathLike) else given
         act = getattr(player, "act", player)
@@ -69,12 +71,13 @@ class Player:
             owner = getattr(player, "__self__", player)  # of a bound method
             remembers = role == "baseline" and not isinstance(owner, gym.Env)
             reset = getattr(owner, "reset", None) if remembers else None
-            return cls(act, name, role, task.actions, None, reset)
+            return cls(act, name, role, task.joint_actions, None, reset)
         if player.task.description.kind != "log":  # whose columns stand in for spaces
             player.task.description.require_same_spaces(task.description)
         name = os.path.basename(os.path.abspath(str(given))) if is_run else player.title
         name = f"the run {name}" if is_run else f"the other {name}"
-        return cls(act, name, role, task.actions, player if player.has_memory else None)
+        plays_by_policy = player.has_memory or task.team
+        return cls(act, name, role, task.joint_actions, player if plays_by_policy else None)
 
     @classmethod
     def _at_random(cls, actions: Actions) -> Self:
@@ -90,6 +93,9 @@ class Player:
 
     def actor(self, envs: int) -> Actor:
         agent, takes_mask = self.with_memory, _takes_mask(self.act)
+        joint = self.actions if isinstance(self.actions, JointActions) else None
+        if agent and joint:
+            return team_actor(agent.policy, joint, envs, cooperative=False)
         remembering = agent.policy.actor(envs) if agent else None
         rules = [(self.act, self.reset)] * envs
         if self.reset and envs > 1:  # it remembers its episode, so each environment needs its own
@@ -99,7 +105,8 @@ class Player:
             act, reset = rules[env]
             if first and reset:
                 reset()
-            return act(observation, mask) if takes_mask else act(observation)
+            given = _by_name(joint, observation, mask) if joint else (observation, mask)
+            return act(*given[: 1 + takes_mask])
 
         def choose(
             envs: list[int], observations: list[object], masks: list[Mask], first: list[bool]
@@ -111,7 +118,7 @@ class Player:
                 moves = list(map(move, envs, observations, masks, first))
             moves = [int(x) if isinstance(x, bool | np.bool_ | np.integer) else x for x in moves]
             chosen = list(map(self._index, moves, masks))
-            return Choice(chosen, [0.0] * len(envs), list(map(self._typed, moves)))
+            return Choice(chosen, [0.0] * len(envs), moves if joint else [*map(self._typed, moves)])
 
         return choose
 
@@ -148,6 +155,13 @@ class Player:
                 "parameter, mask, to tell it which actions are legal."
             )
         return index
+
+
+def _by_name(actions: JointActions, state: object, mask: Mask) -> tuple[object, object]:
+    """The observations and masks of a team's agents who are to act, as `act` takes them."""
+    acting, masks = cast(TeamState, state).acting, actions.split_mask(mask)
+    legal = {i: None if (m := masks[i]) is None else m[: actions.own[i].width] for i in acting}
+    return actions.team.named(acting), actions.team.named(legal)
 
 
 def _takes_mask(choose: Callable[..., object]) -> bool:

@@ -20,6 +20,7 @@ from qlearn.agent.evaluation import CAP, FOR_A_VERDICT, Ending, Evaluation
 from qlearn.agent.parts import Actor, Choice, Policy
 from qlearn.agent.scoring import games
 from qlearn.agent.scoring.players import Player
+from qlearn.agent.scoring.teams import team_actor
 from qlearn.agent.seeds import derive
 from qlearn.errors import QlearnError
 from qlearn.tasks.actions import Actions
@@ -31,6 +32,7 @@ from qlearn.tasks.environments.generators import Generators
 from qlearn.tasks.environments.group import Group
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
+from qlearn.tasks.team import JointActions, TeamState
 from qlearn.tasks.transition import Action, Mask
 
 # A video game's own time limit is half an hour, all of which a policy may spend standing still.
@@ -106,6 +108,7 @@ class EnvironmentRollouts:
     opponent: Player | None = None
     on_use: Callable[[], None] = lambda: None
     parallel: str | Cluster = "auto"
+    cooperative: bool = False
 
     def __post_init__(self) -> None:
         self._group: Group | None = None
@@ -173,11 +176,15 @@ class EnvironmentRollouts:
     def _episodes(self, policy: Policy | Player | None, count: int, *how: *Request) -> "Episodes":
         """Actors always get `count` rows, so that a network compiles for one size of batch."""
         task, (episodes, seed, cap, seconds) = self.task, how
-        at_random = random_actor(task.actions, seed)
+        at_random = random_actor(actions := task.joint_actions, seed)
+        if isinstance(actions, JointActions) and not (policy is None or isinstance(policy, Player)):
+            actor = team_actor(policy, actions, count, self.cooperative)
+        else:
+            actor = policy.actor(count) if policy else at_random
         opponent = self.opponent.actor(count) if self.opponent else at_random
         return Episodes(
-            task.actions,
-            actor=policy.actor(count) if policy else at_random,
+            actions,
+            actor=actor,
             wanted=episodes,
             gamma=self.gamma,
             cap=cap,
@@ -192,7 +199,7 @@ class EnvironmentRollouts:
         """Copies with a generator that ignores the seed may all play the same episodes. Finding
         that out takes steps, which pay only where the copies step at the same time."""
         if group.processes and self._follows_seed is None:
-            replays = copies.Replays(self.task.actions)
+            replays = copies.Replays(self.task.joint_actions)
             self._follows_seed = replays.repeats(group.steppers[0].env)
             group.spare_steps += replays.steps
         return copies.is_trusted(self.task) or bool(self._follows_seed)
@@ -222,8 +229,9 @@ class Episodes:
     def __post_init__(self) -> None:
         self._steps, self._largest_reward, self._stochastic = 0, 0.0, False
         self._played: dict[int, _Episode] = {}
-        self._offsets = np.cumsum([0, *self.actions.dimensions[:-1]]).tolist()
-        self._counts, self._unvisited = [0] * self.actions.width, 0
+        counted = self.actions.shared if isinstance(self.actions, JointActions) else self.actions
+        self._offsets = np.cumsum([0, *counted.dimensions[:-1]]).tolist()
+        self._counts, self._unvisited = [0] * counted.width, 0
         self._deadline: float | None = None  # set after the first action, which may compile
 
     def play(
@@ -364,6 +372,13 @@ class Episodes:
             self._unvisited, value = self._unvisited + 1, 0.0
         if episode.predicted is None:
             episode.predicted = value
+        if isinstance(self.actions, JointActions):
+            for agent in cast(TeamState, episode.observation).acting:
+                self._count(self.actions.split(action)[agent])
+        else:
+            self._count(action)
+
+    def _count(self, action: Action) -> None:
         if isinstance(action, int):
             self._counts[action] += 1
         else:

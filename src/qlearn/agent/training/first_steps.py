@@ -30,6 +30,7 @@ class Facts(NamedTuple):
     next_observations: list[np.ndarray]
     terminated: np.ndarray
     ages: np.ndarray  # how many steps of its episode came before
+    shares_reward: bool = False  # whether a team's agents were paid, and always alike
 
 
 class _Start(NamedTuple):
@@ -46,29 +47,29 @@ class Recorder:
     """Stands between a source and its learner, and keeps what passes."""
 
     def __init__(self, learner: Stepped) -> None:
-        self._learner = learner
+        self.learner = learner
         self._calls: list[_Start | _Switch | list[Transition | None]] = []
 
-    def stop(self, learner: Stepped) -> None:
-        """From now on its source reaches this learner directly."""
-        vars(self).update({name: getattr(learner, name) for name in _CALLS}, _calls=[])
+    def stop(self) -> None:
+        """From now on its source reaches its learner directly."""
+        vars(self).update({name: getattr(self.learner, name) for name in _CALLS}, _calls=[])
 
     def start(self, env: int, observation: object, mask: Mask) -> None:
-        self._learner.start(env, observation, mask)
+        self.learner.start(env, observation, mask)
         self._calls.append(copy.deepcopy(_Start(env, observation, mask)))
 
     def act(self) -> Sequence[Action]:
-        return self._learner.act()
+        return self.learner.act()
 
     def redraw(self) -> None:
-        self._learner.redraw()
+        self.learner.redraw()
 
     def switch(self, stream: int | None) -> None:
-        self._learner.switch(stream)
+        self.learner.switch(stream)
         self._calls.append(_Switch(stream))
 
     def update(self, transitions: Sequence[Transition | None]) -> None:
-        self._learner.update(transitions)
+        self.learner.update(transitions)
         # An environment may write its next observation into the same array.
         self._calls.append([each and each.copy() for each in transitions])
 

@@ -180,7 +180,7 @@ class OwnLoop:
         if not task.game or task.single:
             return task.game
         stepper = Stepper(task.make(), task.actions)
-        signs = {stepper.sign for over in random_steps(stepper, _SAMPLE_MOVES) if not over}
+        signs = {stepper.sign for _, over in random_steps(stepper, _SAMPLE_MOVES) if not over}
         task.release(stepper.env)
         self._position.other_steps += _SAMPLE_MOVES
         if 1 in signs:

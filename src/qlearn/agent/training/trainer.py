@@ -23,6 +23,7 @@ from qlearn.agent.training.environment_source import EnvironmentSource
 from qlearn.agent.training.first_steps import Facts, Recorder, play_at_random
 from qlearn.agent.training.loop import Callback, Loop, Training
 from qlearn.agent.training.own_loop import OwnLoop
+from qlearn.agent.training.team import as_stepped, facts_of
 from qlearn.errors import DivergedError, QlearnError
 from qlearn.tasks.task import Task
 
@@ -139,23 +140,27 @@ class Trainer:
         return training
 
     def _record(self, training: Training) -> None:
-        training.recorder = Recorder(training.learner)
+        training.recorder = Recorder(self._stepped(training))
         training.source = self._make.python_source(training.recorder)
+
+    def _stepped(self, training: Training) -> Stepped:
+        return as_stepped(training.learner, self._agent.task, training.settings.cooperative)
 
     def _finish_recipe(self, training: Training) -> None:
         agent, recorder = self._agent, training.recorder
         assert recorder
-        if self._make.final_recipe(recorder.facts(agent.task.leaves)):
+        if self._make.final_recipe(facts_of(recorder, agent.task, training.plan.stride)):
             self.scoring.close()
             del self.scoring
             training.settings, training.plan = agent.settings, agent.plan
             training.learner = self._make.learner()
-            recorder.replay(training.learner, agent.plan.stride)
+            recorder.learner = self._stepped(training)
+            recorder.replay(recorder.learner, agent.plan.stride)
             agent.position.evaluate_at = agent.plan.round_up(agent.position.evaluate_at)
             source, training.evaluator = self._make.source_and_evaluator(training.learner)
         else:
             source = self._make.source_and_evaluator(training.learner)[0]
-        recorder.stop(training.learner)
+        recorder.stop()
         training.recorder = None
         self._change_source(training, source)
 

@@ -76,6 +76,7 @@ def gather(
         rows = rows._replace(reward=rows.reward + bonus(novelty, window.places, rows, progress))
     if config.cut_returns and not spec.plain:
         rows = rows._replace(explored=rows.explored | _wants_one_step(spec, online, progress))
+    rows = rows._replace(explored=over_team(config, rows.explored, jnp.any))
     onward, exists = jax.tree.map(lambda array: array[start:], (rows, window.exists))
     returns = targets.n_step_returns(
         onward, exists, hyperparameters.gamma, config.n_step, config.cut_returns
@@ -146,7 +147,24 @@ def gather(
     evidence = Evidence(returns, next_outputs, selector, next_legal, task_reward)
     each = _n_step_targets(config, batch, outputs, evidence)
     found = targets.lambda_return(each, hyperparameters.trace_decay) if config.traces else each[0]
-    return batch._replace(target=jnp.where(counted[..., None], found, 0)), evidence
+    found = over_team(config, jnp.where(counted[..., None], found, 0))
+    return batch._replace(target=found), evidence
+
+
+def over_team(config: StaticConfig, array: Array, reduce: Callable[..., Array] = jnp.mean) -> Array:
+    """Gives each of a team's rows, in (time, batch, ...), their mean. As in a factored head, the
+    team's value is the mean of its agents', which is VDN (Sunehag et al., 2018) in another unit."""
+    if config.summed == 1:
+        return array
+    teams = array.reshape(len(array), -1, config.summed, *array.shape[2:])
+    return jnp.repeat(reduce(teams, axis=2), config.summed, axis=1)
+
+
+def with_teammates(config: StaticConfig, places: Array) -> Array:
+    """As many places, of whole teams. A team's rows begin at a multiple of their number."""
+    if (size := config.summed) == 1:
+        return places
+    return ((places[::size] // size * size)[:, None] + np.arange(size)).ravel()
 
 
 def _no_ops(rows: replays.Rows, time: int, reward: Array, counted: Array) -> Array:

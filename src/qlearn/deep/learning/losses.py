@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from qlearn.deep import rules
 from qlearn.deep.config import Hyperparameters, StaticConfig
-from qlearn.deep.learning.batches import Batch, legal_values, predict
+from qlearn.deep.learning.batches import Batch, legal_values, over_team, predict
 from qlearn.deep.network import network, pop_art
 from qlearn.deep.network.layers import Array
 from qlearn.deep.network.network import Params
@@ -50,6 +50,7 @@ def _of_outputs(
 ) -> tuple[Array, Array]:
     head, target = config.spec.head, jnp.asarray(batch.target)
     chosen, values = map(jnp.asarray, (head.chosen(outputs, batch.action), head.values(outputs)))
+    chosen = jnp.asarray(over_team(config, chosen))
     if not config.spec.plain:
         chosen, values, target = pop_art.standardised(scale, chosen, values, target, batch.counted)
     td_errors = (target - chosen).mean(axis=-1) * (1 if config.spec.plain else scale.std)

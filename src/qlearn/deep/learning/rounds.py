@@ -208,8 +208,9 @@ def _replay_pass(
             places = jnp.where(is_shown, shown, places)
     else:
         places, drawn = priorities.sample(tree, uniform)
+        drawn = jnp.repeat(drawn[:: config.summed], config.summed)
         importance = priorities.importance(drawn.reshape(-1, config.batch_size), progress)
-    online = training.params
+    places, online = batches.with_teammates(config, places), training.params
     target = online._replace(weights=training.target_weights)
     batch, evidence = batches.gather(
         config, hyperparameters, online, target, replay, places, progress, state.novelty
@@ -257,7 +258,8 @@ def _learn_newest(
     count = rng.shared(jnp.ceil(share * (size // config.batch_size)).astype(jnp.int32))
 
     def epoch(number: Array, training: Training) -> Training:
-        order = rng.uniform(counter, rng.Draw.SAMPLE, (size,), number).argsort()
+        draws = rng.uniform(counter, rng.Draw.SAMPLE, (size // config.summed,), number)
+        order = jnp.repeat(draws, config.summed).argsort()  # a team stays together
         shuffled = jax.tree.map(lambda array: replays.take(array[0], order)[None], batch)
         return descend(config, hyperparameters, training, shuffled, None, progress, count)[0]
 

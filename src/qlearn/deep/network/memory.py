@@ -45,6 +45,13 @@ def forget(memory: Memory, first: Array) -> Memory:
     return jax.tree.map(clear, memory)
 
 
+def kept_where(idle: np.ndarray, before: Memory, after: Memory) -> Memory:
+    """An episode that takes no step keeps the memory that it had."""
+    if not idle.any():
+        return after
+    return jax.tree.map(np.add, forget(after, idle), forget(before, ~idle))
+
+
 def remember(memory: Memory, actions: Array) -> Memory:
     if memory.previous is None:
         return memory

@@ -96,8 +96,8 @@ class NetworkPolicy:
             envs: list[int], observations: list[object], masks: list[Mask], first: list[bool]
         ) -> Choice:
             nonlocal memory
-            rows = np.zeros(count, int)
-            rows[envs] = range(len(envs))
+            rows, idle, before = np.zeros(count, int), np.ones(count, bool), memory
+            rows[envs], idle[envs] = range(len(envs)), False
             if self.has_memory and any(first):
                 memory = memories.forget(memory, np.array(first)[rows])
             legal = None
@@ -107,7 +107,8 @@ class NetworkPolicy:
             leaves = [leaf[rows] for leaf in read_many(self.leaves, observations)]
             q, memory = self._read(step, memory, leaves, legal)
             actions = np.asarray(head.greedy(q, legal))
-            memory = memories.remember(memory, actions)
+            if self.has_memory:
+                memory = memories.kept_where(idle, before, memories.remember(memory, actions))
             values = head.chosen(q[envs, None], actions[envs])[:, 0].tolist()
             indices = actions[envs].tolist()
             return Choice([*map(tuple, indices)] if head.factored else indices, values)

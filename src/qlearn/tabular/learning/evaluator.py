@@ -74,7 +74,9 @@ class TableEvaluator:
     def _has_settled(self, step: int) -> bool:
         """Whether the last quarter of the run has tried nothing new and moved no value."""
         run = self._learner.run
-        return bool(step >= _FEWEST_STEPS and run.largest_reward and run.last_change < 0.75 * step)
+        return bool(
+            step >= _FEWEST_STEPS and run.largest_reward and run.last_change < 0.75 * run.step
+        )
 
     def _verdict(self, model: Model, value: float, step: int) -> str | None:
         if step < _FEWEST_MODEL_STEPS:

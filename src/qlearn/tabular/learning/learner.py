@@ -23,6 +23,7 @@ from qlearn.tabular.learning.planning import CountingPlanner, DynaPlanner
 from qlearn.tabular.policy import TablePolicy
 from qlearn.tabular.settings import TabularSettings
 from qlearn.tasks.model import Model
+from qlearn.tasks.team import Team
 from qlearn.tasks.transition import Mask, Start, Transition
 
 Result = TypeVar("Result")
@@ -51,13 +52,18 @@ class TableLearner:
         envs: int,
         schedule_length: int,
         model: Model | None,
+        team: Team | None = None,
     ) -> None:
+        envs, self._rows_per_step = (
+            (envs * len(team.names), team.rows_per_step) if team else (envs, 1)
+        )
+        self._summed = team.summed(settings.cooperative) if team else 1
         self.policy, self.table, self.settings = policy, policy.table, settings
         if settings.imitation_steps and self.table.votes is None:
             self.table.votes = np.zeros(self.table.legal.shape, np.float32)
         self._runs = np.zeros(1, records.RUN)
         self.run: Record = self._runs[0]
-        self._set_hyperparameters(rule, schedule_length)
+        self._set_hyperparameters(rule, schedule_length * self._rows_per_step)
         self.envs = np.zeros(envs, records.ENVIRONMENT)
         self.envs["key"] = derive(settings.seed, Stream.LEARNING) + (np.arange(envs) << 32)
         self.envs["state"] = NO_STATE
@@ -125,7 +131,9 @@ class TableLearner:
             for env, step in enumerate(transitions)
             if step is not None
         ]
-        for env, step, state in entered:
+        is_summed = 1 < self._summed <= len(entered)  # an explanation follows one agent alone
+        largest = self.run.largest_reward if is_summed else 0
+        for env, step, state in self._with_shared_errors(entered) if is_summed else entered:
             if self.tiles is None and step.next_mask is not None and step.discount:
                 self.table.legal[state] = step.next_mask  # another environment may be there too
             if step.advice and self.table.votes is not None:
@@ -140,6 +148,8 @@ class TableLearner:
                 self.catch_up()
             elif not self.room % self._average_period:
                 self.table.changed()
+        if is_summed:
+            self.run.largest_reward = max(largest, *(abs(step.reward) for _, step, _ in entered))
 
     def demonstrate(self, events: Iterable[Start | Transition]) -> None:
         run = self.run
@@ -151,7 +161,7 @@ class TableLearner:
                 self.start(0, *event)
 
     def set_schedule(self, length: int) -> None:
-        self.run.schedule_length = length
+        self.run.schedule_length = length * self._rows_per_step
         self.catch_up()
 
     def forget_experience(self) -> None:
@@ -252,6 +262,29 @@ class TableLearner:
             return function
         return cast(Callable[..., Result], _uncached(function))
 
+    def _with_shared_errors(
+        self, entered: list[tuple[int, Transition, int]]
+    ) -> list[tuple[int, Transition, int]]:
+        """VDN: rewards are moved between teammates, so that all have their mean TD error."""
+
+        def values(state: int) -> np.ndarray:
+            rows = [state] if self.tiles is None else self.tiles[state]
+            return self.table.cells["value"][rows].mean(axis=(0, 1))
+
+        legal, gamma = self.kernel_arrays.legal, self.settings.gamma
+        gains = np.array(
+            [
+                gamma * step.discount * values(state)[legal[state]].max()
+                - values(self.envs["state"][env])[step.action]
+                for env, step, state in entered
+            ]
+        ).reshape(-1, self._summed)
+        shifts = (gains.mean(axis=1, keepdims=True) - gains).ravel().tolist()
+        return [
+            (env, step._replace(reward=step.reward + shift), state)
+            for (env, step, state), shift in zip(entered, shifts, strict=True)
+        ]
+
     def _first_begin(self, *arguments: int) -> int:
         parts = self.kernel_arrays, self.tiles, self.own_exploration, self.envs
         self.begin = compiling.bound(self.specialised(update.start), parts, 0, 0)
@@ -306,6 +339,7 @@ class TableLearner:
             None,
         )
         has_loops = settings.gamma == 1 and not table.tiles and self.own_target is None
+        has_loops &= self._summed == 1
         self.counting = (
             CountingPlanner(table, run, self.model, solves) if solves or has_loops else None
         )

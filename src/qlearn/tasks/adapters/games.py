@@ -10,10 +10,12 @@ from typing import Protocol, cast
 import gymnasium as gym
 
 from qlearn.errors import QlearnError
-from qlearn.tasks import spaces
 
-_WANTED = "qlearn learns by self-play only turn-based, zero-sum games for two."
 _WAITING = "other_player"  # the key in an info under which the other player's is kept
+
+
+class NotZeroSumError(QlearnError):
+    """A move's rewards didn't cancel."""
 
 
 class TurnBased(Protocol):
@@ -56,20 +58,8 @@ class GameEnv(Seated):
         self.game, self.players = game, list(game.possible_agents)
         self.metadata = dict(getattr(game, "metadata", {}))
         self.render_mode = getattr(game, "render_mode", None)
-        name = self.metadata.get("name", "This game")
-        if len(self.players) != 2:
-            raise QlearnError(f"{name} has {len(self.players)} players. {_WANTED}")
-        if not hasattr(game, "agent_iter") or self.metadata.get("is_parallelizable"):
-            raise QlearnError(f"In {name}, the players move at the same time. {_WANTED}")
-        first, second = self.players
-        self.observation_space = game.observation_space(first)
-        self.action_space = game.action_space(first)
-        for space_of in (game.observation_space, game.action_space):
-            if spaces.layout(space_of(first)) != spaces.layout(space_of(second)):
-                raise QlearnError(
-                    f"In {name}, the players have different spaces, so one policy can't play both. "
-                    "Pad them to one shape, as SuperSuit's wrappers do."
-                )
+        self.observation_space = game.observation_space(self.players[0])
+        self.action_space = game.action_space(self.players[0])
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, object] | None = None
@@ -83,9 +73,9 @@ class GameEnv(Seated):
         rewards = game.rewards
         gain, loss = float(rewards.get(mover, 0)), -float(rewards.get(other, 0))
         if abs(gain - loss) > 1e-6 * max(abs(gain), abs(loss)):
-            raise QlearnError(
+            raise NotZeroSumError(
                 f"A move paid {mover} {gain:g} and {other} {0 - loss:g}, which don't sum to zero. "
-                + _WANTED
+                "Rewards in its first games all did, so self-play was chosen. Make all of them so."
             )
         observation, info = self._observe()
         terminated, truncated = any(game.terminations.values()), any(game.truncations.values())

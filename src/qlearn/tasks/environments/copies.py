@@ -71,7 +71,7 @@ def check(task: Task, envs: int, seconds: float) -> int:
     After `seconds`, it has the benefit of the doubt."""
     if not task.has_environment or is_trusted(task) or task.fixed_envs:
         return 0
-    replays = Replays(task.actions, seconds)
+    replays = Replays(task.joint_actions, seconds)
     with contextlib.ExitStack() as stack:
         first, second = task.make(), task.make()
         for env in (first, second):

@@ -39,7 +39,7 @@ class Group:
             envs = self._start_if_slow(count, cores)
         if envs is None:
             envs = [task.env if training and env == 0 else task.make() for env in range(count)]
-        self.steppers = [Stepper(env, task.actions) for env in envs]
+        self.steppers = [Stepper(env, task.joint_actions) for env in envs]
 
     def submit(self, actions: Mapping[int, object]) -> None:
         """The actions are in the environments' own terms."""

@@ -14,7 +14,7 @@ class PlainEnvironments:
     def __init__(self, task: Task, count: int, parallel: str | Cluster) -> None:
         self.count, self.steps = count, 0
         self._group = Group(task, count, parallel, training=True)
-        self._steppers, self._value = self._group.steppers, task.actions.value
+        self._steppers, self._value = self._group.steppers, task.joint_actions.value
         self.spare_steps = self._group.spare_steps
         self._pool = ThreadPoolExecutor(count) if parallel == "threads" else None
         self._map = self._pool.map if self._pool else map

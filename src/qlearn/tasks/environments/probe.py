@@ -31,11 +31,11 @@ class Probe(NamedTuple):
 def probe(task: Task, steps: int = STEPS, slower_than: float = 0.0) -> Probe | None:
     """None if the environment's steps are quicker than that."""
     env, rng = task.make(), np.random.default_rng(0)
-    stepper, kind, times = Stepper(env, task.actions), type(core(env)), []
+    stepper, kind, times = Stepper(env, task.joint_actions), type(core(env)), []
     try:
         answers = [copy.deepcopy(stepper.reset(0))]
         for _ in range(steps):
-            action, began = task.actions.random(rng, stepper.mask), time.perf_counter()
+            action, began = task.joint_actions.random(rng, stepper.mask), time.perf_counter()
             observation, reward, terminated, truncated = stepper.step(action)
             times.append(time.perf_counter() - began)
             answers.append((copy.deepcopy(observation), reward, terminated, truncated))

@@ -135,7 +135,7 @@ class Processes:
 class Proxy(Seated):
     def __init__(self, processes: Workers, env: int, task: Task) -> None:
         self._processes, self._env = processes, env
-        self.observation_space, self.action_space = task.observation_space, task.actions.space
+        self.observation_space, self.action_space = task.observation_space, task.joint_actions.space
         self._next_start: Answer | None = None
 
     def reset(self, *, seed: int | None = None, options: object = None) -> object:  # type: ignore[override]

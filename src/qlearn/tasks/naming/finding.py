@@ -5,6 +5,7 @@ import functools
 import importlib
 import io
 import os
+import sys
 import types
 from collections.abc import Mapping
 from dataclasses import replace
@@ -70,7 +71,11 @@ def find(task: object, arguments: Arguments, saved: TaskDescription | None = Non
         return find(task.func, {**task.keywords, **arguments}, saved)
     name = getattr(task, "__name__", type(task).__name__)
     home = getattr(task, "__module__", None) or ""
-    if home.startswith("pettingzoo."):  # every game's function is called env
+    if home == "pettingzoo.utils.conversions":  # which makes each game's parallel_env
+        modules = sys.modules.copy().items()
+        homes = [k for k, m in modules if getattr(m, "__dict__", {}).get("parallel_env") is task]
+        name = f"{min(homes, key=len)}:parallel_env" if homes else name
+    elif home.startswith("pettingzoo."):  # every game's function is called env
         name = f"{home}:{name}"
     # A class may have been renamed since the run, and still be the one.
     takes_all = saved and {*saved.arguments, *saved.withheld} <= parameters(task).keys()

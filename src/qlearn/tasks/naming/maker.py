@@ -9,6 +9,7 @@ import numpy as np
 from qlearn.tasks import stepping
 from qlearn.tasks.actions import MOST_ACTIONS, Actions
 from qlearn.tasks.adapters.games import GameEnv
+from qlearn.tasks.adapters.teams import TeamEnv
 from qlearn.tasks.compiled import CompiledEnv, CompiledTask
 from qlearn.tasks.description import TaskDescription, split_arguments
 from qlearn.tasks.fingerprint import fingerprint
@@ -98,12 +99,18 @@ class Maker:
             action_names=stock.action_names(env),
             masked=masked,
             players=tuple(map(str, env.players)) if isinstance(env, GameEnv) else (),
+            team=env.team if isinstance(env, TeamEnv) else None,
         )
 
     def masks_combinations(self, actions: Actions) -> bool:
         """Whether the first mask has an entry for each combination, which factors can't express.
         The user's own object isn't reset to find out."""
-        if actions.count > MOST_ACTIONS or actions.bins or self.single:
+        if (
+            actions.count > MOST_ACTIONS
+            or actions.bins
+            or self.single
+            or isinstance(self.first, TeamEnv)
+        ):
             return False
         env = self.make()
         stepper = stepping.Stepper(env, Actions(actions.space, factored=False))

@@ -16,6 +16,7 @@ from qlearn.pages.numbers import number
 from qlearn.tasks.observations import read_many
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.transition import Action
+from qlearn.views.play.seat import Seat
 
 if TYPE_CHECKING:
     from qlearn.deep.network.policy import NetworkPolicy
@@ -50,11 +51,16 @@ def environment(agent: AnyAgent) -> Iterator[gym.Env]:
         agent.eval_task.release(env)
 
 
+def stepper_in(agent: AnyAgent, env: gym.Env) -> Stepper:
+    """In a team, it steps one of the agents."""
+    return Stepper(Seat(env, agent) if agent.task.team else env, agent.eval_task.actions)
+
+
 def moments(agent: AnyAgent, env: gym.Env, moves_first: bool = True) -> Iterator[Moment]:
     """While a moment is being looked at, `env` stands in its state. In a game, the agent plays
     against the opponent of its evaluations."""
     task, policy, seed = agent.eval_task, _fresh_policy(agent), first_seed(agent)
-    stepper, cap = Stepper(env, task.actions), task.time_limit or CAP
+    stepper, cap = stepper_in(agent, env), task.time_limit or CAP
     opponent = rollouts.random_actor(task.actions, seed)
     opponent = agent.opponent.actor(1) if agent.opponent else opponent
     stall = rollouts.Stall() if rollouts.stops_stalls(task, cap) else None
@@ -86,7 +92,7 @@ def first_quantiles(agent: AnyAgent, episodes: int) -> np.ndarray:
     """The quantiles of the return that a network predicts as each of some episodes begins."""
     task, policy, found = agent.eval_task, cast("NetworkPolicy", _fresh_policy(agent)), []
     with environment(agent) as env:
-        stepper = Stepper(env, task.actions)
+        stepper = stepper_in(agent, env)
         for i in range(episodes):
             leaves = read_many(task.leaves, [stepper.reset(None if i else first_seed(agent))])
             policy.reset()
