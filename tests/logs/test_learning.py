@@ -11,9 +11,12 @@ import pytest
 
 import qlearn
 from qlearn import Dataset, QlearnError
+from qlearn.agent.recipe import Recipe
 from qlearn.algorithms import pick
 from qlearn.errors import DivergedError
 from qlearn.export import formats
+from qlearn.logs.judging.fqe import Value
+from qlearn.recipe.logs import Trial
 
 PLAIN = {"action": "action", "reward": "reward"}
 LABELS = np.array(["=1+1", "<b>rest</b>", "drug"])
@@ -189,6 +192,15 @@ def test_a_new_state_does_not_get_an_action_that_is_kept_for_a_few_others(tmp_pa
     agent.save(tmp_path)
     for each in (agent, qlearn.load(tmp_path)):
         assert each.act({"stage": [2, 4]}).tolist() == ["wait", "sell"]
+
+
+def test_a_trial_is_not_given_up_for_a_loss_that_cannot_happen():
+    for least, replaces in [(-1, True), (0, False)]:
+        unsure, imitation = (
+            Trial(Recipe.of("given", "", learn_from="transitions"), gain, False, least)
+            for gain in (Value(0.1, np.array([0.2])), Value(0.01, np.array([0.02])))
+        )
+        assert imitation.replaces(unsure, deviation=0.1) == replaces
 
 
 def test_a_network_follows_a_thin_log_of_a_good_rule():

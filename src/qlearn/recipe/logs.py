@@ -13,6 +13,7 @@ from qlearn.agent.settings import Settings
 from qlearn.logs import copies
 from qlearn.logs.judging.evidence import Evidence
 from qlearn.logs.judging.fqe import Value
+from qlearn.logs.judging.verdict import possible_returns
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.statistics import distinct, numbered, thinned
 from qlearn.logs.scores import Scores
@@ -34,10 +35,11 @@ class Trial(NamedTuple):
     rows: Recipe
     gain: Value  # over the log, on held-out episodes
     is_fixed: bool  # whether it always takes one action
+    least: float  # the gain of the least return that is possible
 
-    @property
-    def cautious(self) -> float:
-        return self.gain.mean - self.gain.slack / 2
+    def cautious(self, errors: float = 0) -> float:
+        """Less some standard errors, and what the decisions with no evidence might cost."""
+        return max(self.gain.mean - self.gain.slack / 2 - errors * self.gain.error, self.least)
 
     def replaces(self, other: "Trial", deviation: float) -> bool:
         """It must be clearly better. Or, where the other is unsure even beside the standard
@@ -47,13 +49,13 @@ class Trial(NamedTuple):
         is_open = (
             other.rows["learn_from"].value == "rules" and self.rows["learn_from"].value == "scores"
         )
-        is_open |= self.is_fixed and self.cautious > 2 * ours.error
+        is_open |= self.is_fixed and self.cautious(2) > 0
         noise = MARGIN * (not is_open) * ours.over(theirs).error + 1e-9 * deviation
         # What an unsupported decision costs is a rough guess, which must not decide alone.
         has_cause = ours.mean - noise > theirs.mean or ours.unsupported < theirs.unsupported / 2
         surer = theirs.error > max(2 * ours.error, deviation / 2)
-        risks_less = self.cautious - ours.error > other.cautious - theirs.error + deviation / 10
-        return (has_cause and self.cautious - noise > other.cautious) or (surer and risks_less)
+        risks_less = self.cautious(1) > other.cautious(1) + deviation / 10
+        return (has_cause and self.cautious() - noise > other.cautious()) or (surer and risks_less)
 
 
 def add(draft: Draft[Settings]) -> None:
@@ -103,6 +105,7 @@ def choose(
     if not others or len(data) < FEWEST_ROWS:
         return first
     evidence, best = Evidence.of(data), None
+    least = possible_returns(evidence)[0] - evidence.logged.mean
     with progress.bar("Trying learners on held-out episodes", 1 + len(others), "trials") as show:
         for done, rows in enumerate([first, *others]):
             show(done, "")
@@ -119,7 +122,7 @@ def choose(
                 assert isinstance(copy.task, Logged)
                 chosen = copy.task.choices(copy.policy, data, evidence.observations)
                 gain, is_fixed = evidence.held_out(task.as_logged(chosen, data)), not np.ptp(chosen)
-            trial = Trial(rows, gain.over(evidence.logged), is_fixed)
+            trial = Trial(rows, gain.over(evidence.logged), is_fixed, least)
             best = trial if best is None or trial.replaces(best, data.returns.std()) else best
     assert best
     reason = "It did better on held-out episodes than the usual choice."
