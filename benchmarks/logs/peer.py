@@ -71,11 +71,11 @@ def our_estimate(data: qlearn.Dataset, act: Callable) -> tuple[float, float]:
     """All that `qlearn.estimate` does, and its time. As in DiscreteFQE, the policy gets its rows
     in a batch."""
     began = time.process_time()
-    evidence = Evidence(data, np.arange(len(data)), seed=0)
+    evidence = Evidence(data)
     cells = zip(data.columns, data.values[evidence.observations].T, strict=True)
     chosen = act({c.name: np.array(c.shown(x)) if c.categories else x for c, x in cells})
     value = evidence.value(np.eye(len(data.actions), dtype=np.float32)[chosen])
-    found = conclude([value], data, np.arange(len(data)), cross_fitted=False)
+    found = conclude(evidence, value, evidence.logged, "the log", 0)
     return found.mean, time.process_time() - began
 
 

@@ -51,7 +51,9 @@ def test_a_rule_of_depth_two_is_found_and_its_sql_acts_alike(data):
 
 def test_the_command_gives_rules_with_or_without_the_file(cli):
     customers(1000, 0).to_csv("log.csv", index=False)
-    cli("train", "log.csv", "--action", "offer", "--reward", "profit", "--out", "run")
+    roles = "--action", "offer", "--reward", "profit"
+    cli("train", "log.csv", *roles, "--cost", "none=0.1", "--out", "run")
+    assert "--cost none=0.1" in qlearn.report("run", "page.html").read_text("utf-8")
     assert cli("simplify", "run", "--sql").out.startswith("CASE")
     assert len(cli("simplify", "run", "log.csv", "--depth", 1, "--json").json["rules"]) == 2
     found = cli("estimate", "run", "log.csv", "--against", "none", "--json").json

@@ -43,7 +43,8 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
     task, second, settings = agent.task, agent.eval_task, agent.settings
     if not (task.has_environment or isinstance(task, LogTask)):
         return [], ["It learned in a loop of your own, which no command repeats."]
-    roles = cast("Logged", task).record.roles if isinstance(task, LogTask) else {}
+    log = cast("Logged", task).record if isinstance(task, LogTask) else None
+    roles, cost = (log.roles, log.cost) if log else ({}, ())
     arguments = {key: _word(value) for key, value in task.description.arguments.items()}
     shown = {key: without_folders(word) for key, word in arguments.items()}
     own = {rule: _in_a_file(called) for rule, called in agent.recorded_rules.items()}
@@ -53,6 +54,7 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
     resumes = bool(settings.steps) and further > 0
     flags: Flags = {
         **{role: ",".join(columns) for role, columns in roles.items() if columns},
+        "cost": {str(action): str(amount) for action, amount in cost},
         "task_arg": shown | dict.fromkeys(task.description.withheld, VALUE),
         "eval_task": None if second is task else _on_any_machine(second),
         "start_from": "RUN" if agent.position.warm_start else None,

@@ -204,7 +204,7 @@ class PlayedRules(Rules):
 
     def __init__(self, agent: AnyAgent, data: Decisions | None, depth: int) -> None:
         task = agent.task
-        if agent.has_memory or any(leaf.text for leaf in task.leaves):
+        if agent.has_memory or any(leaf.text or leaf.sequence for leaf in task.leaves):
             raise QlearnError(
                 "Rules read only the numbers of one observation, and this agent needs more."
             )
