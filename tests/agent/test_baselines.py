@@ -106,6 +106,8 @@ def test_a_rule_gets_the_mask_if_it_asks_and_is_refused_an_illegal_action():
         agent.evaluate(2, baseline=never)
     with pytest.raises(qlearn.QlearnError, match="baseline chose None"):
         agent.evaluate(2, baseline=lambda obs: None)
+    with pytest.raises(qlearn.QlearnError, match="takes an info"):
+        agent.evaluate(2, baseline=lambda obs, info: 1)
     with pytest.raises(qlearn.QlearnError, match="baseline must be a function"):
         qlearn.TabularQ(tempting, baseline=3)
 

@@ -39,6 +39,12 @@ def test_episodes_that_are_too_long_for_the_quarter_are_played_one_at_a_time():
     assert (len(taken) - 2000) // 600 == len(agent.metrics)
 
 
+def test_an_eval_task_that_repeats_does_not_double_those_episodes():
+    make, taken = counted(600)
+    agent = qlearn.train(make, "q", steps=2000, eval_task=make)
+    assert (len(taken) - 2000) // 600 == len(agent.metrics)
+
+
 def test_a_vector_environments_idle_steps_are_counted():
     make, taken = counted(5)
     agent = qlearn.train(lambda: gym.vector.SyncVectorEnv([make] * 3), steps=300)

@@ -3,10 +3,12 @@
 import csv
 import gzip
 import json
+import sys
 from datetime import timedelta
 from decimal import Decimal
 from types import SimpleNamespace
 
+import fuzz
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -243,3 +245,22 @@ def test_a_minari_dataset_keeps_its_masks(inside):
     data = Dataset(SimpleNamespace(iterate_episodes=lambda: [episode]))
     assert data.legal.tolist() == [[True, False], [True, True]]
     assert [column.name for column in data.columns] == ["place"]
+
+
+def test_a_minari_datasets_actions_may_be_a_dict():
+    episode = SimpleNamespace(
+        observations=np.arange(4),
+        infos={},
+        actions={"gear": np.array([0, 1, 0]), "brake": np.array([1, 1, 1])},
+        rewards=np.ones(3),
+        terminations=np.array([False, False, True]),
+        truncations=np.zeros(3, bool),
+    )
+    first, second, third = Dataset(SimpleNamespace(iterate_episodes=lambda: [episode])).action
+    assert first == third != second
+
+
+@pytest.mark.parametrize("case", [8103, 14282])
+def test_a_damaged_parquet_file_raises_only_our_error(case, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["fuzz.py", "--first", str(case), "--seconds", "0"])
+    assert fuzz.main() == 0

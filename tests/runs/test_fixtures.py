@@ -8,6 +8,8 @@ from runs.kinds import KINDS, LATER_KINDS, mask
 
 import qlearn
 from qlearn.agent.runs.run import FORMAT
+from qlearn.deep.learner import NetworkLearner
+from qlearn.tabular.learning.learner import TableLearner
 
 RUNS = sorted(path for path in Path(__file__).parent.glob("fixtures/*/*") if path.is_dir())
 
@@ -22,7 +24,9 @@ def assert_answers(agent, episode):
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_run_from_an_earlier_version_opens_whole(folder, tmp_path):
+def test_a_run_from_an_earlier_version_opens_whole(folder, tmp_path, monkeypatch):
+    for learner in (NetworkLearner, TableLearner):
+        monkeypatch.setattr(learner, "forget_experience", lambda _: pytest.fail("replay is lost"))
     kind = (KINDS | LATER_KINDS)[folder.name]
     answers, own = json.loads(folder.with_suffix(".json").read_text()), kind.own
     run = shutil.copytree(folder, tmp_path / "run")

@@ -231,3 +231,11 @@ def test_a_mistake_is_named_before_anything_runs(cli, tmp_path, flags, message):
     assert result.code == 2
     assert message in result.err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_trial_may_start_processes_of_its_own(tmp_path):
+    def make():
+        return gym.make_vec("Blackjack-v1", 1, "async")
+
+    (trial,) = qlearn.compare(make, "q", seeds=1, steps=20, workers=1, out=tmp_path).trials
+    assert (trial["status"], trial["steps"]) == ("finished", 20)

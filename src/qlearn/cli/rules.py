@@ -59,7 +59,8 @@ def load(name: str, text: str) -> object:
         return None if text == "random" else text
     file, _, attribute = text.rpartition(":")
     if not file.endswith(".py"):
-        raise QlearnError(f"--{name} takes a file and a name in it, such as mine.py:my_{name}.")
+        run = " Or give a run's folder." * (name in _PLAYERS)
+        raise QlearnError(f"--{name} takes a file and a name in it, as in mine.py:my_{name}.{run}")
     found = load_from_file(Path(file).expanduser(), attribute)
     if name == "encoder":
         import equinox

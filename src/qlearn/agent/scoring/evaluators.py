@@ -135,6 +135,9 @@ class EpisodeEvaluator:
         arena: Arena | None = shown
         if self._held_out and self._is_exhausted(played):
             arena, episodes = self._training, len(played.returns)
+            if self._budget.room(SHARE) < self._episode_length and not self._holds_start:
+                self.best = None  # the budget allows one episode, and so no contest
+                return Assessment(found)
             played = arena and (yield from self._play(arena, latest, episodes, must=True))
             if not played:
                 return Assessment(found)

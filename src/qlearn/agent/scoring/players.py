@@ -166,8 +166,15 @@ def _by_name(actions: JointActions, state: object, mask: Mask) -> tuple[object, 
 
 def _takes_mask(choose: Callable[..., object]) -> bool:
     """A second parameter with a default, such as a search's depth, is no mask unless named so."""
-    return any(
-        second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
-        and (second.default is second.empty or "mask" in second.name)
-        for second in list(inspect.signature(choose).parameters.values())[1:2]
-    )
+    try:
+        _, second, *_ = inspect.signature(choose).parameters.values()
+    except ValueError:  # it has one parameter, or is written in C
+        return False
+    is_required = second.default is second.empty
+    if second.name == "info" and is_required:
+        raise QlearnError(
+            f"{name_of(choose)} takes an info, and is given only the observation and the mask. "
+            "Put what it needs in the observation, where the policy sees it too."
+        )
+    is_positional = second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
+    return is_positional and (is_required or "mask" in second.name)

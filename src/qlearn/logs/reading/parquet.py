@@ -41,7 +41,10 @@ def opened(path: Path) -> Iterator[Table]:
             with duckdb.connect(config=_OFFLINE | limits) as database:  # type: ignore[arg-type]
                 database.execute("SET enable_progress_bar = false")
                 file = [glob.escape(str(path.resolve()))]
-                database.read_parquet(file[0], hive_partitioning=False).create_view("log")
+                try:
+                    database.read_parquet(file[0], hive_partitioning=False).create_view("log")
+                except RuntimeError as error:  # a column's name that is no UTF-8
+                    raise UnicodeError(error) from None
                 tree = database.execute("SELECT name, num_children FROM parquet_schema(?)", file)
                 names = _top_level(tree.fetchall())
                 extra = database.execute("SELECT key, value FROM parquet_kv_metadata(?)", file)
@@ -95,9 +98,9 @@ def _typed(database: "DuckDBPyConnection", name: str, column: str, field: _Field
 
 def _text(database: "DuckDBPyConnection", name: str, column: str, field: _Field) -> Cells:
     """In blocks, so that the words of a long column are never all held."""
-    words = _select(database, f"coalesce(({column})::VARCHAR, '')")
+    words = _select(database, f"({column})::VARCHAR")
     blocks = iter(partial(words.fetchmany, 100_000), [])
-    each = (word for block in blocks for (word,) in block)
+    each = (word or "" for block in blocks for (word,) in block)
     return Cells.of_words(name, each, declared=field.is_categorical)
 
 
