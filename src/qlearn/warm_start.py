@@ -27,6 +27,7 @@ def start(
     inherited: dict[str, object] = {
         name: old.given[name] for name in ("preset", "gamma", "ignore_mask") if name in old.given
     }
+    inherited |= {"gamma": old.settings.gamma} if old.task.team else {}  # first steps chose it
     inherited |= {"encoder": old.rules["encoder"]} if "encoder" in old.rules else {}
     wanted = kind.settings.of(
         kind.title, {k: keywords[k] for k in keywords.keys() & kind.settings.names()}

@@ -20,6 +20,8 @@ NetworkDraft = Draft[NetworkSettings]
 
 
 def decide(draft: NetworkDraft) -> None:
+    if not draft.settings.textbook:
+        teams.add_horizon(draft)
     add_gamma(draft)
     _add_fixed(draft)
     if draft.settings.textbook:

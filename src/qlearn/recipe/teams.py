@@ -19,6 +19,17 @@ def add(draft: Draft[Settings]) -> None:
     draft.choose("A team is stepped one step at a time.", block_steps=1)
 
 
+def add_horizon(draft: Draft[Settings]) -> None:
+    """Past a time limit, a network's values rest on states that it never sees. With teammates
+    who also learn, their errors drown the little that one agent's action changes."""
+    if not draft.task.team:
+        return
+    draft.choose("A long sum of rewards has more of the others' older moves.", n_step=3)
+    if draft.lacks("gamma") and (facts := draft.ask()) and 0 < facts.time_limit < 250:
+        reason = f"Episodes are cut off after {facts.time_limit} steps, so values look less far."
+        draft.choose(reason, gamma=round(max(1 - 2.5 / facts.time_limit, 0.9), 3))
+
+
 def add_batch(draft: Draft[Settings]) -> None:
     if (team := draft.task.team) and team.rows_per_step > 1:
         size = max(_BATCH_ROWS // team.rows_per_step, _SMALLEST_BATCH)

@@ -30,6 +30,7 @@ class Facts(NamedTuple):
     next_observations: list[np.ndarray]
     terminated: np.ndarray
     ages: np.ndarray  # how many steps of its episode came before
+    time_limit: int = 0  # the length of the longest truncated episode, if there was one
     shares_reward: bool = False  # whether a team's agents were paid, and always alike
 
 
@@ -122,6 +123,10 @@ def play_at_random(task: Task, steps: int, seed: int) -> Facts | None:
     return _facts(task.leaves, episodes)
 
 
+def _was_truncated(episode: _Episode) -> bool:
+    return any(step.truncated and step.discount for _, step in episode[-1:])
+
+
 def _facts(leaves: Sequence[Leaf], episodes: list[_Episode]) -> Facts | None:
     steps = [step for episode in episodes for _, step in episode]
     if not steps:
@@ -133,4 +138,5 @@ def _facts(leaves: Sequence[Leaf], episodes: list[_Episode]) -> Facts | None:
         next_observations=read_many(leaves, [step.next_observation for step in steps]),
         terminated=np.array([step.discount == 0 for step in steps]),
         ages=np.concatenate([np.arange(len(episode)) for episode in episodes]),
+        time_limit=max((len(each) for each in episodes if _was_truncated(each)), default=0),
     )
