@@ -14,6 +14,7 @@ from harness.marks import Watch
 from harness.seeded import run_tasks
 
 import qlearn
+from qlearn.learners import create
 
 LANDER, INVENTORY = "LunarLander-v3", "or_gymnasium:InvManagement-v1"
 SLOWED = 0.68  # of its true speed, which the weakened heuristic sees
@@ -63,7 +64,7 @@ def beside_rule(agent: qlearn.Agent, episodes: int) -> str:
 
 def from_rule(seed: int) -> str:
     """Also plays each policy that was kept after 5,000 steps, beside the rule."""
-    agent = qlearn.train(LANDER, start_from=weakened, steps=20_000, seed=seed, callback=bool)
+    agent = create(LANDER, start_from=weakened, steps=20_000, seed=seed)
     gains = []
 
     def watch(row: dict) -> None:
@@ -83,7 +84,7 @@ def to_mark(task: str, is_misled: bool, seed: int) -> str:
     """Steps to the task's `reward_threshold`, afresh or from a rule that acts at random."""
     watch, rng = Watch(task), np.random.default_rng(seed)
     rule = (lambda _: int(rng.integers(watch.env.action_space.n))) if is_misled else None
-    agent = qlearn.train(lambda: gym.make(task), start_from=rule, seed=seed, callback=bool)
+    agent = create(task, start_from=rule, seed=seed)
     agent.learn(callback=lambda _: watch.has_reached(agent.act))
     return f"{'reaches it' if watch.reached else 'FALLS SHORT'} in {agent.steps:,} steps"
 

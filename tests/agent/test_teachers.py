@@ -101,7 +101,7 @@ def test_the_pull_adds_the_gap_from_the_best_legal_action(monkeypatch):
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
-@pytest.mark.parametrize("earned, lead", [(4, 2), (1, -1), (1000, 10)])
+@pytest.mark.parametrize("earned, lead", [(4, 2), (1, -1), (1000, 30)])
 def test_the_pull_follows_the_lead_in_the_teachers_standard_deviations(unit, earned, lead):
     at = Position(pull=0.5, teacher_returns=[1 * unit, 3 * unit])
     learner = SimpleNamespace(start=lambda *_: None, update=lambda _: None)

@@ -166,6 +166,7 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         seed = derive(self.settings.seed, Stream.LEARNING)
         config, relabels = self.config, vars(self.settings).get("hindsight")
         hyperparameters = Hyperparameters.of(self._by_rows, schedule_length * config.rows_per_step)
+        hyperparameters = hyperparameters.with_pull(self.position.pull)
         goals = Goals.of(self.task) if relabels else None
         hindsight = goals and Hindsight(config, self.task.leaves, goals, seed)
         return NetworkLearner(config, hyperparameters, policy, seed, hindsight)

@@ -149,3 +149,6 @@ class Hyperparameters(NamedTuple):
         values = vars(settings) | {"schedule_length": schedule_length}
         numbers = (np.array(values.get(name) or 0, np.float32) for name in cls._fields)
         return jax.device_put(cls(*numbers))
+
+    def with_pull(self, pull: float) -> "Hyperparameters":
+        return self._replace(pull=jax.device_put(np.float32(pull)))

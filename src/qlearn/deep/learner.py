@@ -284,8 +284,7 @@ class NetworkLearner:
             self._collector.make_way(len(is_linked))
             ready.clear()
         if self.config.imitates:
-            pull = jax.device_put(np.float32(self._pull))
-            self.hyperparameters = self.hyperparameters._replace(pull=pull)
+            self.hyperparameters = self.hyperparameters.with_pull(self._pull)
         block, started = self._collector.take_block(), threading.Lock()
         # Each NumPy array that the other thread moved would make it wait for this one.
         on_device = _to_device((block, np.bool_(finish)))

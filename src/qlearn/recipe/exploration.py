@@ -36,9 +36,6 @@ def add_usual(draft: Draft[NetworkSettings]) -> None:
     if draft.warm:
         reason = "Random play would throw away what the starting values know."
         draft.choose(reason, epsilon_start=draft.settings.epsilon_end)
-    if draft.settings.imitation_steps:
-        reason = "Random play would throw away what the teacher knows."
-        draft.choose(reason, epsilon_start=draft.settings.epsilon_end)
     draft.default("At first, nothing is known.", epsilon_start=1)
     draft.default("Random actions meet rewards often enough.", exploration="epsilon-greedy")
     draft.default("Repeated actions go further than single ones.", longest_hold=64)

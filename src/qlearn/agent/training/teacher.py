@@ -22,7 +22,7 @@ from qlearn.tasks.transition import Action, Advice, Mask, Start, Transition
 
 LED_STEPS = 2000  # the function plays the episodes that begin within these, or a tenth of the run
 # In so many steps, a lead of one standard deviation of the teacher's returns divides the pull by e.
-FADING_STEPS, LONGEST_LEAD = 20_000, 10
+FADING_STEPS, LONGEST_LEAD = 20_000, 30
 LEAST_PULL = 0.01
 _MOST_RETURNS = 64
 

@@ -40,9 +40,10 @@ def no_repeats(config: StaticConfig) -> Repeats:
 
 
 def epsilon(hyperparameters: Hyperparameters, progress: Array | float) -> Array:
-    """It falls steeply at first, and reaches its floor as the schedules end."""
+    """It falls steeply at first, and reaches its floor as the schedules end. Random play would
+    throw away what a teacher knows, so it stays near that floor until the pull is nearly gone."""
     start, end = hyperparameters.epsilon_start, hyperparameters.epsilon_end
-    return end + (start - end) * (1 - progress) ** POWER
+    return end + (start - end) * ((1 - progress) * (1 - hyperparameters.pull)) ** POWER
 
 
 def progress(hyperparameters: Hyperparameters, counter: Array) -> Array:
