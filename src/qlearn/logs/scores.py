@@ -44,9 +44,8 @@ class Scores:
         # An action that the log doesn't take somewhere must not be recommended there.
         self.advantages[~evidence.supported[here]] = -(self.outcome.std() or 1)
         self._expected = self.advantages.copy()
-        self.advantages[every, action] += errors / evidence.propensity.clip(
-            min=1 / max(100, len(here) ** 0.5)
-        )
+        least = 1 / max(100, len(here) ** 0.5)  # or one row could decide all
+        self.advantages[every, action] += errors / evidence.propensity.clip(min=least)
         self._trees: dict[bytes, tree.Tree] = {}
 
     @classmethod
@@ -63,9 +62,8 @@ class Scores:
     def cautious(self) -> np.ndarray:
         """An action pays for the standard error by which it is less sure than the surest."""
         errors = (self.advantages - self._expected).std(axis=0) / len(self.advantages) ** 0.5
-        return self.advantages - (errors - errors[np.bincount(self.evidence.action).argmax()]).clip(
-            min=0
-        )
+        surest = errors[np.bincount(self.evidence.action).argmax()]
+        return self.advantages - (errors - surest).clip(min=0)
 
     def rules(self, rows: np.ndarray) -> tree.Tree:
         """The best fixed action, but for where these rows clearly show that another is better."""
@@ -146,8 +144,8 @@ def _later_values(evidence: Evidence, gamma: float) -> tuple[np.ndarray, np.ndar
     # An effect that takes some steps, and leaves no trace in the state, shows in later TD errors.
     errors = (evidence.reward + later - fit.later[here] / max(gamma, 1e-9)) * evidence.shown
     errors, counted = residuals(errors, numbered(evidence.step, evidence.shown)), surprise
-    luck = (action[:, None] == np.argsort(-np.bincount(action))[:4]).T * 1.0
-    luck -= evidence.behaviour[here][:, np.argsort(-np.bincount(action))[:4]].T
+    common = np.argsort(-np.bincount(action))[:4]
+    luck = ((action[:, None] == common) - evidence.behaviour[here][:, common]).T
     for decay in DECAYS:
         longer = surprise + evidence.onward(errors, gamma * decay)
         sums = np.array([evidence.by_unit(each * (longer - counted)) for each in luck])

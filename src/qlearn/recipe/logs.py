@@ -46,9 +46,8 @@ class Trial(NamedTuple):
         `deviation` of returns, it must risk less."""
         ours, theirs = self.gain, other.gain
         # What follows rules has already shown promise, as has a fixed action that surely gains.
-        is_open = (
-            other.rows["learn_from"].value == "rules" and self.rows["learn_from"].value == "scores"
-        )
+        kinds = [each.rows["learn_from"].value for each in (other, self)]
+        is_open = kinds == ["rules", "scores"]
         is_open |= self.is_fixed and self.cautious(2) > 0
         noise = MARGIN * (not is_open) * ours.over(theirs).error + 1e-9 * deviation
         # What an unsupported decision costs is a rough guess, which must not decide alone.
@@ -176,11 +175,8 @@ def _learners(data: Decisions, given: Mapping[str, object]) -> list[RecipeRow]:
     pairs = numbered(data.values[some], data.action[some])
     if not evidence.repeating:
         return [network]
-    if (
-        len(data) < FEWEST_ROWS
-        or (np.bincount(pairs)[pairs] < 10).mean() < 0.05
-        or len(data.columns) < 2
-    ):
+    thin = (np.bincount(pairs)[pairs] < 10).mean()  # the share of rows in thinly counted pairs
+    if len(data) < FEWEST_ROWS or thin < 0.05 or len(data.columns) < 2:
         return [network if "budget" in given and distinct(data.values[some]) > 50 else table]
     return [table, network] if evidence.needs_counting else [network, table]
 
@@ -226,9 +222,8 @@ def _updates(task: Logged, data: Decisions) -> int:
         some = thinned(len(data))
         return SWEEPS * distinct(*task.leaves_at(data, some), data.action[some])
     # About ten passes over the rows, and time for values to travel along an episode.
-    length = (
-        min(len(data) / data.episodes.count, 100) if task.record.learn_from == "transitions" else 1
-    )
+    linked = task.record.learn_from == "transitions"
+    length = min(len(data) / data.episodes.count, 100) if linked else 1
     wanted = np.clip(len(data) / 12, 1000, 15_000) + 150 * (length - 1)
     # But a network would learn a thin log's noise by heart, and held-out rows are too few to tell.
     return int(min(wanted, max(0.75 * len(data), 1000 if length > 1 else 300)))

@@ -68,11 +68,8 @@ class Evidence(States):
     @cached_property
     def misfit(self) -> float:
         """The check that the log's own policy gets the logged return: the gap, beyond noise."""
-        if (
-            not self.sequential
-            or self.in_pieces
-            or not (fit := self.own(self.data.episodes.horizon))
-        ):
+        fit = self.sequential and not self.in_pieces and self.own(self.data.episodes.horizon)
+        if not fit:
             return 0.0
         first = 1.0 * (self.step == 0)
         gap = self._observed(self.reward.sum() / first.sum(), first).over(fit.value)
@@ -87,9 +84,8 @@ class Evidence(States):
         how = np.ones(len(self.rows)), self.reward, horizon
         if self._states is not None:
             return fqe.evaluate(self, self._indicators(self._states, how[0])[0], *how)
-        return next(
-            self._fits(self.features.of(self.behaviour, len(self.rows), by_step), *how), None
-        )
+        features = self.features.of(self.behaviour, len(self.rows), by_step)
+        return next(self._fits(features, *how), None)
 
     def _fits(self, features: np.ndarray, *how: np.ndarray) -> Iterator[fqe.Fit]:
         """With ever fewer features, since values that must travel through them may diverge."""
@@ -137,11 +133,8 @@ class Evidence(States):
         ratios[blank[here]] = 0
         lacking = lacking * ~blank[here] + blank[self.after] * self.goes_on
         fit = fqe.evaluate(self, features, ratios, self.reward, self.horizon)
-        return (
-            self._with_gaps(fit, ratios, lacking, blank[self.starts].mean())
-            if fit
-            else self.unknown
-        )
+        met = blank[self.starts].mean()
+        return self._with_gaps(fit, ratios, lacking, met) if fit else self.unknown
 
     def _fitted(self, policy: np.ndarray, scored: np.ndarray) -> Value:
         policy, taken = policy * self.supported, (self.here, self.action)

@@ -34,16 +34,12 @@ class Sample:
         most = MOST_ROWS * (5 if episodes.count == len(data) else 1)
         self._width = min(len(data), most, _MOST_CELLS / len(data.actions)) / len(data) / COUNT
         self.rows = rows = np.flatnonzero((self._places % (1 / COUNT) < self._width)[self._units])
-        self.step, self.action, self.reward = (
-            episodes.step[rows],
-            data.action[rows],
-            data.reward[rows],
-        )
+        self.action, self.reward = data.action[rows], data.reward[rows]
+        self.step = episodes.step[rows]
         self.ended, self.goes_on = episodes.terminated[rows], episodes.next[rows] != NO_NEXT
         self.sequential = len(episodes.horizon) > 1 or bool(self.goes_on.any())
-        starts = (
-            np.flatnonzero(episodes.step == 0)[:100] if self.in_pieces else rows[self.step == 0]
-        )
+        starts = rows[self.step == 0]
+        starts = np.flatnonzero(episodes.step == 0)[:100] if self.in_pieces else starts
         after = np.where(self.goes_on, episodes.next[rows], rows)
         self.observations, places = np.unique(np.r_[rows, after, starts], return_inverse=True)
         self.here, self.after, self.starts = np.split(places, [len(rows), 2 * len(rows)])

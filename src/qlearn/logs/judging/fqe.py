@@ -144,16 +144,14 @@ def _occupancy(
     present = np.asarray(features[sample.starts].mean(axis=0), float)
     dense, forward = isinstance(features, np.ndarray), backup.T
     furthest = np.einsum("ij,ij->i", features, features).max() if dense else 1
+    furthest *= 1.01 if bounded else 1e4
     blocks, alive = [], []
     for first, last in pairwise(edges):
         blocks.append(np.zeros_like(present))
         for _ in range(first, last):
             blocks[-1] += present
             alive.append(present[0] if dense else present.sum())
-            if (
-                present @ present > furthest * (1.01 if bounded else 1e4)
-                or not -0.1 < alive[-1] < 1.2
-            ):
+            if present @ present > furthest or not -0.1 < alive[-1] < 1.2:
                 return None
             present = forward @ present
         if present @ present < 1e-16:

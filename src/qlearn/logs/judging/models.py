@@ -32,9 +32,8 @@ def as_numbers(sample: Sample, columns: Mapping[Column, np.ndarray]) -> np.ndarr
         levels, codes = np.unique(cells, return_inverse=True)
         needs_means = MOST_LEVELS < len(levels) < len(here) / 3
         if column.kind == "category":
-            found += list(
-                _ranks(codes, MOST_LEVELS)[codes] == np.c_[: min(len(levels), MOST_LEVELS)]
-            )
+            ranks = _ranks(codes, MOST_LEVELS)[codes]
+            found += [ranks == rank for rank in range(min(len(levels), MOST_LEVELS))]
         else:
             found.append(cells)
             rough = (residuals(x, binned(cells[here], MOST_LEVELS)) for x in targets[1:])
@@ -56,9 +55,8 @@ def means(sample: Sample, inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
     x = np.column_stack([inputs[sample.here], choices[ranks[sample.action]]])
     for inside, model in _fitted(sample, x, scaled, classes=False):
         for i, choice in enumerate(choices):
-            found[inside, i] = model.predict(
-                np.c_[inputs[inside], np.tile(choice, (len(inside), 1))]
-            )
+            asked = np.c_[inputs[inside], np.tile(choice, (len(inside), 1))]
+            found[inside, i] = model.predict(asked)
     return (target.mean() + target.std() * found)[:, ranks]
 
 
