@@ -78,7 +78,7 @@ def train(
     if tensorboard and out is None:
         raise QlearnError("tensorboard logs into the run's folder. Give out= too.")
     with progress.silenced(quiet):
-        agent = create(task, algo, task_args=task_args, start_from=start_from, **keywords)
+        agent = create(task, algo, task_args=task_args, start_from=start_from, **keywords)  # type: ignore[arg-type]
         for warning in agent.task.warnings if isinstance(agent.task, LogTask) else ():
             progress.tell(warning, always=True)
         if agent.task.maze and agent.task.maze.gold_was_raised:

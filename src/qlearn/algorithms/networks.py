@@ -168,7 +168,7 @@ class DQN(Agent[NetworkSettings, NetworkPolicy, NetworkLearner]):
         hyperparameters = Hyperparameters.of(self._by_rows, schedule_length * config.rows_per_step)
         hyperparameters = hyperparameters.with_pull(self.position.pull)
         goals = Goals.of(self.task) if relabels else None
-        hindsight = goals and Hindsight(config, self.task.leaves, goals, seed)
+        hindsight = Hindsight(config, self.task.leaves, goals, seed) if goals else None
         return NetworkLearner(config, hyperparameters, policy, seed, hindsight)
 
     def _make_source(self, learner: NetworkLearner) -> Source:

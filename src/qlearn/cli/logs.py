@@ -180,7 +180,8 @@ def record(given: argparse.Namespace, output: Output) -> None:
         player = given.policy and Player.of(
             rules.load("policy", given.policy), agent.task, "policy"
         )
-        columns = environments.record(agent, episodes, given.epsilon, seed, player and player.index)
+        rule = player.index if player else None
+        columns = environments.record(agent, episodes, given.epsilon, seed, rule)
     writing.write(path, columns)
     roles = {role.name: role.name for role in _ROLES if role.name in columns} | {"time": "step"}
     command = join(

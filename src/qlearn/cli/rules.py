@@ -3,6 +3,7 @@
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 from qlearn import algorithms
 from qlearn.errors import QlearnError
@@ -50,7 +51,7 @@ def typed(given: argparse.Namespace) -> dict[str, str]:
     return {name: text for name, text in vars(given).items() if is_code(name, text)}
 
 
-def load_all(given: argparse.Namespace) -> dict[str, object]:
+def load_all(given: argparse.Namespace) -> dict[str, Any]:
     return {name: load(name, text) for name, text in typed(given).items()}
 
 

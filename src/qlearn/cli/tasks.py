@@ -52,12 +52,12 @@ def solve(given: argparse.Namespace, output: Output) -> None:
         lines += [("", note) for note in scores.maze_notes(maze, route)]
     if isinstance(env := task.env.unwrapped, ModelFile):
         found["state_names"] = env.state_names
-        acts = env.model.legal.any(axis=1)
-        for state in np.flatnonzero(acts)[:50]:
+        acting = np.flatnonzero(env.model.legal.any(axis=1))
+        for state in acting[:50]:
             best, value = task.action_names[solution.policy[state]], solution.values[state]
             lines.append((f"State {state}", f"{env.state_names[state]}: {best}, worth {value:.6g}"))
         # A misspelled state has no row, and shows here.
-        if ends := [env.state_names[x] for x in np.unique(env.model.next_states) if not acts[x]]:
+        if ends := [env.state_names[x] for x in np.setdiff1d(env.model.next_states, acting)]:
             lines.append(("Terminal", f"{', '.join(ends):.400}"))
     output.result(found, [*lines, *output.policy(task, solution.policy)])
 

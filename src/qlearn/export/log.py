@@ -35,7 +35,7 @@ def leaves(graph: Graph, task: Logged) -> list[Batch]:
         return [joined([_state(graph, cells[i], *pairs[i]) for i in encoding.read], np.int64)]
     for i, (_, coding) in enumerate(pairs):
         if not coding.read:
-            cells[i] = graph.expand(np.float32([coding.usual]), ["batch"])
+            cells[i] = graph.expand(np.array([coding.usual], np.float32), ["batch"])
     missing = {i: graph.op("IsNaN", cells[i]) for i in encoding.numbers}
     filled = [
         graph.op("Where", missing[i], np.float32(pairs[i][1].usual), cells[i]) for i in missing

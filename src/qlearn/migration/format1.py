@@ -23,7 +23,7 @@ def to_present_format(
     stored: Stored, kind: type[Settings], tabular: bool, rules: own_rules.Rules, path: Path
 ) -> Contents:
     with reading(path / DESCRIPTION):
-        if stored.description["format"] > 1:
+        if stored.description["format"] != 1:
             return stored.contents()
         encoder = stored.description.get("encoder")
         saved = dataclasses.replace(

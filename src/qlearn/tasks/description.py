@@ -94,7 +94,8 @@ class TaskDescription:
                 given[name] = tuple(map(str, given[name]))
         varying, *rest = given.get("lists") or Lists()
         given["lists"] = Lists(tuple(varying), *rest)
-        return cls(**{"text_width": text.WORDS} | given)  # formats 1 and 2 read the words alone
+        given.setdefault("text_width", text.WORDS)  # formats 1 and 2 read the words alone
+        return cls(**given)
 
     def to_json(self) -> values.JsonObject:
         data = {each.name: getattr(self, each.name) for each in fields(self)}

@@ -50,7 +50,8 @@ class MDP(ModelEnv):
         if legal.shape != (states, actions):
             raise QlearnError(f"The mask has shape {legal.shape}; give ({states}, {actions}).")
         legal[terminal] = False
-        self._terminal = terminal = ~legal.any(axis=1)  # where nothing can be done, an episode ends
+        # Where nothing can be done, an episode ends.
+        self._terminal = terminal = np.asarray(~legal.any(axis=1))
         _check_probabilities(matrices, legal)
         entries = [matrix.tocoo() for matrix in matrices]
         pairs = np.concatenate([e.row.astype(int) * actions + a for a, e in enumerate(entries)])

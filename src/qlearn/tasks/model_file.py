@@ -88,7 +88,7 @@ class ModelFile(ModelEnv):
                 f"{probabilities[pairs == pairs[row]].sum():g}. Make them sum to 1.{LOG_HINT}"
             )
         acts = np.isin(np.arange(len(self.state_names)), before)
-        first = np.ravel(self.state_names if starts is None else starts).astype(str)  # type: ignore[arg-type]
+        first = np.array(self.state_names if starts is None else starts, str).ravel()
         begins = np.isin(self.state_names, first) & acts
         if starts is not None and not 0 < begins.sum() == len(set(first)):
             raise QlearnError(f"starts must name states that have rows, and not {starts!r:.60}.")

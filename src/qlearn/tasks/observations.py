@@ -198,8 +198,8 @@ def read_batch(leaves: list[Leaf], observation: object) -> tuple[list[np.ndarray
     A batch is a list of observations, or one observation whose arrays have a leading axis.
     """
     first = leaves[0]
-    may_be_list = (first.path or first.sequence) and isinstance(observation, list | np.ndarray)
-    if may_be_list and _is_list(observation, leaves):
+    has_parts = first.path or first.sequence
+    if has_parts and isinstance(observation, list | np.ndarray) and _is_list(observation, leaves):
         return read_many(leaves, list(observation)), True
     values = first.array(observation)
     batched = values.ndim > 0 and first.fits(values.shape[1:])
@@ -210,7 +210,7 @@ def read_batch(leaves: list[Leaf], observation: object) -> tuple[list[np.ndarray
     return (arrays, True) if batched else ([array[None] for array in arrays], False)
 
 
-def read_many(leaves: list[Leaf], observations: Sequence[object]) -> list[np.ndarray]:
+def read_many(leaves: Sequence[Leaf], observations: Sequence[object]) -> list[np.ndarray]:
     """One new array for each leaf, with a row for each observation."""
     try:
         arrays = [_stacked(leaf, [leaf.pick(each) for each in observations]) for leaf in leaves]

@@ -22,7 +22,7 @@ from qlearn.tasks.naming import Origin
 from qlearn.tasks.naming.finding import changed_arguments
 from qlearn.tasks.naming.maker import Maker
 from qlearn.tasks.naming.origin import core
-from qlearn.tasks.observations import leaves_of
+from qlearn.tasks.observations import Leaf, leaves_of
 from qlearn.tasks.registry import stock, trust
 from qlearn.tasks.team import JointActions
 
@@ -47,6 +47,8 @@ class Task:
     def __init__(self, description: TaskDescription, origin: Origin | None = None) -> None:
         self._origin, self._keyword = origin, "task"
         self._description: TaskDescription
+        self.leaves: list[Leaf]
+        self.lists: Lists
         self._state: object = None  # of the user's object, when it was last read
         self._keeps_to_one = False
         self.revision = 0  # how often `refresh` has found that changed

@@ -136,7 +136,7 @@ class JointActions(Actions):
 
     def __init__(self, team: Team, shared: Actions) -> None:
         size = len(team.names)
-        super().__init__(gym.spaces.MultiDiscrete(shared.dimensions * size), factored=True)
+        super().__init__(gym.spaces.MultiDiscrete([*shared.dimensions] * size), factored=True)
         self.team, self.shared, self.factored, self.value = team, shared, True, self._named
         self.space = gym.spaces.Tuple(team.action_spaces)
         self.own = [shared] * size

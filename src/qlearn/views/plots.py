@@ -118,7 +118,7 @@ def draw(chart: Chart, axes: Axes) -> None:
     for x, y in chart.marks.values():
         axes.plot(x, y, "ko")
     axes.set(title=chart.title, xlabel=chart.x_label, ylabel=chart.y_label)
-    if chart.log_x and max(x := chart.lines[0].x) >= 100 * min(x):
+    if chart.log_x and max(steps := chart.lines[0].x) >= 100 * min(steps):
         axes.set_xscale("log")
     axes.xaxis.set_major_formatter(lambda x, _: short(x))
     axes.spines[["top", "right"]].set_visible(False)

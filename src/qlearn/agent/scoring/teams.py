@@ -24,7 +24,7 @@ def team_actor(policy: Policy, actions: JointActions, envs: int, cooperative: bo
                 streams.append(env * size + agent)
                 seen.append(team.seen_by(agent, observation))
                 legal.append(own[agent])
-        choice = actor(streams, seen, legal, [stream not in has_acted for stream in streams])
+        choice = actor(streams, [*seen], legal, [stream not in has_acted for stream in streams])
         has_acted.update(streams)
         chosen, values = iter(choice.actions), iter(choice.values)
         joint: list[Action] = [actions.join({i: next(chosen) for i in x.acting}) for x in states]

@@ -60,7 +60,7 @@ class TeamStreams:
             for agent, action in enumerate(self._actions.split(joint.action)):
                 stream = env * self._size + agent
                 reward = joint.reward if self._cooperative else state.rewards.get(agent, 0.0)
-                ending: Any = joint.discount, joint.truncated
+                ending = joint.discount, joint.truncated
                 if self._takes_turns:
                     is_due = agent in state.acting or agent in state.leaving
                     action, earlier = self._waiting.pop(stream, (action, None))

@@ -187,7 +187,7 @@ class TableLearner:
             )
 
     def arrays(self) -> Arrays:
-        arrays = self._views()
+        arrays = dict(self._views())
         for name, planner in self._planners.items():
             arrays |= prefixed(name, planner.arrays())
         return arrays

@@ -62,7 +62,7 @@ class CountingPlanner:
         arrays = {f"outcomes/{k}": column for k, column in self._counted.outcomes._asdict().items()}
         arrays |= columns("recent", self.recent[: self._run.recent])
         small = {"last_plan": self._last_plan, "masks_vary": self._masks_vary}
-        return arrays | small | self._newer_arrays() | {"outcome_counts": self.outcome_counts}
+        return {**arrays, **small, **self._newer_arrays(), "outcome_counts": self.outcome_counts}
 
     def _newer_arrays(self) -> Arrays:
         """Those that a checkpoint of format 2 lacks."""

@@ -84,7 +84,7 @@ class TeamEnv(gym.Env, abc.ABC):
                 state.leaving[agent] = observations.get(name)
                 if terminations.get(name) or not (is_cut and name in observations):
                     state.terminated.add(agent)
-            if MASK_KEY in (info := infos.get(name) or ()):
+            if MASK_KEY in (info := infos.get(name) or {}):
                 state.masks[agent] = {MASK_KEY: info[MASK_KEY]}
         self._acting = state.acting.keys()
         return state
@@ -196,7 +196,7 @@ def pays_each(env: gym.Env) -> bool:
     try:
         if len(seen) != len(chosen) or not env.reset(seed=0):
             return False
-        return np.shape(env.step(chosen.sample())[1]) == (len(seen),)  # type: ignore[arg-type]
+        return np.array(env.step(chosen.sample())[1]).shape == (len(seen),)
     except Exception:  # training will meet it again, and can say at which step
         return False
 

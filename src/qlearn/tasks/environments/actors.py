@@ -163,14 +163,14 @@ class _Relay:
             for (env, block), action in zip(blocks.items(), actions, strict=True):
                 answer = cast(Answer, self._processes.answer(env - self._first))
                 block.append(answer._replace(action=action))
-            actions = []
+            chosen: Sequence[Action] = []
             # Anything wrong with an answer ends the block, and the learner then names the fault.
             with contextlib.suppress(QlearnError, TypeError, LookupError, AttributeError):
                 shown = [self._shown(block[-1]) for block in blocks.values()] if pilot else []
-                actions = pilot(step, list(blocks), shown) if pilot else []
-            if not actions:
+                chosen = pilot(step, list(blocks), shown) if pilot else []
+            if not (actions := chosen):
                 break
-            arguments = dict(zip(blocks, map(self._actions.value, actions), strict=True))
+            arguments = dict(zip(blocks, map(self._actions.value, chosen), strict=True))
         return blocks
 
     def _shown(self, answer: Any) -> Start:

@@ -58,7 +58,8 @@ def find(task: object, arguments: Arguments, saved: TaskDescription | None = Non
     if not callable(task):
         shown = " ".join(redact(repr(task)).split())
         is_table = isinstance(task, Mapping) or hasattr(task, "columns")
-        if is_table and model_file.places(map(str, names := list(getattr(task, "columns", task)))):
+        names = list(task if isinstance(task, Mapping) else getattr(task, "columns", ()))
+        if model_file.places(map(str, names)):
             rows = zip(*(task[name] for name in names), strict=False)  # type: ignore[index]
             csv.writer(file := io.StringIO()).writerows([names, *rows])
             return _maze("model", file.getvalue(), arguments)

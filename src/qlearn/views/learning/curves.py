@@ -114,7 +114,7 @@ def _distribution(agent: AnyAgent, summary: Summary) -> Chart:
     )
 
 
-def kept(agent: AnyAgent) -> tuple[int, float] | None:
+def kept(agent: AnyAgent) -> tuple[float, float] | None:
     """The step and the score of the policy that acts, where that is not the latest one."""
     steps, scores = column(agent, "kept_step").y, column(agent, "score")
     if not len(steps) or steps[-1] not in scores.x[:-1]:
