@@ -65,7 +65,7 @@ class NetworkSettings(Settings):
     )
     n_step: int = setting(
         "How many rewards a target sums before it turns to the network.",
-        "5; games 3; amounts 2; 16 for a grid with `novelty`; textbook 1; PQN 10",
+        "5; games and amounts 3; 16 for a grid with `novelty`; textbook 1; PQN 10",
         low=1,
         high=100,
     )

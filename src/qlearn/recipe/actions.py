@@ -44,7 +44,7 @@ def add(draft: Draft[NetworkSettings], inputs: Inputs) -> None:
     task, settings = draft.task, draft.settings
     if settings.ordered and not settings.textbook:
         reason = "Amounts near the best one are tried at every step."
-        draft.choose(reason, n_step=2, epsilon_end=min(0.03, settings.epsilon_start or 1))
+        draft.choose(reason, n_step=3, epsilon_end=min(0.03, settings.epsilon_start or 1))
     is_able = not (task.actions.factored or inputs.candidates or isinstance(settings, DRQNSettings))
     if settings.avoid_no_ops and not is_able:
         raise QlearnError("avoid_no_ops is not for DRQN, factored actions or candidates. Drop it.")
