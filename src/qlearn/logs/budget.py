@@ -35,7 +35,7 @@ def prices(q: np.ndarray, most: Sequence[float]) -> list[float]:
     found, spread = np.zeros(len(most)), np.ptp(q[np.isfinite(q)]) or 1.0
     for _ in range(_SWEEPS):
         before = found.copy()
-        for action in np.flatnonzero(np.array(most) < 1):
+        for action in (i for i, share in enumerate(most) if share < 1):
             others = np.delete(q - found, action, axis=1).max(axis=1, initial=-np.inf)
             leads = np.sort(q[:, action] - others)[::-1]
             # The first row that is left out decides, and all that tie with it go too.

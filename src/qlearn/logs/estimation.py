@@ -242,7 +242,7 @@ def _rows(data: Decisions, observations: np.ndarray) -> Iterator[dict[str, objec
             each for c, each in zip(columns, cells, strict=True) if c.past and c.kind == "category"
         ]:
             labels = dict(zip(map(joined, zip(data.actions)), data.actions, strict=True))
-            previous[0][:] = map(labels.get, previous[0][:])
+            previous[0][:] = [labels.get(str(word)) if word else None for word in previous[0]]
         for row, *shown in zip(values, *cells, strict=True):
             whole = {name: row[places] for name, places in entries.items()}
             yield dict(zip(names, shown, strict=True)) | whole

@@ -112,7 +112,7 @@ def evaluate(
     leverage = np.asarray(((of_rewards.weighted @ of_rewards.inverse) * here).sum(axis=1))
     influence = (shares * errors + of_steps.shares(blocks) * moved).sum(axis=1)
     units = sample.unit.max() + 1
-    by_unit = np.bincount(sample.unit[sample.here[used]], influence, units)
+    by_unit: np.ndarray = np.bincount(sample.unit[sample.here[used]], influence, units)
     by_unit += np.bincount(sample.unit[sample.starts], starts - mean, units) / len(starts)
     # A fit hides a part of each row's error, and all of it where the row is alone in its state.
     freedom = max(float((1 - leverage).sum()), 0.5)

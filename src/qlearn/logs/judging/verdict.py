@@ -46,8 +46,8 @@ class Estimate:
     def from_json(cls, data: dict[str, Any]) -> Self:
         """From the fields, as a run keeps them. Earlier runs kept no gain."""
         lead = [each - data["logged"] for each in (data["mean"], *data["interval"])]
-        given = {"gain": lead[0], "gain_interval": lead[1:]} | data
-        return cls(**{key: tuple(x) if isinstance(x, list) else x for key, x in given.items()})
+        given: dict[str, Any] = {"gain": lead[0], "gain_interval": lead[1:]} | data
+        return cls(**given | {key: tuple(x) for key, x in given.items() if isinstance(x, list)})
 
     def as_json(self) -> dict[str, object]:
         """With the keys that the commands print."""

@@ -102,12 +102,12 @@ def indices(labels: Sequence[object], among: Sequence[Label]) -> np.ndarray:
 
 
 def by_action(
-    given: Mapping[Any, float], actions: Sequence[Label], what: str, most: float = np.inf
+    given: Mapping[Any, Any], actions: Sequence[Label], what: str, most: float = np.inf
 ) -> dict[Label, float]:
     """A user's number for each of some actions, under the log's own labels."""
     if not isinstance(given, Mapping):
         raise QlearnError(f"{what} is a dict from actions to numbers, not {given!r:.60}.")
-    found = {}
+    found: dict[Label, float] = {}
     for (label, value), place in zip(given.items(), indices(list(given), actions), strict=True):
         if place == NOT_LOGGED:
             raise QlearnError(

@@ -25,7 +25,7 @@ class Decisions:
     estimates adjust for and no policy reads. Episodes of one `cluster` are not independent."""
 
     def __init__(
-        self, source: object, given: Mapping[str, Names], cost: Mapping[Label, float] | None = None
+        self, source: object, given: Mapping[str, Names], cost: Mapping[Any, float] | None = None
     ) -> None:
         if hasattr(source, "iterate_episodes"):
             source, usual = tables.from_minari(source)
@@ -42,6 +42,7 @@ class Decisions:
             if not table.rows:
                 raise QlearnError(f"{table.name} has no rows. Give one for each decision.")
             self.cost: dict[Label, float] = {}
+            self.reward: np.ndarray
             self._read(table, self.roles)
         self.cost = reading.by_action({} if cost is None else cost, self.actions, "cost")
         if self.cost:
