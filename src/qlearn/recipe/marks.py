@@ -29,7 +29,9 @@ def add_centre(draft: Draft[NetworkSettings], inputs: Inputs) -> None:
     before, after = facts.observations[grid.leaf], facts.next_observations[grid.leaf]
     if (np.count_nonzero(before.reshape(len(before), -1), axis=1) <= 1).all():
         draft.choose("The grid has one marked cell, so it is a state's number.", read_as="numbers")
-    elif mark := find_mark(grid.upright(before), grid.upright(after), facts.actions):
+    elif mark := find_mark(
+        np.asarray(grid.upright(before)), np.asarray(grid.upright(after)), facts.actions
+    ):
         draft.choose("The actions move this mark, so it is the agent.", centre_on=tuple(mark))
 
 

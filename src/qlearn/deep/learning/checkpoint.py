@@ -85,7 +85,7 @@ def _piece(ring: Array, piece: slice) -> np.ndarray:
 
 
 def _is_on_host(ring: Array) -> bool:
-    return not isinstance(ring, jax.Array) or ring.device.platform == "cpu"
+    return not isinstance(ring, jax.Array) or {each.platform for each in ring.devices()} == {"cpu"}
 
 
 def _rows(replay: Replay) -> dict[str, object]:

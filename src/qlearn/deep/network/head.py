@@ -197,7 +197,7 @@ def _cosines(terms: int, size: int) -> np.ndarray:
     Each has mean zero. Adam moves all weights about equally fast, so the smaller, finer terms are
     learned later than the coarse ones."""
     waves = np.arange(1, terms + 1)[:, None]
-    return np.float32(np.cos(np.pi * waves * (np.arange(size) + 0.5) / size) / waves)
+    return (np.cos(np.pi * waves * (np.arange(size) + 0.5) / size) / waves).astype(np.float32)
 
 
 def _library(x: Array) -> ModuleType:

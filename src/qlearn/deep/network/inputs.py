@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -148,7 +148,7 @@ class Inputs:
         for part, rows in zip(self.lists, observation.lists, strict=True):
             if part.is_sequence and part.rows >= width:
                 needs &= (legal != (rows[:, :width, -1] > 0)).any(axis=1)
-        return needs
+        return cast(Array, needs)
 
     def with_room(self, leaves: Sequence[Array]) -> Self:
         """For acting, which takes longer lists than replay does."""

@@ -50,7 +50,7 @@ class Rows:
         rows = leaves[self.leaf].reshape(batch, length, self.columns + self.is_sequence)
         rows = rows.astype(np.float32)
         if not self.is_sequence:
-            rows = xp.concat([rows, xp.sign(abs(rows).max(axis=2, keepdims=True))], axis=2)
+            rows = xp.concat([rows, xp.sign(xp.abs(rows).max(axis=2, keepdims=True))], axis=2)
         if self.mask is not None and not (self.is_sequence or self.guessed_rows):
             shown = leaves[self.mask][:, :length, None].astype(np.float32)
             rows = xp.concat([rows[..., :-1] * shown, shown], axis=2)

@@ -175,6 +175,6 @@ def _outputs(
         return outputs
     outputs = outputs * params.values.std + params.values.mean
     if spec.head.quantiles == 1:
-        return pop_art.expanded(params.values, outputs)
+        return jnp.asarray(pop_art.expanded(params.values, outputs))
     values = outputs.mean(axis=-2, keepdims=True)
-    return pop_art.expanded(params.values, values) + (outputs - values)
+    return outputs - values + pop_art.expanded(params.values, values)

@@ -60,7 +60,7 @@ def expanded(scale: ValueScale, compressed: Array, xp: ModuleType = jnp) -> Arra
         return compressed
     gap = compressed - tails.centre
     threshold, width, bend = _sides(tails, gap, xp)
-    steps = xp.maximum(abs(gap) / threshold - 1, 0) / width
+    steps = xp.maximum(xp.abs(gap) / threshold - 1, 0) / width
     curved = xp.minimum(steps, bend)
     distance = threshold * xp.exp(curved) * (1 + steps - curved)
     far = tails.centre + xp.where(gap > 0, distance, -distance)
@@ -80,7 +80,7 @@ def standardised(
     tails, fixed = scale.tails, jax.lax.stop_gradient(chosen)
     predicted = fixed.mean(axis=-1, keepdims=True)
     threshold, width, bend = _sides(tails, predicted - tails.centre)
-    out = abs(predicted - tails.centre) / threshold
+    out = jnp.abs(predicted - tails.centre) / threshold
     growth = jnp.clip(out, 1, jnp.exp(bend))
     # The tail's slope, and a little more, so that errors far out disturb the usual values less.
     unit = scale.std * jnp.where(out > 1, growth / width * (1 + jnp.log(growth)), 1)
@@ -88,7 +88,7 @@ def standardised(
     # for thousands of updates after. The bound is on the batch, so a rare one keeps its size.
     gap = targets - tails.centre
     threshold, _, bend = _sides(tails, gap)
-    is_outlier = counted[..., None] & (bend > 0) & (abs(gap) > threshold)
+    is_outlier = counted[..., None] & (bend > 0) & (jnp.abs(gap) > threshold)
     shortfalls = jnp.where(is_outlier, jnp.maximum(jnp.sign(gap) * (targets - predicted), 0), 0)
     kept = MOST_TAIL_ERROR / jnp.maximum((shortfalls / unit).mean(), MOST_TAIL_ERROR)
     chosen = jnp.where(shortfalls > 0, fixed + kept * (chosen - fixed), chosen)
@@ -108,7 +108,7 @@ def track(
     count, rewards = valid.sum().astype(jnp.float32), jnp.where(valid, rewards, 0)
     # If the first rewards were all outliers, the scale was theirs, and it begins again.
     is_misled = _has_outliers(_with_rewards(scale, rewards, 1)).any() & ~_has_outliers(scale).any()
-    is_misled &= (valid & (abs(targets) > scale.target_std / 3)).sum() < count / 5
+    is_misled &= (valid & (jnp.abs(targets) > scale.target_std / 3)).sum() < count / 5
     blank = new_scale()._replace(largest=scale.largest)
     scale = jax.tree.map(partial(jnp.where, is_misled), blank, scale)
     new = jnp.where(count > 0, updates, 0).astype(jnp.float32)
@@ -136,7 +136,7 @@ def track(
 
 
 def _with_rewards(scale: ValueScale, rewards: Array, rate: Array | float) -> ValueScale:
-    sizes, old = abs(rewards), scale.usual_reward
+    sizes, old = jnp.abs(rewards), scale.usual_reward
     is_paid = sizes > 1e-30
     fresh = is_paid.sum() / jnp.where(is_paid, 1 / sizes, 0).sum()
     mixed = jnp.where(old > 0, 1 / ((1 - rate) / old + rate / fresh), fresh)
@@ -154,8 +154,8 @@ def _with_tails(scale: ValueScale) -> ValueScale:
     old, threshold = scale.tails, THRESHOLD * jnp.maximum(scale.target_std, scale.usual_reward)
     thresholds = jnp.full(2, threshold + 1e-30)
     bend = jnp.log(jnp.maximum(_has_outliers(scale) * scale.largest / (2 * thresholds), 1))
-    fits = (abs(bend - old.bend) < 1) & (abs(jnp.log(thresholds / old.threshold)) < 1)
-    stays = fits.all() & (abs(scale.mean - old.centre) < old.threshold.min() / 2) & bend.any()
+    fits = (jnp.abs(bend - old.bend) < 1) & (jnp.abs(jnp.log(thresholds / old.threshold)) < 1)
+    stays = fits.all() & (jnp.abs(scale.mean - old.centre) < old.threshold.min() / 2) & bend.any()
     new = Tails(scale.mean, thresholds, LONGEST_TAIL / (LONGEST_TAIL + bend), bend)
     return scale._replace(tails=jax.tree.map(partial(jnp.where, stays), old, new))
 

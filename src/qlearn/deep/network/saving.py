@@ -21,7 +21,9 @@ def restored(like: Tree, arrays: Arrays) -> Tree:
     def restore(path: jax.tree_util.KeyPath, leaf: jax.Array) -> np.ndarray | jax.Array:
         array = fitted(arrays[_name(path)], _plain(leaf), _name(path))
         if is_key(leaf):
-            return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
+            return jax.random.wrap_key_data(
+                jax.numpy.asarray(array), impl=jax.random.key_impl(leaf)
+            )
         return array
 
     return jax.tree.map_with_path(restore, like)

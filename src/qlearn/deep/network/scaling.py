@@ -105,13 +105,13 @@ def inverse_std(moments: Moments) -> Array:
     return (moments.variance + (1e-6 * moments.mean) ** 2 + 1e-30) ** -0.5
 
 
-def _standardised(x: Array, moments: Moments) -> Array:
-    return (x - moments.mean) * inverse_std(moments)
+def _standardised(x: Array, moments: Moments) -> jax.Array:
+    return jnp.asarray((x - moments.mean) * inverse_std(moments))
 
 
 def _excess(x: Array, bound: float) -> jax.Array:
     """The logarithm of how many times `x` is past the bound, with its sign."""
-    return jnp.sign(x) * jnp.log(jnp.clip(abs(x) / bound, 1, LARGEST))
+    return jnp.sign(x) * jnp.log(jnp.clip(jnp.abs(x) / bound, 1, LARGEST))
 
 
 def _is_binary(image: Image) -> bool:

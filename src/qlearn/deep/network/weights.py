@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -36,7 +35,7 @@ class Guess(NamedTuple):
     weights: Weights
     angle: Array  # by which the share can reach 0 or 1, and never gets stuck there
 
-    def mixed(self, whole: Array, listed: Array) -> jax.Array:
+    def mixed(self, whole: Array, listed: Array) -> Array:
         return whole + (1 + jnp.sin(ANGLE_GAIN * self.angle)) / 2 * (listed - whole)
 
 
@@ -68,7 +67,9 @@ def new_weights(spec: NetworkSpec, rng: np.random.Generator) -> Weights:
             for part in spec.inputs.lists
             if not part.guessed_rows
         ),
-        guess=spec.inputs.guess and Guess(new_weights(spec.as_list, rng), np.zeros((), np.float32)),
+        guess=Guess(new_weights(spec.as_list, rng), np.zeros((), np.float32))
+        if spec.inputs.guess
+        else None,
         no_ops=no_ops,
     )
 

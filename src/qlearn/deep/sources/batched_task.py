@@ -74,9 +74,9 @@ class BatchedTask:
         size = (len(jax.tree.leaves(observations)[0]), self.spec.head.width)
         if mask is None or not self.task.actions.use_masks:
             return jnp.ones(size, bool)
-        if mask.shape != size:
+        if (found := jnp.asarray(mask)).shape != size:
             raise QlearnError(f"A compiled task's mask must have one entry per action: {size[1]}.")
-        return mask
+        return found
 
     def is_valid(self, observation: Observation) -> Array:
         inputs = self.spec.inputs
