@@ -68,7 +68,7 @@ def from_rule(seed: int) -> str:
     gains = []
 
     def watch(row: dict) -> None:
-        if (row["steps"] >= 5000 and row.get("kept_step") == row["steps"]) or not gains:
+        if row["steps"] >= 5000 and (row.get("kept_step") == row["steps"] or not gains):
             gains.append(f"{row['steps']:,}: {beside_rule(agent, 20)}")
 
     agent.learn(callback=watch)

@@ -119,7 +119,7 @@ def test_factored_actions_come_back_from_a_recording_as_they_went_in():
             parts = {"grip": gym.spaces.Discrete(2, start=3), "turn": gym.spaces.Box(-1, 1, (5,))}
             self.action_space = gym.spaces.Dict(parts)
 
-    agent = qlearn.DQN(Arm)
+    agent = qlearn.DQN(Arm, action_bins=3)
     log = environments.record(agent, 2, 0, 0, lambda state, _: (1, 0, 1, 2, 2, state % 3))
     assert log["action"][0] == "4 -1.0 0.0 1.0 1.0 -1.0"
     events = [
@@ -129,6 +129,18 @@ def test_factored_actions_come_back_from_a_recording_as_they_went_in():
     # The log doesn't say what followed a truncated episode's last row.
     assert [each.action for each in steps] == 2 * [(1, 0, 1, 2, 2, last) for last in range(3)]
     assert [each.truncated for each in steps] == 2 * [False, False, True]
+
+
+def test_continuous_demonstrations_go_to_bins_but_are_no_log_to_learn_from_alone():
+    rng, torque = np.random.default_rng(0), np.linspace(-2, 2, 2001)
+    columns = {"obs": rng.uniform(-1, 1, (2001, 3)), "action": torque, "reward": rng.random(2001)}
+    columns["episode"] = np.zeros(2001, int)
+    data = qlearn.Dataset(columns, episode="episode", action="action", reward="reward")
+    events = environments.demonstrated(data, Task.open("Pendulum-v1").with_actions(5))
+    taken = [each.action for each in events if isinstance(each, Transition)]
+    assert taken[::400] == [0, 1, 2, 2, 3]  # -2, -1.2, -0.4, 0.4 and 1.2
+    with pytest.raises(qlearn.QlearnError, match="2,001 different actions"):
+        qlearn.train(data)
 
 
 @pytest.mark.parametrize(

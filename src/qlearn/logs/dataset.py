@@ -88,6 +88,7 @@ class Dataset(Decisions, Log):
     def prepare(
         self, kind: type[AnyAgent], settled: Recipe, rules: Mapping[str, object]
     ) -> tuple[LogTask, Recipe]:
+        self.require_few_actions()
         given: dict[str, Any] = settled.values()
         if kind.algo not in ("q", "dqn"):
             raise QlearnError(

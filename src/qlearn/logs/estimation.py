@@ -60,6 +60,7 @@ def estimate(policy: AnyPolicy, data: Decisions, against: AnyPolicy | None = Non
     """
     if not isinstance(data, Decisions):
         raise QlearnError(f"estimate needs a qlearn.Dataset, not {data!r:.60}. Make one from it.")
+    data.require_few_actions()
     policy = _owner(policy)
     if against is None and isinstance(policy, Agent) and isinstance(policy.task, Logged):
         kept = policy.task.record.findings

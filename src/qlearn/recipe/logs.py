@@ -96,6 +96,7 @@ def choose(
 ) -> Recipe:
     """The learner, what it learns from, and its conservatism."""
     assert isinstance(data, Decisions)
+    data.require_few_actions()
     # A study gives a list for a setting that it varies, or None for one that it searches.
     rules, given = split(
         {k: v for k, v in keywords.items() if v is not None and not isinstance(v, list)}

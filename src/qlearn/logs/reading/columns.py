@@ -131,13 +131,17 @@ def actions_of(parts: Sequence[Cells]) -> tuple[list[Label], np.ndarray, list[li
     if len(each) == 1:
         return *each[0], [[label] for label in each[0][0]]
     taken, codes = np.unique(np.stack([codes for _, codes in each], 1), axis=0, return_inverse=True)
-    if len(taken) > MOST_ACTIONS:
-        raise QlearnError(
-            f"The action's columns have {len(taken):,} combinations, and the limit is "
-            f"{MOST_ACTIONS:,}. Round or group them into a few levels."
-        )
     values = [[labels[i] for (labels, _), i in zip(each, row, strict=True)] for row in taken]
     return [joined(row) for row in values], codes.astype(np.int32), values
+
+
+def require_few(actions: Sequence[Label], rows: int, names: Sequence[str]) -> None:
+    found = f"Column {' + '.join(names)!r} has {len(actions):,} different actions"
+    fix = "Round or group them into a few levels."
+    if len(actions) > MOST_ACTIONS:
+        raise QlearnError(f"{found}, and the limit is {MOST_ACTIONS:,}. {fix}")
+    if isinstance(actions[0], float) and len(actions) > max(20, rows / 2):
+        raise QlearnError(f"{found} in {rows:,} rows, so it is continuous. {fix}")
 
 
 def _actions_in(cells: Cells) -> tuple[list[Label], np.ndarray]:
@@ -156,16 +160,6 @@ def _actions_in(cells: Cells) -> tuple[list[Label], np.ndarray]:
             distinct = distinct.astype(np.float32).astype(str).astype(float)
         whole = bool if cells.kind == "flag" else int if (distinct % 1 == 0).all() else float
         labels = list(map(whole, distinct))
-    if len(labels) > MOST_ACTIONS:
-        raise QlearnError(
-            f"Column {cells.name!r} has {len(labels):,} different actions, and the limit is "
-            f"{MOST_ACTIONS:,}. Round or group them into a few levels."
-        )
-    if isinstance(labels[0], float) and len(labels) > max(20, len(codes) / 2):
-        raise QlearnError(
-            f"Column {cells.name!r} has {len(labels):,} different actions in {len(codes):,} rows, "
-            "so it is continuous. Round or group them into a few levels."
-        )
     return labels, codes.astype(np.int32)
 
 

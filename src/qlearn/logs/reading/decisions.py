@@ -53,6 +53,8 @@ class Decisions:
         self.actions, action, self.action_parts = reading.actions_of(
             [table[x] for x in roles.action]
         )
+        if not roles.episode:
+            reading.require_few(self.actions, table.rows, roles.action)
         cells = table[roles.reward[0]]
         reward = cells.complete(
             cells.flags() if cells.kind == "flag" else cells.numbers(), "a reward"
@@ -113,6 +115,10 @@ class Decisions:
         self.cluster = self._clusters(table, order, names)
         self.set_aside: dict[Column, np.ndarray] = {}  # left out, but perhaps wrongly
         self._screen()
+
+    def require_few_actions(self) -> None:
+        """To learn or judge from it alone. As demonstrations, its actions go to a task's bins."""
+        reading.require_few(self.actions, len(self), self.roles.action)
 
     def _omitted(self, table: Table, order: np.ndarray, group: np.ndarray) -> dict[str, str]:
         """Why each column that has no role, and is no input, is none."""

@@ -21,6 +21,7 @@ from qlearn.processes import begin_worker, kill
 from qlearn.tasks import stepping
 from qlearn.tasks.adapters.games import Seated
 from qlearn.tasks.environments.probe import Probe, probe
+from qlearn.tasks.goals import Goals
 from qlearn.tasks.observations import MASK_KEY
 from qlearn.tasks.sending.payload import Payload
 from qlearn.tasks.task import Task
@@ -217,6 +218,7 @@ def _serve(
             if expected and not expected.agrees_with(probe(task, expected.steps) or expected):
                 raise QlearnError("The environment behaves differently in another process.")
             host = _Host(task, envs)
+            has_goals = Goals.of(task) is not None  # `compute_reward` may read any of `info`
         except Exception as error:
             pipe.send(_portable_error(error))
             return
@@ -225,7 +227,7 @@ def _serve(
             answers = host.answer(pipe.recv())
             for env, answer in answers.items():
                 ended = has_ended(answer.returned)
-                answers[env] = answer = _portable(answer, whole_info=ended)
+                answers[env] = answer = _portable(answer, whole_info=ended or has_goals)
                 if ended and resets_ahead:
                     answer = copy.deepcopy(answer)  # the reset may reuse its arrays
                     start = _portable(host.answer(("reset", {env: None}))[env], whole_info=False)
