@@ -101,7 +101,7 @@ def recipe_for(task: object, algo: str | None = None, **keywords: Any) -> Recipe
     """The recipe that `train` would end with. This takes a run's first steps, if they matter."""
     with create(task, algo, **keywords) as agent:
         at = agent.position
-        if at.facts_at:
+        if at.facts_at and agent.task.functional:  # whose facts come from random play
             agent.prepare()
         if 0 < at.facts_at <= (agent.settings.steps or at.facts_at):
             agent.take_first_steps()

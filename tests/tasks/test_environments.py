@@ -64,7 +64,7 @@ def histories(task, parallel="none", count=3, length=40):
             ended = step is None or step.discount == 0 or step.truncated
             if step is not None:
                 success = ended and bool(step.info.get("is_success"))
-                found[env].append(repr((*copy.deepcopy(step[:-1]), success)))
+                found[env].append(repr((*copy.deepcopy(step[:6]), success)))
                 masks[env] = step.next_mask
             if ended and (start := envs.restart(env)):
                 found[env].append(repr(start))

@@ -112,7 +112,11 @@ def _picked(task: "Task | Dataset", keywords: Keywords) -> Keywords:
     chosen = algorithms.pick(task, keywords)
     if isinstance(task, Task) and chosen["algo"].value in ("q", "dqn"):
         known = {name: keywords[name] for name in keywords.keys() & {"preset", "steps"}}
-        if (pilot := learners.recipe_for(task, None, **known))["algo"].value != "q":
+        try:
+            pilot = learners.recipe_for(task, None, **known)
+        except Exception:  # a trial that meets this too is listed with its traceback
+            pilot = chosen
+        if pilot is not chosen and pilot["algo"].value != "q":
             is_free = chosen["algo"].value == "dqn" or not learner.asked_for(keywords)
             if is_free and pilot["algo"].reason != algorithms.pick(task, known)["algo"].reason:
                 chosen = Recipe([pilot["algo"], pilot["frames"]])

@@ -72,14 +72,14 @@ def check(task: Task, envs: int, seconds: float) -> int:
     if not task.has_environment or is_trusted(task) or task.fixed_envs:
         return 0
     replays = Replays(task.joint_actions, seconds)
-    with contextlib.ExitStack() as stack:
-        first, second = task.make(), task.make()
-        for env in (first, second):
-            stack.callback(task.release, env)
+    try:
+        shared, refusal = _compare_new(replays, task)
+    except Exception:
         try:
-            shared, refusal = _compare(replays, first, second, task.name)
-        except Exception:  # out of time, or a fault that training will meet and can place
+            _compare_new(replays, task)
+        except Exception:  # out of time, or a fault that training will meet too, and can place
             return replays.steps
+        raise  # it came only once, and would otherwise pass unseen
     if refusal:
         raise refusal
     if shared and envs > 1:
@@ -90,6 +90,14 @@ def check(task: Task, envs: int, seconds: float) -> int:
     if shared:
         task.keep_to_one()
     return replays.steps
+
+
+def _compare_new(replays: Replays, task: Task) -> tuple[bool, QlearnError | None]:
+    with contextlib.ExitStack() as stack:
+        first, second = task.make(), task.make()
+        for env in (first, second):
+            stack.callback(task.release, env)
+        return _compare(replays, first, second, task.name)
 
 
 def _compare(
