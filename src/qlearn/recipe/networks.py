@@ -129,7 +129,7 @@ def _add_capacity(draft: NetworkDraft, inputs: Inputs) -> None:
     if width > 64 and is_plain and not isinstance(draft.task, LogTask):
         reason = f"An observation and an action have {numbers:,} numbers."
         draft.choose(reason, hidden=(width, width))
-    if settings.ordered or max(draft.settings.hidden or [0]) > 64:
+    if max(draft.settings.hidden or [0]) > 64:
         _add_updates(draft, 4, 16, reached_at=USUAL_STEPS)
     # Fitting the first steps closely holds continuous actions back, and compiled steps are free.
     elif draft.task.actions.bins or _is_compiled(draft):

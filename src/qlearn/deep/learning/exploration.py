@@ -68,6 +68,9 @@ def plan(
 
     def planned(at_random: Array, draws: Array) -> Plan:
         spreads = SPREAD * jnp.sqrt(share) * ranges.astype(np.float32)
+        if head.ordered:  # a range's ends move a system furthest, and show a slope best
+            is_amount = at_random[:, None] & (ranges > 0)
+            draws = jnp.where(is_amount, jnp.sin(np.pi / 2 * draws) ** 2, draws)
         return Plan(at_random, draws, jnp.where(at_random[:, None], 0, spreads))
 
     if not may_hold(config):
