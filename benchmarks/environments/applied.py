@@ -14,9 +14,12 @@ class Case:
     rule: Callable[[Any], Any]
     episodes: int = 30
     arguments: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)  # that it takes no argument for
 
     def make(self) -> gym.Env:
-        return gym.make(self.id, **self.arguments)
+        env = gym.make(self.id, **self.arguments)
+        vars(env.unwrapped).update(self.attributes)
+        return env
 
 
 def base_stock(seen: np.ndarray) -> np.ndarray:
@@ -134,7 +137,13 @@ KEPT_ASIDE = {
         arguments={"use_lidar": False, "max_episode_steps": 1000},
     ),
     "anaesthesia": Case("anesthesim:anesthesim/CombinedAnesthesia-v0", titrate_both),
-    "knapsack": Case("or_gymnasium:Knapsack-v3", worth_its_weight, episodes=200),
+    "knapsack": Case(
+        "or_gymnasium:Knapsack-v3",
+        worth_its_weight,
+        episodes=200,
+        # Otherwise each copy draws its items once, unseeded, and so is another problem.
+        attributes={"randomize_params_on_reset": True, "item_probs": np.full(200, 1 / 200)},
+    ),
     "swimmer": Case("Swimmer-v5", undulate, episodes=5),
 }
 CASES = DEVELOPED_ON | KEPT_ASIDE
