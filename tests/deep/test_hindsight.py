@@ -90,11 +90,12 @@ def test_rewards_that_a_wrapper_changes_are_not_relabelled():
 
 def test_values_are_right_for_goals_that_were_never_set(tmp_path):
     """Three steps to a goal are worth -2 - 0.5 * 2, and four if the first is wasted."""
-    agent = qlearn.train(Line, steps=2400, gamma=0.5, epsilon=1, out=tmp_path / "run", **SMALL)
+    plain = SMALL | {"avoid_no_ops": False, "learning_rate": 0.01, "gamma": 0.5, "epsilon": 1}
+    qlearn.train(Line, steps=2400, out=tmp_path / "run", **plain)
     agent = qlearn.load(tmp_path / "run", Line).learn(200)
     seen = {"achieved_goal": np.float32([[0], [0]]), "desired_goal": np.float32([[1], [3]])}
     q = agent.learner.policy.q_values(list(seen.values()))
-    np.testing.assert_allclose(q, [[-2, 0], [-3.5, -3]], atol=0.4)
+    np.testing.assert_allclose(q, [[-2, 0], [-3.5, -3]], atol=0.3)
 
 
 def test_it_can_be_overruled_and_needs_goals():

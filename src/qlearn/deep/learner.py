@@ -125,7 +125,7 @@ class NetworkLearner:
 
     def pilot(self, most: int) -> Pilot | None:
         """Comes after `act`."""
-        return self._acting and self._collector.pilot(self._acting, most)
+        return self._collector.pilot(self._acting, most) if self._acting else None
 
     def redraw(self) -> None:
         self._collector.redraw()

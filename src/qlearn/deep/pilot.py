@@ -32,9 +32,10 @@ class Pilot:
         head, (observations, masks) = self.spec.head, zip(*shown, strict=True)
         q = self._policy.kernel(self.spec.inputs.vector(read_many(self.leaves, observations)))
         legal = np.array([np.ones(head.width, bool) if mask is None else mask for mask in masks])
-        plan = Plan(*(np.array(each[:, envs], order="C") for each in self.plan))
-        chosen, explored = np.zeros(plan.draws.shape[1:], int), np.zeros(len(envs), bool)
-        pick(q, legal, np.array(head.dimensions), *plan, step, None, chosen, explored)
+        at_random, draws, spreads = (np.array(each[:, envs], order="C") for each in self.plan)
+        chosen, explored = np.zeros(draws.shape[1:], int), np.zeros(len(envs), bool)
+        sizes = np.array(head.dimensions)
+        pick(q, legal, sizes, at_random, draws, spreads, step, None, chosen, explored)
         return [*map(tuple, chosen.tolist())] if head.factored else chosen.ravel().tolist()
 
     @cached_property
