@@ -128,7 +128,8 @@ def coin(edge):
     return lambda: Toy(lambda s, a, rng: (0, float(rng.random() < 0.5 + edge * a), True), 1, 2)
 
 
-def test_the_closing_evaluation_plays_as_many_episodes_as_its_interval_needs():
+def test_the_closing_evaluation_plays_as_many_episodes_as_its_interval_needs(monkeypatch):
+    monkeypatch.setattr("qlearn.summary._LEAST_SECONDS", np.inf)  # however busy the machine is
     summary = summarise(qlearn.train(coin(0.1), steps=60_000))
     low, high = summary.score.interval
     assert low < 0.6 < high < low + 0.03  # 100 episodes would give 0.19

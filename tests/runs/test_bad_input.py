@@ -38,7 +38,7 @@ MISTAKES = {
     "train pong --steps 1000 --warmup 5000": "Lower warmup",
     "train pong --replay-size 2": "Make it at least",
     "train pong --hidden 65536 65536": "past the limit",
-    "train maze --action-bins 5": "continuous actions",
+    "train maze --action-bins 5": "is for amounts",
     "train WALKS:OldGym": "old-style Gym",
     "train maze --out /dev/null/run": "Choose another folder",
     "eval none": "no such folder",
@@ -152,8 +152,9 @@ def test_a_read_only_install_with_no_home_trains(tmp_path):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "NUMBA_", "JAX_"))}
     code = (
         "import qlearn; print(qlearn.__file__);"
-        "qlearn.train('maze', steps=9, preset='textbook', out='table');"
-        "qlearn.train('CartPole-v1', steps=9, preset='textbook', hidden=4, out='network')"
+        "qlearn.train('maze', steps=9, preset='textbook', out='table', quiet=True);"
+        "qlearn.train('CartPole-v1', steps=9, preset='textbook', hidden=4, out='network',"
+        "quiet=True)"
     )
     done = subprocess.run(
         [sys.executable, "-c", code],

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from multiprocessing import parent_process
 from pathlib import Path
 
 import gymnasium as gym
@@ -235,7 +236,15 @@ def test_a_mistake_is_named_before_anything_runs(cli, tmp_path, flags, message):
 
 def test_a_trial_may_start_processes_of_its_own(tmp_path):
     def make():
-        return gym.make_vec("Blackjack-v1", 1, "async")
+        return gym.make_vec("Blackjack-v1", 1, "async" if parent_process() else "sync")
 
     (trial,) = qlearn.compare(make, "q", seeds=1, steps=20, workers=1, out=tmp_path).trials
     assert (trial["status"], trial["steps"]) == ("finished", 20)
+
+
+def test_a_task_that_crashes_in_the_first_steps_leaves_the_study_alive(tmp_path):
+    def make():
+        return gym.wrappers.TransformReward(gym.make("Blackjack-v1"), lambda reward: os._exit(9))
+
+    (trial,) = qlearn.compare(make, seeds=1, steps=3000, workers=1, out=tmp_path).trials
+    assert "process died" in trial["error"]

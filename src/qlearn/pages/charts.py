@@ -61,7 +61,7 @@ class Layout(NamedTuple):
 def floor_under(lines: list[Line], usual: list[float]) -> float:
     """A height at which to draw values so far below the `usual` ones that they would flatten them,
     as those of a policy that circles are with gamma near 1. Minus infinity if there are none."""
-    usual = [y for y in usual if math.isfinite(y)] or [0.0]
+    usual = [float(y) for y in usual if math.isfinite(y)] or [0.0]
     size, lowest = max(map(abs, usual)), min((min(line.y) for line in lines), default=0)
     return min(usual) - size if size and lowest < min(usual) - 20 * size else -math.inf
 

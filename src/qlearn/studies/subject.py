@@ -3,19 +3,23 @@
 import os
 import uuid
 from collections.abc import Iterable
+from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from qlearn import algorithms, learners
+from qlearn import algorithms
 from qlearn.agent.agent import Agent
 from qlearn.agent.recipe import Recipe
 from qlearn.agent.runs.run import RunFolder
 from qlearn.agent.training.log import Log
 from qlearn.errors import QlearnError
 from qlearn.recipe import learner
+from qlearn.recipe.rows import FIRST_STEPS
 from qlearn.studies import variants
 from qlearn.studies.variants import Keywords
+from qlearn.studies.workers.local import Local
 from qlearn.studies.workers.saved import SavedRun
 from qlearn.tasks.fingerprint import fingerprint
+from qlearn.tasks.sending.payload import Payload
 from qlearn.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -108,15 +112,16 @@ class Subject:
 
 
 def _picked(task: "Task | Dataset", keywords: Keywords) -> Keywords:
-    """Every seed gets what one run's first steps show of the need for memory."""
+    """Every seed gets what one run's first steps show of the need for memory. They are taken
+    in a worker, so that a task that crashes doesn't take the study with it."""
     chosen = algorithms.pick(task, keywords)
-    if isinstance(task, Task) and chosen["algo"].value in ("q", "dqn"):
+    is_short = isinstance(steps := keywords.get("steps"), int | float) and steps < FIRST_STEPS
+    may_change = chosen["algo"].value in ("q", "dqn") and not is_short
+    if isinstance(task, Task) and task.model is None and may_change:
         known = {name: keywords[name] for name in keywords.keys() & {"preset", "steps"}}
-        try:
-            pilot = learners.recipe_for(task, None, **known)
-        except Exception:  # a trial that meets this too is listed with its traceback
-            pilot = chosen
-        if pilot is not chosen and pilot["algo"].value != "q":
+        with closing(Local(Payload.of([task]), workers=1)) as worker:
+            pilot = worker.pilot(id(task), known)
+        if pilot and pilot["algo"].value != "q":
             is_free = chosen["algo"].value == "dqn" or not learner.asked_for(keywords)
             if is_free and pilot["algo"].reason != algorithms.pick(task, known)["algo"].reason:
                 chosen = Recipe([pilot["algo"], pilot["frames"]])

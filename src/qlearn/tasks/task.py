@@ -121,7 +121,7 @@ class Task:
             return self
         actions = Actions(self.actions.space, bins or self.actions.bins, factored)
         has_moves = self.description.model or self.game or (self.team and self.team.actions_differ)
-        if actions.bins and not self.actions.bins and has_moves:
+        if bins and not self.actions.bins and has_moves:
             raise QlearnError(f"action_bins is for amounts, and {self.name} has moves. Drop it.")
         return self._acting_as(
             replace(self.description, action_bins=actions.bins, factored=actions.factored)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from qlearn import learners
 from qlearn.agent import progress
 from qlearn.agent.agent import AnyAgent
+from qlearn.agent.recipe import RecipeRow
 from qlearn.agent.runs.run import DESCRIPTION
 from qlearn.agent.training.log import LogTask
 from qlearn.studies.trial import CURVES, Outcome
@@ -49,6 +50,15 @@ def run(payload: Payload, job: Job, folder: Path) -> Outcome:
         os._exit(1)  # told to stop, and saved: the trial has not failed
     except (Exception, SystemExit) as error:
         return Outcome.failure(error)
+
+
+def pilot(payload: Payload, task: int, keywords: dict[str, Any]) -> list[RecipeRow]:
+    """The recipe after one run's first steps."""
+    progress.quiet = True
+    try:
+        return list(learners.recipe_for(payload.part(task), **keywords))
+    except KeyboardInterrupt:
+        os._exit(1)
 
 
 def learn_vmapped(payload: Payload, jobs: dict[Path, Job]) -> None:

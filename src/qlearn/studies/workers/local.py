@@ -17,6 +17,7 @@ from pathlib import Path
 import loky
 
 from qlearn import processes
+from qlearn.agent.recipe import Recipe
 from qlearn.studies.trial import Outcome
 from qlearn.studies.workers import job as jobs
 from qlearn.studies.workers.job import Job
@@ -71,6 +72,11 @@ class Local:
             return future.result()
         except loky.BrokenProcessPool:
             return Outcome(error=DIED, crashed=True)
+
+    def pilot(self, task: int, keywords: dict[str, object]) -> Recipe | None:
+        """None if the task fails. A trial that meets the same is then listed with its cause."""
+        future = self._workers[0].submit(jobs.pilot, self._payload, task, keywords)
+        return None if future.exception() else Recipe(future.result())
 
     def has_gpu(self) -> bool:
         """Only a worker loads JAX to look, and only if JAX has a plug-in for some device."""
