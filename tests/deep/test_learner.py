@@ -13,7 +13,6 @@ from qlearn.algorithms.networks import PQN
 from qlearn.deep import runtime
 from qlearn.deep.network import network
 from qlearn.tasks.compiled import CompiledEnv
-from qlearn.tasks.task import Task
 from qlearn.tasks.transition import Transition
 
 
@@ -178,9 +177,9 @@ def test_a_large_layer_learns_in_bfloat16(monkeypatch):
 
 
 def test_atari_rewards_are_clipped_for_learning_only():
-    task = Task.open(lambda: Toy(lambda s, a, rng: (0, 50.0, True)))
-    task.clips_rewards = True
-    agent = qlearn.DQN(task, **SMALL).learn(2000)
+    agent = qlearn.DQN(lambda: Toy(lambda s, a, rng: (0, 50.0, True)), **SMALL)
+    agent.task.clips_rewards = True
+    agent.learn(2000)
     assert agent.q_values(0)[0] == pytest.approx(1, abs=0.02)
     assert agent.evaluate(3).mean == agent.metrics[-1]["train_return"] == 50
 
