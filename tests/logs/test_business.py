@@ -95,6 +95,15 @@ def test_staff_who_react_to_the_last_reward_are_allowed_for(rng):
     assert found.verdict != "better than the log"
 
 
+def test_a_column_that_singles_out_each_customer_does_not_hide_a_later_cost(rng):
+    mailed = rng.random((1500, 10)) < 0.25
+    earlier = np.pad(mailed, [(0, 0), (1, 0)])[:, :-1]
+    level, spend = rng.normal(0, 2, (1500, 1)), rng.random((1500, 1)).repeat(10, axis=1)
+    reward = level + 2.5 * mailed - 4 * earlier + rng.normal(0, 3, mailed.shape)
+    data = Dataset(weekly(mailed, reward, spend=spend), **WEEKLY)
+    assert holds(estimate("mail", data, against="none"), 2.5 * 10 - 4 * 9)
+
+
 def test_repeated_rows_and_groups_are_no_more_evidence(rng):
     log = single(rng.random(400) < 0.5, rng.normal(size=400), x=rng.normal(size=400))
     fivefold = log.loc[log.index.repeat(5)]

@@ -18,7 +18,7 @@ from qlearn.tasks.task import Task
 
 
 def start(
-    old: AnyAgent, task: object, kind: type[AnyAgent], keywords: Mapping[str, object]
+    old: AnyAgent, task: object, kind: type[AnyAgent], keywords: Mapping[str, Any]
 ) -> AnyAgent:
     if not isinstance(old.task, Logged):
         raise QlearnError(

@@ -99,7 +99,9 @@ class Evidence(States):
         if not (self.needs_counting or (self.repeating and (self.moved or not self.sequential))):
             return None
         states = numbered(np.zeros(len(self.fold)), *(self.cells[c] for c in self.relevant))
-        most = 0.8 if self.needs_counting and len(self.relevant) == len(self.data.columns) else 0.02
+        if not self.needs_counting:
+            return states if self.unshared(states) < 0.02 else None
+        most = 0.8 if len(self.relevant) == len(self.data.columns) else 0.02
         return states if novelty(states[self.here]) < most else None
 
     def _indicators(self, states: np.ndarray, ratios: np.ndarray) -> tuple[fqe.Matrix, np.ndarray]:

@@ -22,11 +22,14 @@ class Features:
         found = [(policy * states.rewards).sum(axis=1)]
         past = {column.name: column for column in states.relevant if column.past}
         if past.keys() - {"step"}:
-            # Under the policy, the action before was its own too. And rewards that have long been
-            # above their predictions show something of the customer that no column does.
+            # Under the policy, the action before was its own too.
             ratios = policy[taken] / states.behaviour[taken].clip(min=1e-3)
             found.append(states.so_far(1 - np.minimum(ratios, 1), 0))
-            found.append(states.so_far(states.surprises[0], 0.85))
+            # Rewards above their predictions show something of the customer that no column does.
+            # What actions caused must not pass for that, or the fit would count it twice.
+            surprises = states.reward - states.usual_rewards[taken]
+            found += [states.so_far(surprises, decay) for decay in (0.85, 0)]
+            found.append((policy * states.usual_rewards).sum(axis=1))
         found += [x for x in policy.T[np.argsort(-policy.std(axis=0))[:8]] if x.std() > 0.1]
         if "step" in past and (by_step or states.telling[past["step"]] < TELLS):
             steps = states.cells[past["step"]] // (1 + states.step.max() // _MOST_STEPS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from qlearn.logs.reading.decisions import Decisions
 from qlearn.logs.reading.episodes import NO_NEXT
-from qlearn.logs.reading.statistics import binned, explained
+from qlearn.logs.reading.statistics import binned, explained, numbered
 
 COUNT = 4
 MOST_ROWS = 120_000  # that an estimate uses
@@ -68,6 +68,13 @@ class Sample:
 
     def by_unit(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.unit[self.here], values, self.unit.max() + 1)
+
+    def unshared(self, observed: np.ndarray) -> float:
+        """The share of rows whose state no other unit has. What never changes about a customer
+        repeats in that customer's own rows, and counting there would learn them by heart."""
+        states = numbered(observed[self.here])
+        firsts = np.unique(numbered(states, self.unit[self.here]), return_index=True)[1]
+        return float((np.bincount(states[firsts])[states] == 1).mean())
 
     def so_far(self, values: np.ndarray, decay: float) -> np.ndarray:
         """For each observation, the fading sum of the values of its episode's earlier rows."""

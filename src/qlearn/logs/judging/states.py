@@ -25,7 +25,8 @@ class States(Sample):
         values = data.read(self.columns, self.observations)
         self.cells = dict(zip(self.columns, values.T, strict=True))
         self._own = values[:, : len(set(self.present) & set(data.columns))]
-        self.repeating = novelty(self._own[self.here]) < 0.5
+        self._means: dict[tuple[Column, ...], np.ndarray] = {}
+        self.repeating = self.unshared(self._own) < 0.5
         on = np.flatnonzero(self.goes_on)[:50_000]
         pairs = zip(self._own[self.here[on]].T, self._own[self.after[on]].T, strict=True)
         #: Whether actions change what is observed next.
@@ -47,9 +48,9 @@ class States(Sample):
     def surprises(self) -> list[np.ndarray]:
         """What the present and the action leave unexplained of each row's reward and ending."""
         now, taken = self._own[self.here], (self.here, self.action)
-        if novelty(now) < 0.05 or self.needs_counting:
+        if self.unshared(self._own) < 0.05 or self.needs_counting:
             return [residuals(x, numbered(now, self.action)) for x in (self.reward, self.endings)]
-        return [self.reward - self._first_rewards[taken], self.endings - self.hazard[taken]]
+        return [self.reward - self._rewards_by([])[taken], self.endings - self.hazard[taken]]
 
     @cached_property
     def telling(self) -> dict[Column, float]:
@@ -121,16 +122,21 @@ class States(Sample):
         """Whether the log takes each action often enough in the like of each observation."""
         return self.behaviour >= min(0.01, 0.1 / len(self.data.actions), 50 / len(self.rows))
 
-    @cached_property
-    def _first_rewards(self) -> np.ndarray:
-        return models.means(self, self.inputs(self.present), self.reward)
+    def _rewards_by(self, past: list[Column]) -> np.ndarray:
+        if (key := tuple(past)) not in self._means:
+            self._means[key] = models.means(self, self.inputs(self.present + past), self.reward)
+        return self._means[key]
 
     @cached_property
     def rewards(self) -> np.ndarray:
         """Each action's mean reward at each observation."""
-        if past := [column for column in self.data.past if self.telling[column] < TELLS]:
-            return models.means(self, self.inputs(self.present + past), self.reward)
-        return self._first_rewards
+        return self._rewards_by([c for c in self.data.past if self.telling[c] < TELLS])
+
+    @cached_property
+    def usual_rewards(self) -> np.ndarray:
+        """The same without a look at the previous reward, which earlier actions have moved."""
+        past = [c for c in self.data.past if c.name != "previous_reward"]
+        return self._rewards_by([c for c in past if self.telling[c] < TELLS])
 
     @cached_property
     def hazard(self) -> np.ndarray:

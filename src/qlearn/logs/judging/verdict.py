@@ -47,7 +47,8 @@ class Estimate:
         """From the fields, as a run keeps them. Earlier runs kept no gain."""
         lead = [each - data["logged"] for each in (data["mean"], *data["interval"])]
         given: dict[str, Any] = {"gain": lead[0], "gain_interval": lead[1:]} | data
-        return cls(**given | {key: tuple(x) for key, x in given.items() if isinstance(x, list)})
+        given |= {key: tuple(x) for key, x in given.items() if isinstance(x, list)}
+        return cls(**given)
 
     def as_json(self) -> dict[str, object]:
         """With the keys that the commands print."""

@@ -115,9 +115,8 @@ def by_action(
                 f"{nearest(str(label), map(str, actions))} Its actions: {actions!r:.200}."
             )
         bounded = most < np.inf
-        if not (isinstance(value, Real) and np.isfinite(value)) or (
-            bounded and not 0 <= value <= most
-        ):
+        amount = float(value) if isinstance(value, Real) else np.nan
+        if not np.isfinite(amount) or (bounded and not 0 <= amount <= most):
             wanted = f"a share from 0 to {most:g}" if bounded else "a number"
             raise QlearnError(f"The {what} of {label!r} must be {wanted}, not {value!r:.60}.")
         found[actions[place]] = float(value)

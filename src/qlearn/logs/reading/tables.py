@@ -208,7 +208,7 @@ def _array(values: object) -> np.ndarray:
     try:
         array = np.asarray(values)
     except ValueError:  # the rows differ in shape, which `_stacked` mends or refuses
-        return np.fromiter(values, object)  # type: ignore[arg-type]
+        return np.fromiter(values, object)  # type: ignore[call-overload]
     # NumPy would turn a missing value among words into the word "nan", and round a long id.
     kind = "" if hasattr(values, "dtype") else array.dtype.kind
     is_changed = kind == "U" or (kind == "f" and (abs(array) >= 2**53).any())
