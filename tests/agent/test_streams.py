@@ -15,51 +15,56 @@ NETWORK = {name: value for name, value in SMALL.items() if name != "envs"}
 SPACES = spaces.Discrete(3), spaces.Discrete(2)
 
 
+def drqn(**settings):
+    """Of one shape whatever its first steps show, so that it compiles once."""
+    fixed = {"frames": 1, "sequence_length": 32, "exploration": "epsilon-greedy"}
+    return qlearn.DRQN((spaces.Box(0, 1e5, (1,)), spaces.Discrete(2)), **NETWORK | fixed | settings)
+
+
 def recall(agent, streams, steps, named=True):
     """A cue must be repeated two steps later. Calls arrive in any order."""
     rng, episodes, chosen = np.random.default_rng(0), {}, {}
     while agent.steps < steps:
         who = int(rng.integers(streams))
         cue, age = episodes.setdefault(who, (int(rng.integers(2)), 0))
-        obs, stream = 2 if age else cue, who if named else None
+        obs, stream = [2 if age else cue], who if named else None
         if who not in chosen:
             chosen[who] = agent.act(obs, explore=True, stream=stream)
             continue
         action = chosen.pop(who)
         agent.update(
-            obs, action, float(action == cue) if age == 2 else -1, 2, age == 2, stream=stream
+            obs, action, float(action == cue) if age == 2 else -1, [2], age == 2, stream=stream
         )
         episodes[who] = (int(rng.integers(2)), 0) if age == 2 else (cue, age + 1)
     return agent
 
 
 def test_a_hundred_streams_teach_a_drqn_to_remember(tmp_path):
-    agent = recall(qlearn.DRQN(SPACES, steps=4000, gamma=1, **NETWORK), 100, 4000)
+    agent = recall(drqn(steps=4000, gamma=1), 100, 4000)
     assert {(row["length"], row["return"]) for row in agent.episodes} == {(3, -1), (3, -2)}
     agent.save(tmp_path / "run")
     agent = recall(qlearn.load(tmp_path / "run"), 5, 4200)
     for shown in ([0, 1], [2, 2]):
         for stream, obs in zip("ab", shown, strict=True):
-            agent.act(obs, stream=stream)
-    assert agent.q_values(2, stream="b") == pytest.approx([0, 1], abs=0.25)
-    assert [agent.act(2, stream=stream) for stream in "ab"] == [0, 1]
+            agent.act([obs], stream=stream)
+    assert agent.q_values([2], stream="b") == pytest.approx([0, 1], abs=0.25)
+    assert [agent.act([2], stream=stream) for stream in "ab"] == [0, 1]
     agent.reset("a")
-    assert agent.q_values(2, stream="a").tolist() == agent.q_values(2, stream="new").tolist()
+    assert agent.q_values([2], stream="a").tolist() == agent.q_values([2], stream="new").tolist()
 
 
 def test_a_networks_rows_are_linked_within_their_streams():
-    agent = qlearn.DQN((spaces.Box(0, 1e4, (2,)), spaces.Discrete(2)), steps=3000, **NETWORK)
-    ages = np.zeros(40, int)
+    agent = drqn(steps=3000, warmup=2900)
+    places = 1000 * np.arange(40)
     for who in np.random.default_rng(0).integers(40, size=3000).tolist():
-        before, after = np.float32([[who, ages[who]], [who, ages[who] + 1]])
-        agent.update(before, 0, 0.0, after, False, stream=who or None)
-        ages[who] += 1
+        agent.update([places[who]], 0, 0.0, [places[who] + 1], False, stream=who or None)
+        places[who] += 1
     replay = agent.learner.state.replay
     seen, following = (
         np.asarray(x)[:3000] for x in (replay.rows.observation.vector, replay.following)
     )
     gaps = (seen[following] - seen).tolist()
-    assert (gaps.count([0, 1]), gaps.count([0, 0])) == (3000 - 40, 40)
+    assert (gaps.count([1]), gaps.count([0])) == (3000 - 40, 40)
 
 
 def test_each_stream_has_its_own_trace():
@@ -74,10 +79,10 @@ def test_each_stream_has_its_own_trace():
 
 def test_streams_that_act_together_explore_apart():
     for agent in (
-        qlearn.TabularQ(SPACES, epsilon=1),
-        qlearn.DQN(SPACES, epsilon=1, longest_hold=1),
+        qlearn.TabularQ((spaces.MultiDiscrete([3]), SPACES[1]), epsilon=1),
+        drqn(longest_hold=1),
     ):
-        assert 70 < sum(agent.act(0, explore=True, stream=who) for who in range(200)) < 130
+        assert 70 < sum(agent.act([0], explore=True, stream=who) for who in range(200)) < 130
 
 
 def test_a_stream_that_ends_frees_what_it_held():
@@ -95,7 +100,9 @@ def test_a_stream_that_ends_frees_what_it_held():
 @pytest.mark.parametrize("streams", [2, 100])
 def test_episodes_that_take_turns_with_no_stream_are_refused(streams):
     with pytest.raises(QlearnError, match="stream="):
-        recall(qlearn.TabularQ(SPACES), streams, 60_000, named=False)
+        recall(
+            qlearn.TabularQ((spaces.MultiDiscrete([3]), SPACES[1])), streams, 60_000, named=False
+        )
 
 
 @pytest.mark.parametrize("move", [lambda s, a: s, lambda s, a: 0, lambda s, a: min(s + a, 9)])

@@ -106,6 +106,14 @@ class Collector:
         self.count_from(0)
         self._new_block()
 
+    def _open_none(self) -> None:
+        spec, envs = self._config.spec, self._config.envs
+        self._present, self._legal = spec.inputs.zeros(envs), np.ones((envs, spec.head.width), bool)
+        self._memory = self._next_memory = memories.blank(spec, envs)
+        self._first = [True] * envs  # also where no episode is open
+        self._explored, self._returns = np.zeros(envs, bool), [0.0] * envs
+        self._actions: list[Action] | None = None  # until the next step or start
+
     def count_from(self, steps: int) -> None:
         """Exploration is planned afresh from this step."""
         self.steps, self._planned_step, self._planned_steps = steps, 0, 0
@@ -284,14 +292,6 @@ class Collector:
     def stream_offset(self) -> int:
         """Further streams are numbered after those that replay keeps track of."""
         return 2 * self._config.envs * self._stream
-
-    def _open_none(self) -> None:
-        spec, envs = self._config.spec, self._config.envs
-        self._present, self._legal = spec.inputs.zeros(envs), np.ones((envs, spec.head.width), bool)
-        self._memory = self._next_memory = memories.blank(spec, envs)
-        self._first = [True] * envs  # also where no episode is open
-        self._explored, self._returns = np.zeros(envs, bool), [0.0] * envs
-        self._actions: list[Action] | None = None  # until the next step or start
 
     def _choose_kinds(self, ended: list[int], pull: float) -> None:
         before, envs = self._bandit, len(self._first)

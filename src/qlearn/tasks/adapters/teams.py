@@ -108,14 +108,26 @@ class TuplesEnv(TeamEnv):
     or one for each, and an agent that is done goes on being given an action, as it expects."""
 
     def _reset(self, seed: int | None) -> tuple[ByName, ByName]:
-        observations, _ = self.game.reset(seed=seed)
-        return dict(enumerate(observations)), {}
+        observations, info = self.game.reset(seed=seed)
+        return dict(enumerate(observations)), self._infos(info)
 
     def _step(self, moves: ByName) -> Answer:
         observations, rewards, *flags, info = self.game.step(tuple(moves.values()))
-        ended, cut = np.all(flags[0]), np.all(np.logical_or(*flags))
-        ends, cuts, infos = (dict.fromkeys(self.team.names, each) for each in (ended, cut, info))
-        return dict(enumerate(observations)), dict(enumerate(rewards)), ends, cuts, infos
+        ends, cuts = (
+            dict.fromkeys(self.team.names, np.all(x)) for x in (flags[0], np.logical_or(*flags))
+        )
+        return (
+            dict(enumerate(observations)),
+            dict(enumerate(rewards)),
+            ends,
+            cuts,
+            self._infos(info),
+        )
+
+    def _infos(self, info: Any) -> ByName:
+        if info and MASK_KEY in info:
+            return {i: {**info, MASK_KEY: mask} for i, mask in enumerate(info[MASK_KEY])}
+        return dict.fromkeys(self.team.names, info)
 
     def _is_present(self, name: Hashable) -> bool:
         return True
