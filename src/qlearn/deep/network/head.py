@@ -125,8 +125,7 @@ class Head:
         values = self.values(outputs)
         is_safe = log_odds <= jnp.maximum(log_odds.min(axis=-1, keepdims=True) + 1, NO_OP_RISK)
         most = jnp.where(is_safe, values, -np.inf).max(axis=-1, keepdims=True) - NO_OP_GAP * std
-        excess = jnp.where(is_safe, 0, values - most)[..., None, :]
-        return jnp.where(excess > 0, jax.lax.stop_gradient(outputs - excess), outputs)
+        return outputs - jnp.where(is_safe, 0, jnp.maximum(values - most, 0))[..., None, :]
 
     def by_dimension(self, x: Array, fill: float) -> Array:
         """From (..., width) to (..., dimensions, choices), with `fill` after a short one's end."""

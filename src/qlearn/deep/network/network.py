@@ -39,21 +39,24 @@ def init(spec: NetworkSpec, seed: int) -> Params:
 
 def forward(spec: NetworkSpec, params: Params, observation: Observation) -> jax.Array:
     """The head's outputs in the task's units, for observations whose frames are stacked."""
-    return forward_with_no_ops(spec, params, observation)[0]
+    outputs, log_odds = forward_with_no_ops(spec, params, observation)
+    if log_odds is None:
+        return outputs
+    return spec.head.without_no_ops(outputs, log_odds, params.values.std)
 
 
 def forward_with_no_ops(
     spec: NetworkSpec, params: Params, observation: Observation
 ) -> tuple[jax.Array, jax.Array | None]:
-    """Also the log odds that each action changes nothing, if the network learns those."""
+    """What updates change: the outputs before any is lowered for being a no-op, and the log odds
+    that each action is one, if the network learns those."""
     features, candidates = _features(spec, params, observation)
     x = _hidden(spec, params.weights.hidden, features)
     outputs = _outputs(spec, params, x, candidates, observation.vector.shape[:-1])
     outputs = _with_guess(spec, params, observation, outputs)
     if params.weights.no_ops is None:
         return outputs, None
-    log_odds = params.weights.no_ops(x).reshape(*outputs.shape[:-2], -1)
-    return spec.head.without_no_ops(outputs, log_odds, params.values.std), log_odds
+    return outputs, params.weights.no_ops(x).reshape(*outputs.shape[:-2], -1)
 
 
 def unroll(
