@@ -80,6 +80,7 @@ if __name__ == "__main__":
             "pendulum": functools.partial(score, "Pendulum-v1", 50_000),
             "lander": functools.partial(score, "LunarLanderContinuous-v3", 500_000),
             "hopper": functools.partial(score, "Hopper-v5", 500_000),
+            "cheetah": functools.partial(score, "HalfCheetah-v5", 500_000),
             "walker": functools.partial(score, "Walker2d-v5", 500_000, beside_sac=True),
             "ant": functools.partial(score, "Ant-v5", 500_000, beside_sac=True),
             "warm-cartpole": functools.partial(warm_start, "CartPole-v1", long_pole, 475),
