@@ -1,3 +1,4 @@
+import copy
 import importlib.util
 import json
 from pathlib import Path
@@ -10,7 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qlearn
+from qlearn.agent import packing
 from qlearn.learners import create
+from qlearn.tasks.team import TeamState
+from qlearn.views import commands
 
 _spec = importlib.util.spec_from_file_location(
     "disguises", Path(__file__).parents[2] / "benchmarks" / "disguises.py"
@@ -89,16 +93,44 @@ def test_an_id_and_a_function_get_one_recipe():
     assert [row[:2] for row in named] == [row[:2] for row in made]
 
 
-def test_an_object_gets_memory_from_steps_that_are_counted_and_learned_from(tmp_path, capsys):
+def test_an_object_gets_memory_from_steps_that_are_counted_and_learned_from(tmp_path):
     env = Cue()
-    agent = qlearn.train(env, steps=2600, epsilon_end=0.1, out=tmp_path / "run")
+    stopped = qlearn.train(
+        env,
+        steps=2600,
+        epsilon_end=0.1,
+        out=tmp_path / "run",
+        on_episode=lambda _: env.taken > 2000,
+    )
+    assert (stopped.algo, stopped.steps) == ("q", 2001)
+    agent = qlearn.load(tmp_path / "run", env)
+    qlearn.learners.learn(agent, out=tmp_path / "run")
     assert env.taken == agent.steps == 2600
     assert isinstance(agent, qlearn.DRQN)
     assert agent.recipe["frames"][1:3] == (3, "chosen")
     assert agent.recipe["epsilon_end"].origin == "given"
-    assert "reset()" in capsys.readouterr().err
+    assert "reset()" in " ".join(agent.choices())
+    assert "--algo" not in commands.repeat(agent)[0][0]  # a network would take other first steps
     assert agent.evaluate(50).mean == 1
     assert qlearn.load(tmp_path / "run").recipe == agent.recipe
+
+
+def test_a_copy_made_during_the_first_steps_has_them_all():
+    agent = qlearn.TabularQ("CartPole-v1", steps=20_000).learn(2040)
+    copied = copy.deepcopy(agent).learn(10)
+    assert np.allclose(copied.settings.limits, agent.learn(10).settings.limits, rtol=0.05)
+    assert copied.visits.sum() == agent.visits.sum() > 2000
+
+
+def test_any_observation_comes_back_from_its_arrays():
+    seen = {"at": np.arange(6, dtype="f4").reshape(2, 3).T, "rows": (np.int8(3), "dict", [], None)}
+    state = TeamState({0: seen}, {}, {1}, {0: 0.5}, {0: {"mask": np.zeros(0, bool)}})
+    found = packing.unpack(packing.pack([state, object()], [TeamState]), [TeamState])
+    assert repr(found) == repr([state, None])
+
+
+def test_a_learning_rate_for_a_table_never_reaches_a_network():
+    assert qlearn.learners.recipe_for(Cue, learning_rate=0.5)["algo"].value == "q"
 
 
 def test_a_constructor_takes_no_step():

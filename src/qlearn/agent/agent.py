@@ -176,7 +176,9 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
     def _begin_again(self, facts: Facts | None) -> bool:
         """Make the recipe final. If that changes it, the agent gets a new policy."""
         before = self.algo, self.settings
-        self._revise(facts)
+        # A run that was opened again has its demonstrations only in the present learner's replay.
+        would_lose = self.position.teacher_returns and not self._teacher.demonstrations
+        self._revise(None if would_lose else facts)
         self.position.facts_at = 0
         if changed := (self.algo, self.settings) != before:
             self.snapshots.clear()
@@ -434,8 +436,12 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
                 "In a loop of your own, each agent is a stream. Give the learner one agent's pair "
                 "of spaces, and give act and update stream=NAME."
             )
-        if not self.position.schedule_length and "envs" in vars(self.settings).keys() - self.given:
-            self._settle("A loop of your own is one environment.", envs=1)
+        is_new, reason = not self.position.schedule_length, "A loop of your own is one environment."
+        envs = vars(self.settings).get("envs")
+        if envs and "envs" not in self.given and (is_new or envs == 1):
+            self._settled = self._settled.with_rows(Recipe.of("chosen", reason, envs=1))
+            if is_new:
+                self._revise()
         return self._trainer.open_own_loop()
 
     # Evaluating

@@ -12,6 +12,7 @@ from qlearn.tabular.states import whole_ranges
 from qlearn.tasks.task import Task
 
 MOST_TABLE_CELLS = 200_000  # beyond this, a million steps of Python can't fill a table in
+_MOST_ADAM_RATE = 0.01  # a table's usual learning rates would wreck a network
 TABLES = ("q", "sarsa", "expected-sarsa")
 SETTINGS: dict[str, type[Settings]] = dict.fromkeys(TABLES, TabularSettings)
 SETTINGS |= {"dqn": DQNSettings, "drqn": DRQNSettings, "pqn": PQNSettings}
@@ -56,7 +57,9 @@ def may_change(settled: Recipe, rules: Collection[str]) -> bool:
     """Whether the learner is qlearn's own choice, and one with memory could honour all the rest."""
     chosen = [row.value for row in settled if (row.setting, row.origin) == ("algo", "chosen")]
     asked = asked_for(settled.values())
-    if settled.values().get("avoid_no_ops"):
+    rate = settled.values().get("learning_rate")
+    suits_only_tables = chosen == ["q"] and isinstance(rate, int | float) and rate > _MOST_ADAM_RATE
+    if settled.values().get("avoid_no_ops") or suits_only_tables:
         return False
     return chosen == ["dqn"] or (chosen == ["q"] and not rules and not asked)
 

@@ -11,6 +11,7 @@ from qlearn.tasks.description import TaskDescription
 from qlearn.tasks.task import Task
 
 LEARNER, SOURCE, EVALUATOR, EPISODES = "learner", "source", "evaluator", "episodes"
+FIRST_STEPS = "first_steps"
 
 
 def fingerprint(task: Task, eval_task: Task) -> str | None:
@@ -24,7 +25,9 @@ def fingerprint(task: Task, eval_task: Task) -> str | None:
 
 
 def checkpoint(training: Training) -> Arrays:
+    recorder, reads_info = training.recorder, bool(vars(training.settings).get("hindsight"))
     return {
+        **prefixed(FIRST_STEPS, recorder.arrays(reads_info) if recorder else {}),
         **prefixed(LEARNER, training.learner.arrays()),
         **prefixed(SOURCE, training.source.arrays()),
         **prefixed(EVALUATOR, training.evaluator.arrays()),
@@ -57,11 +60,13 @@ class Loaded(NamedTuple):
                 saved = within(self.checkpoint, name)
                 if part.arrays().keys() <= saved.keys():
                     part.restore(saved)
+            if training.recorder and (saved := within(self.checkpoint, FIRST_STEPS)):
+                training.recorder.restore(saved)
         if now is None or now != before:
             training.evaluator.forget_scores()
             training.stale = True
         if self._has_changed(task, now):
-            training.learner.forget_experience()
+            training.forget_experience()
             training.source.end_episodes()
             training.position.reopen()
 

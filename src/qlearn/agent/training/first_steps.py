@@ -1,7 +1,7 @@
 """A run's first steps, which show what kind of task it is.
 
 The run learns from them as from any others, under a provisional recipe. If they change the recipe,
-a new learner is shown the same steps again, so none is lost.
+a new learner is shown the same steps again, so none is lost. A checkpoint holds them until then.
 """
 
 import copy
@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qlearn.agent import packing
+from qlearn.agent.arrays import Arrays
 from qlearn.agent.parts import Stepped
 from qlearn.agent.seeds import Stream, derive
 from qlearn.tasks.observations import Leaf, read_many
 from qlearn.tasks.stepping import Stepper
 from qlearn.tasks.task import Task
-from qlearn.tasks.transition import Action, Mask, Transition
+from qlearn.tasks.team import TeamState
+from qlearn.tasks.transition import Action, Advice, Mask, Transition
 
 _Episode = list[tuple[object, Transition]]  # each step after its observation
 _CALLS = ("start", "act", "redraw", "switch", "update")
@@ -44,12 +47,34 @@ class _Switch(NamedTuple):
     stream: int | None
 
 
+_RECORDS = _Start, _Switch, Transition, Advice, TeamState
+
+
 class Recorder:
     """Stands between a source and its learner, and keeps what passes."""
 
     def __init__(self, learner: Stepped) -> None:
         self.learner = learner
         self._calls: list[_Start | _Switch | list[Transition | None]] = []
+
+    def arrays(self, with_info: bool) -> Arrays:
+        """An `info` may hold anything, so it is saved only for a learner that reads it."""
+        calls = [
+            [step and step._replace(info={}) for step in call]
+            if isinstance(call, list) and not with_info
+            else call
+            for call in self._calls
+        ]
+        return packing.pack(calls, _RECORDS)
+
+    def restore(self, arrays: Arrays) -> None:
+        # A learner that is restored is with its first stream, whichever the last step had.
+        self._calls = packing.unpack(arrays, _RECORDS)
+        if any(isinstance(call, _Switch) for call in self._calls):
+            self._calls.append(_Switch(None))
+
+    def forget(self) -> None:
+        self._calls = []
 
     def stop(self) -> None:
         """From now on its source reaches its learner directly."""

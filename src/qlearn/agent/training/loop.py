@@ -102,6 +102,13 @@ class Training:
         if 0 < self.position.facts_at <= self.position.steps:
             self.finish_recipe()
 
+    def forget_experience(self) -> None:
+        """The task has changed. Any first steps that are still wanted begin again too."""
+        self.learner.forget_experience()
+        if self.recorder:
+            self.recorder.forget()
+            self.position.facts_at += self.position.steps
+
     def lengthen_schedule(self) -> None:
         """Nobody knows how many calls will follow. With the schedules' end always equally far
         ahead, the learning rate falls as one over the steps, which suits any length."""

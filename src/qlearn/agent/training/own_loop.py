@@ -77,7 +77,6 @@ class OwnLoop:
     def __init__(self, task: Task, training: Training) -> None:
         self._task, self._actions, self._training = task, task.actions, training
         self._learner, self._position = training.recorder or training.learner, training.position
-        self._idle = [None] * (training.plan.stride - 1)
         self._streams: dict[Hashable, _Episode] = {None: _Episode(0)}
         self._free_slots: list[int] = []
         self._slot = 0  # of the stream that the learner is with
@@ -138,7 +137,7 @@ class OwnLoop:
                 )
             self._start(episode, observation, self._legal(observation, None, ended=False))
         step = Transition(index, paid, discount, cut_short, next_observation, legal, {})
-        self._learner.update([step, *self._idle])
+        self._learner.update([step, *[None] * (self._training.plan.stride - 1)])
         at, after = self._position, _frozen(next_observation)
         at.steps += 1
         episode.total += episode.turn * paid

@@ -128,20 +128,17 @@ class Trainer:
             agent.metrics,
             self.budget,
         )
+        if at.facts_at:
+            training.recorder = Recorder(self._stepped(training))
+            training.source = self._make.python_source(training.recorder)
         if loaded:
             loaded.restore(training, agent.task, agent.eval_task)
         self.training, self.loaded = training, None
         trainer = weakref.proxy(self)
         if at.pull:
             training.drop_teacher = lambda: trainer._drop_teacher(trainer.training)
-        if at.facts_at:
-            training.finish_recipe = lambda: trainer._finish_recipe(trainer.training)
-            self._record(training)
+        training.finish_recipe = lambda: trainer._finish_recipe(trainer.training)
         return training
-
-    def _record(self, training: Training) -> None:
-        training.recorder = Recorder(self._stepped(training))
-        training.source = self._make.python_source(training.recorder)
 
     def _stepped(self, training: Training) -> Stepped:
         return as_stepped(training.learner, self._agent.task, training.settings.cooperative)
@@ -245,7 +242,7 @@ class Trainer:
             task = self._agent.task
             if task in changed and task.fingerprint:  # with none, it only may have
                 self._close_own_loop()
-                training.learner.forget_experience()
+                training.forget_experience()
             training.source.close()
             # The best policy stays until it has been scored again, as it does on loading.
             scores = training.evaluator.arrays()
@@ -254,7 +251,7 @@ class Trainer:
             training.evaluator.forget_scores()
             training.stale = True
             if training.recorder:
-                self._record(training)
+                training.source = self._make.python_source(training.recorder)
 
     def end_episodes(self) -> None:
         if self.training and self.scoring.shares_environment(self._agent.eval_task):
