@@ -177,7 +177,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         """Make the recipe final. If that changes it, the agent gets a new policy."""
         before = self.algo, self.settings
         # A run that was opened again has its demonstrations only in the present learner's replay.
-        would_lose = self.position.teacher_returns and not self._teacher.demonstrations
+        would_lose = self.position.demonstrated and not self._teacher.demonstrations
         self._revise(None if would_lose else facts)
         self.position.facts_at = 0
         if changed := (self.algo, self.settings) != before:
@@ -413,7 +413,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         self._teacher, self.baseline = teacher, self.baseline or teacher.function
         if teacher.demonstrations:
             returns = demonstrated_returns(teacher.demonstrations(), self.task)
-            self.position.teacher_returns = returns
+            self.position.teacher_returns, self.position.demonstrated = returns, True
         if not self.position.schedule_length:
             self.position.pull, self._settled = 1.0, self._settled.with_rows(rows)
             self._revise()

@@ -40,6 +40,7 @@ class Position:
     facts_at: int = 0  # the step at which the recipe is made again; 0 once it is final
     open_schedule: bool = False  # whether the schedules lengthen as the run goes on
     pull: float = 0  # toward a teacher's actions; see `training.teacher`
+    demonstrated: bool = False  # whether the run was given demonstrations
     teacher_returns: list[float] = field(default_factory=list)
 
     def reopen(self) -> None:

@@ -52,15 +52,15 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
     # A run that went past its planned length did so with its schedules at their ends.
     further = agent.steps - _rounded_up(settings.steps or 0, getattr(settings, "envs", 1))
     resumes = bool(settings.steps) and further > 0
-    shown_how = bool(agent.position.teacher_returns)
-    asks = bool(settings.imitation_steps) and not shown_how
+    demonstrated = agent.position.demonstrated
+    asks = bool(settings.imitation_steps) and not demonstrated
     flags: Flags = {
         **{role: ",".join(columns) for role, columns in roles.items() if columns},
         "cost": {str(action): str(amount) for action, amount in cost},
         "task_arg": shown | dict.fromkeys(task.description.withheld, VALUE),
         "eval_task": None if second is task else _on_any_machine(second),
         "start_from": "RUN" if agent.position.warm_start else "FILE.py:NAME" if asks else None,
-        "demonstrations": _LOG if shown_how else None,
+        "demonstrations": _LOG if demonstrated else None,
         **own,
         # To name a learner that was chosen would change the first steps, or a log's trials.
         "algo": None if agent.recipe["algo"].origin == "chosen" else agent.algo,
@@ -76,7 +76,7 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
         "Save the maze as maze.txt first.": _on_any_machine(task) == _MAZE != task.name,
         "Paths are shown without their folders.": shown != arguments,
         f"Save the log as {_LOG} first.": _on_any_machine(task) == _LOG != task.name,
-        f"{_LOG} stands for the demonstrations. Name their columns too.": shown_how,
+        f"{_LOG} stands for the demonstrations. Name their columns too.": demonstrated,
         "FILE.py stands for the file with your code.": "FILE.py" in lines[0],
         "NAME stands for a function or class in it.": "FILE.py:NAME" in lines[0],
         "It learned in several calls, whose schedules these commands don't repeat.": (
