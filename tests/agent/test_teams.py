@@ -1,5 +1,7 @@
 """Several agents in one environment."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import onnxruntime
@@ -147,6 +149,13 @@ def test_a_table_nears_the_generated_tasks_optimum_and_is_saved_and_shown(tmp_pa
     assert again.learn(100).steps == 6100
     assert "return of agent_1" in qlearn.report(again, tmp_path / "page.html").read_text()
     assert "agent_index 0" in str(qlearn.explain(again))
+
+
+def test_a_copy_of_a_team_keeps_its_first_steps():
+    agent = qlearn.TabularQ(Crew, task_args={"agents": 2}, steps=6000).learn(1023)
+    copied = copy.deepcopy(agent).learn(10)
+    assert copied.settings.cooperative
+    assert copied.visits.sum() == agent.learn(10).visits.sum() > 2000
 
 
 def comings(time, actions):

@@ -67,16 +67,17 @@ def test_an_agent_from_an_environment_is_scored_there():
     assert [rules.act(state) for state in (36, 24, 35)] == [0, 1, 2]
 
 
-def test_a_budget_is_kept_and_spent_where_the_gain_is_largest(tmp_path):
+@pytest.mark.parametrize("learner", [{}, {"algo": "q", "bins": 100}], ids=["usual", "table"])
+def test_a_budget_is_kept_and_spent_where_the_gain_is_largest(tmp_path, learner):
     rng = np.random.default_rng(0)
     need, called = rng.random(4000), rng.random(4000) < 0.5
     log = {"need": need, "offer": np.where(called, "call", "none")}
     log["profit"] = 5 * need * called + rng.normal(0, 0.3, 4000)
     data = Dataset(log, action="offer", reward="profit")
-    qlearn.train(data, "q", budget={"call": 0.22}, out=tmp_path / "run")
+    qlearn.train(data, budget={"call": 0.22}, out=tmp_path / "run", **learner)
     agent, fresh = qlearn.load(tmp_path / "run"), np.linspace(0, 1, 1000, dtype="f4")
     chosen = agent.act({"need": fresh})
-    assert (chosen == "call").mean() == pytest.approx(0.22, abs=0.025)
+    assert (chosen == "call").mean() == pytest.approx(0.22, abs=0.02)
     assert fresh[chosen == "call"].min() > 0.7
     formats.write(agent, tmp_path / "policy.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")

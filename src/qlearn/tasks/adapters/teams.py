@@ -86,7 +86,7 @@ class TeamEnv(gym.Env, abc.ABC):
                     state.terminated.add(agent)
             if MASK_KEY in (info := infos.get(name) or {}):
                 state.masks[agent] = {MASK_KEY: info[MASK_KEY]}
-        self._acting = state.acting.keys()
+        self._acting = set(state.acting)
         return state
 
 
