@@ -122,6 +122,15 @@ def test_a_copy_made_during_the_first_steps_has_them_all():
     assert copied.visits.sum() == agent.visits.sum() > 2000
 
 
+def test_a_short_first_call_does_not_fix_the_bins_for_good():
+    agent = qlearn.TabularQ("CartPole-v1").learn(100)
+    early = agent.settings.limits
+    assert early == qlearn.train("CartPole-v1", "q", steps=100).settings.limits
+    agent = copy.deepcopy(agent).learn(2000)
+    assert np.ptp(agent.settings.limits[3]) > 1.5 * np.ptp(early[3])
+    assert agent.visits.sum() == 2100
+
+
 def test_any_observation_comes_back_from_its_arrays():
     seen = {"at": np.arange(6, dtype="f4").reshape(2, 3).T, "rows": (np.int8(3), "dict", [], None)}
     state = TeamState({0: seen}, {}, {1}, {0: 0.5}, {0: {"mask": np.zeros(0, bool)}})

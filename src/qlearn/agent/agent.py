@@ -179,12 +179,21 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         # A run that was opened again has its demonstrations only in the present learner's replay.
         would_lose = self.position.demonstrated and not self._teacher.demonstrations
         self._revise(None if would_lose else facts)
-        self.position.facts_at = 0
+        self.position.facts_at = self._further_first_steps()
         if changed := (self.algo, self.settings) != before:
             self.snapshots.clear()
             self._memories.clear()
             self._policy = self._make_policy(None)
         return changed
+
+    def _further_first_steps(self) -> int:
+        """A short first call of `learn` may not be the last. Bins from its few steps then serve
+        only until the run has taken as many as one with no length would."""
+        if not self.tabular or self.task.team or self.recipe["steps"].origin != "chosen":
+            return 0
+        open_ended = Recipe(row for row in self._settled if row.setting != "steps")
+        wanted = self._decide(open_ended, None)[1]
+        return wanted if max(self.steps, self.settings.steps or 0) < wanted else 0
 
     def _become(self, kind: "type[AnyAgent]") -> None:
         """The user named no learner, and the first steps call for another. The run goes on in this

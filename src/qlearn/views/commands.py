@@ -82,6 +82,11 @@ def repeat(agent: AnyAgent) -> tuple[list[str], list[str]]:
         "It learned in several calls, whose schedules these commands don't repeat.": (
             agent.position.open_schedule
         ),
+        "It learned in one short call, whose random episodes differ from the command's.": (
+            agent.recipe["steps"].origin == "chosen"
+            and 0 < agent.steps < agent.position.facts_at
+            and vars(settings).get("limits")
+        ),
         f"{VALUE} stands for a secret, an object or a large array.": VALUE in lines[0],
         "RUN stands for the run that this one started from.": agent.position.warm_start,
         "The evaluation task had arguments, which only Python can give.": (

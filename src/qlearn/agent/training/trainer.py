@@ -157,6 +157,9 @@ class Trainer:
             source, training.evaluator = self._make.source_and_evaluator(training.learner)
         else:
             source = self._make.source_and_evaluator(training.learner)[0]
+        if agent.position.facts_at:  # the recipe will be made once more
+            training.source.end_episodes()
+            return
         recorder.stop()
         training.recorder = None
         self._change_source(training, source)
