@@ -161,6 +161,9 @@ def test_the_command_shows_a_tasks_recipe_and_a_runs(cli):
     assert "704 states" in qlearn.report("run", "report.html").read_text()
     assert json.loads(Path("run/run.json").read_text())["given"] == ["steps", "gamma"]
     assert cli("recipe", "run", "--gamma", 0.9).code == 2
+    cli("train", "Blackjack-v1", "--steps", 300, "--out", "short")
+    assert "provisional until step 2,048" in cli("recipe", "short").err
+    assert "provisional" not in cli("recipe", "run").err
 
 
 class Sea(gym.Env):

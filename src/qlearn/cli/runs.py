@@ -82,7 +82,10 @@ def recipe(given: argparse.Namespace, output: Output) -> None:
 
 def _saved_recipe(run: str) -> Recipe:
     """This needs none of the user's own code, as opening the run might."""
-    saved = RunDescription.from_json(RunFolder(run).read().description)
+    stored = RunFolder(run).read()
+    saved = RunDescription.from_json(stored.description)
+    if step := stored.position.get("facts_at"):
+        progress.tell(f"This recipe is provisional until step {step:,}.", always=True)
     settings = algorithm(saved.algo).settings.restored(saved.settings)
     return Recipe.restored({"algo": saved.algo} | vars(settings), saved.given, saved.recipe)
 
