@@ -33,7 +33,7 @@ def test_the_folder_holds_what_the_docs_say(algo, sample):
     tables = {"snapshots.safetensors"} if algo == "q" else set()
     assert {name for name in os.listdir(run) if name != ".lock"} == FILES | tables
     description = json.loads((run / "run.json").read_text())
-    assert (description["format"], description["algo"]) == (2, algo)
+    assert (description["format"], description["algo"]) == (3, algo)
     assert description["settings"]["steps"] == STEPS
     assert description["versions"]["numpy"] == np.__version__
     with (run / "metrics.csv").open() as file:
@@ -105,8 +105,8 @@ def test_the_users_encoder_is_named_again(cli):
 
 def test_a_newer_format_asks_for_an_upgrade(cli, half):
     text = (half / "run.json").read_text()
-    (half / "run.json").write_text(text.replace('"format": 2', '"format": 3'))
-    assert_refused(cli("eval", half), "format 3", "Upgrade")
+    (half / "run.json").write_text(text.replace('"format": 3', '"format": 4'))
+    assert_refused(cli("eval", half), "format 4", "Upgrade")
 
 
 def test_a_later_setting_or_metric_needs_no_new_format(half):

@@ -129,7 +129,8 @@ def test_a_real_process_keeps_others_out_and_saves_at_sigterm(cli):
         "import pathlib\nfrom walks import Walk\n"
         "class Slow(Walk):\n"
         "    def reset(self, **given):\n"
-        "        pathlib.Path('learning').touch()\n"
+        "        if pathlib.Path('run/checkpoint.safetensors').exists():\n"
+        "            pathlib.Path('learning').touch()\n"
         "        return super().reset(**given)\n"
     )
     command = [sys.executable, "-m", "qlearn", "train", "slow.py:Slow", "--steps=1e12", "--out=run"]

@@ -37,7 +37,7 @@ def from_csv(data: bytes) -> list[Row]:
 
 
 def _number(name: str, text: str) -> float:
-    return int(text) if name in ("steps", "episodes") else float(text)
+    return int(text) if name == "steps" or text.isdigit() else float(text)
 
 
 def tensorboard_logger(folder: Path, after: int) -> Callable[[Row], None]:

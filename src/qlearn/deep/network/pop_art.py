@@ -42,7 +42,7 @@ class ValueScale(NamedTuple):
     mean: Array
     std: Array
     target_std: Array  # `std` is this, kept away from zero
-    usual_reward: Array  # the harmonic mean of the sizes above zero, which outliers can't sway
+    usual_reward: Array  # the size of one that isn't zero
     largest: Array  # penalty, and reward
     tails: Tails
     updates: Array  # so far
@@ -83,7 +83,7 @@ def standardised(
     out = jnp.abs(predicted - tails.centre) / threshold
     growth = jnp.clip(out, 1, jnp.exp(bend))
     # The tail's slope, and a little more, so that errors far out disturb the usual values less.
-    unit = scale.std * jnp.where(out > 1, growth / width * (1 + jnp.log(growth)), 1)
+    unit = scale.std * jnp.where(out > 1, growth / width * jnp.sqrt(1 + jnp.log(growth)), 1)
     # Until an outlier has been learned, its gradient is bounded: Adam would otherwise hardly move
     # for thousands of updates after. The bound is on the batch, so a rare one keeps its size.
     gap = targets - tails.centre
@@ -107,7 +107,7 @@ def track(
     could only creep toward targets that are all alike."""
     count, rewards = valid.sum().astype(jnp.float32), jnp.where(valid, rewards, 0)
     # If the first rewards were all outliers, the scale was theirs, and it begins again.
-    is_misled = _has_outliers(_with_rewards(scale, rewards, 1)).any() & ~_has_outliers(scale).any()
+    is_misled = (scale.usual_reward > OUTLIER * _usual_size(rewards)) & (scale.updates < WINDOW)
     is_misled &= (valid & (jnp.abs(targets) > scale.target_std / 3)).sum() < count / 5
     blank = new_scale()._replace(largest=scale.largest)
     scale = jax.tree.map(partial(jnp.where, is_misled), blank, scale)
@@ -120,7 +120,10 @@ def track(
     reach = jnp.where(_has_outliers(scale), 2 * spread, jnp.inf)
     gaps = jnp.where(valid, jnp.clip(targets - scale.mean, -reach[0], reach[1]), 0)
     # Outliers that can't be foreseen widen the scale, so that the bound on them seldom applies.
-    most = jnp.maximum(reach.min() / 2, MOST_NOISE * scale.usual_reward)
+    # The rarer they are, the more one of them must be allowed to weigh.
+    outliers = (valid & (jnp.abs(rewards) > OUTLIER * scale.usual_reward)).sum()
+    noise = jnp.minimum(0.2 * count / jnp.maximum(outliers, 1), MOST_NOISE)
+    most = jnp.maximum(reach.min() / 8, noise * scale.usual_reward)
     error = jnp.minimum(td_error, most)
     # Squares are taken in this unit, where they can't overflow.
     unit = jnp.maximum(jnp.maximum(jnp.abs(gaps).max(), error), scale.target_std) + 1e-30
@@ -131,17 +134,26 @@ def track(
     mean, target_std = scale.mean + rate * gap * unit, unit * jnp.sqrt(jnp.maximum(variance, 0))
     largest = jnp.minimum(scale.largest, reach).max()
     std = jnp.maximum(target_std, 0.01 * jnp.maximum(jnp.abs(mean), largest))
+    std = jnp.maximum(std, _has_outliers(scale).any() * scale.usual_reward / THRESHOLD)
     std = jnp.where(std > 0, std, scale.std)
     return _with_tails(scale._replace(mean=mean, std=std, target_std=target_std, updates=total))
 
 
-def _with_rewards(scale: ValueScale, rewards: Array, rate: Array | float) -> ValueScale:
-    sizes, old = jnp.abs(rewards), scale.usual_reward
-    is_paid = sizes > 1e-30
-    fresh = is_paid.sum() / jnp.where(is_paid, 1 / sizes, 0).sum()
-    mixed = jnp.where(old > 0, 1 / ((1 - rate) / old + rate / fresh), fresh)
+def _usual_size(rewards: Array) -> jax.Array:
+    """NaN if all are zero. Huge rewards hardly move a mean of inverse square roots, and they are
+    left out of the second one. A reward near zero moves it less than it would a harmonic mean."""
+    sizes, usual = jnp.abs(rewards), jnp.array(jnp.inf)
+    for _ in range(2):
+        counted = (sizes > 1e-30) & (sizes <= OUTLIER * usual)
+        usual = (counted.sum() / jnp.where(counted, sizes**-0.5, 0).sum()) ** 2
+    return usual
+
+
+def _with_rewards(scale: ValueScale, rewards: Array, rate: Array) -> ValueScale:
+    old, fresh = scale.usual_reward, _usual_size(rewards)
+    mixed = jnp.where(old > 0, ((1 - rate) * old**-0.5 + rate * fresh**-0.5) ** -2, fresh)
     largest = jnp.maximum(scale.largest, jnp.stack([-rewards.min(), rewards.max()]))
-    return scale._replace(usual_reward=jnp.where(is_paid.any(), mixed, old), largest=largest)
+    return scale._replace(usual_reward=jnp.where(fresh > 0, mixed, old), largest=largest)
 
 
 def _has_outliers(scale: ValueScale) -> Array:
@@ -154,7 +166,10 @@ def _with_tails(scale: ValueScale) -> ValueScale:
     old, threshold = scale.tails, THRESHOLD * jnp.maximum(scale.target_std, scale.usual_reward)
     thresholds = jnp.full(2, threshold + 1e-30)
     bend = jnp.log(jnp.maximum(_has_outliers(scale) * scale.largest / (2 * thresholds), 1))
-    fits = (jnp.abs(bend - old.bend) < 1) & (jnp.abs(jnp.log(thresholds / old.threshold)) < 1)
+    misfit = jnp.log(thresholds / old.threshold)
+    # A tail that has grown too wide does little harm, and narrowing it would inflate its values.
+    fits = jnp.where(scale.updates < WINDOW, jnp.abs(misfit), misfit) < 1
+    fits &= jnp.abs(bend + misfit * (bend > 0) - old.bend) < 1
     stays = fits.all() & (jnp.abs(scale.mean - old.centre) < old.threshold.min() / 2) & bend.any()
     new = Tails(scale.mean, thresholds, LONGEST_TAIL / (LONGEST_TAIL + bend), bend)
     return scale._replace(tails=jax.tree.map(partial(jnp.where, stays), old, new))
