@@ -290,6 +290,7 @@ class Task:
     def fingerprint(self) -> str | None:
         """Equal for tasks that are certainly the same; None where that can't be shown."""
         described = self.description.to_json() | {"name": None, "masked": None}
+        described["lists"] = tuple(self.lists)  # also where no network has looked for any
         if not self.has_environment:
             return None
         if self.model:

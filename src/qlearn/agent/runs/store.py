@@ -24,6 +24,7 @@ class Saved(Trained, Protocol):
     """What a store reads of its agent."""
 
     algo: ClassVar[str]
+    given: dict[str, object]
     rule_options: own_rules.Options
     snapshots: dict[int, np.ndarray]
 
@@ -85,7 +86,7 @@ def _describe(agent: Saved) -> RunDescription:
         task=task.description.to_json(),
         eval_task=None if second is task else second.description.to_json(),
         settings=dataclasses.asdict(agent.settings),
-        given=list(agent.recipe.given()),
+        given=list(agent.given),
         recipe={row.setting: [row.origin, row.reason] for row in agent.recipe},
         rules=dict(agent.recorded_rules),
         rule_options=agent.rule_options,

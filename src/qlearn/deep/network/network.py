@@ -98,7 +98,11 @@ def _with_guess(
     if params.weights.guess is None:
         return whole
     listed = as_list(spec, params, seen)  # which alone can read a list of another length
-    return params.weights.guess.mixed(whole, listed) if listed.shape == whole.shape else listed
+    return (
+        jnp.asarray(params.weights.guess.mixed(whole, listed))
+        if listed.shape == whole.shape
+        else listed
+    )
 
 
 def _features(
