@@ -198,3 +198,10 @@ def test_a_search_that_finds_no_prize_leaves_true_values():
     assert agent.evaluate(1).mean == 0
     values = agent.learner.policy.q_values([np.zeros((1, 2), int)])[0]
     assert sorted(values) == pytest.approx([-0.005, 0], abs=0.002)
+
+
+def test_with_no_discount_a_network_still_goes_on_to_the_prize():
+    case = PLAIN | {"model": "ladder", "settings": "undiscounted"}
+    agent, share, _ = disguises.attempt(1, 10_000, **case)
+    assert (agent.settings.gamma, agent.settings.target_gamma) == (1, 0.99)
+    assert share > 0.9

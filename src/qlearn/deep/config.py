@@ -147,6 +147,7 @@ class Hyperparameters(NamedTuple):
     def of(cls, settings: NetworkSettings, schedule_length: int) -> "Hyperparameters":
         """A number that plays no part in this learner is zero."""
         values = vars(settings) | {"schedule_length": schedule_length}
+        values["gamma"] = settings.target_gamma or settings.gamma
         numbers = (np.array(values.get(name) or 0, np.float32) for name in cls._fields)
         return jax.device_put(cls(*numbers))
 

@@ -63,6 +63,12 @@ class NetworkSettings(Settings):
         high=0.99,
         structural=True,
     )
+    target_gamma: float | None = setting(
+        "The discount inside targets, where it must be a little below `gamma`.",
+        "`gamma`; at 1, a little less if episodes can go on until they are cut off",
+        low=0,
+        high=1,
+    )
     n_step: int = setting(
         "How many rewards a target sums before it turns to the network.",
         "5; games and amounts 3; 16 for a grid with `novelty`; textbook 1; PQN 10",

@@ -31,6 +31,7 @@ def decide(draft: NetworkDraft) -> None:
     costly.add_hindsight(draft)
     exploration.add(draft)
     inputs = reading.add_origins(draft)
+    _add_target_gamma(draft)
     _add_for_learner(draft)
     _add_for_inputs(draft, inputs)
     actions.add(draft, inputs)
@@ -72,6 +73,17 @@ def _add_textbook(draft: NetworkDraft) -> None:
         draft.default(reason, epsilon_end=0.1, steps_per_update_start=4, steps_per_update_end=4)
         if settings.target_rate is None:
             draft.default(reason, target_period=1000)
+
+
+def _add_target_gamma(draft: NetworkDraft) -> None:
+    settings, task = draft.settings, draft.task
+    if settings.gamma < 1 or settings.textbook or task.game or (task.is_open and task.compiled):
+        return
+    if draft.lacks("target_gamma") and (facts := draft.ask()):
+        longest = int(facts.ages.max()) + 1
+        if not facts.terminated[facts.ages == longest - 1].all():
+            reason = "With no discount, going round in circles would be worth as much as going on."
+            draft.choose(reason, target_gamma=1 - 1 / (4 * max(longest, 25)))
 
 
 def _add_for_learner(draft: NetworkDraft) -> None:
