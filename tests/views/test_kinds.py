@@ -54,7 +54,9 @@ def test_a_game_is_shown_by_seat_and_played_against_the_opponent(cli):
     frames = data(page, "showFilm")["frames"]
     assert [frame["mover"] for frame in frames[:2]] == ["Action", "The opponent"]
     assert frames[1]["action"] == ("1" if frames[0]["action"] == "0" else "0")
-    assert cli("play", *again, "--json").json["return"] == frames[-1]["total"]
+    played = cli("play", *again, "--json").json  # the first of the film's two games
+    assert played["return"] == frames[played["steps"]]["total"]
+    assert frames[played["steps"] + 1]["mover"] == "The opponent"
     first = cli("explain", *again, "--steps", 1)
     assert "the other player moves" in first.out
     total, target = re.search(r"Target +(.*) = (.*)", first.out).groups()
@@ -164,5 +166,5 @@ def test_a_log_is_compared_and_reported(cli):
     result = json.loads(Path("study/trials/q/seed-0/result.json").read_text())
     assert result["summary"]["mean_return"] == pytest.approx(1, abs=0.05)
     text = words(cli("report", "study/trials/q/seed-0", "--json").json["report"])
-    assert "Estimated return" in text and "--action offer --reward gain" in text
+    assert "With the new policy" in text and "--action offer --reward gain" in text
     assert cli("play", "study/trials/q/seed-0").code == 2

@@ -21,7 +21,7 @@ from qlearn.tasks.transition import Action, Start
 SHARE = 8  # environments in an actor; with fewer, Ray's messages would cost more than the steps
 PATIENCE = 60.0  # seconds at least, or ten times the slowest answer, before an actor counts as hung
 _ATTEMPTS = 4  # in a row
-_STARTING_SECONDS = 600
+_STARTING_SECONDS, _LOADING_SECONDS = 600, 120
 _FAILING = "An environment's actor keeps dying or hanging. To see why, train without ray."
 
 P = ParamSpec("P")
@@ -71,6 +71,7 @@ class Actors:
         self._actors: dict[int, Any] = {}  # by the first of each one's environments
         self._failures = dict.fromkeys(range(0, count, SHARE), 0)
         self._slowest = 0.0
+        self._new: set[int] = set()  # actors that have yet to load what a first step needs
 
     def start(self, expected: object, resets_ahead: bool) -> list[gym.Env]:
         self._payload, self._is_training = self._ray.put(Payload.of([self._task])), resets_ahead
@@ -90,12 +91,15 @@ class Actors:
         began, lost = time.monotonic(), []
         for first, call in calls.items():
             patience = max(PATIENCE, 10 * self._slowest) * 2 ** self._failures[first]
+            patience += _LOADING_SECONDS * (first in self._new)
             try:
                 blocks = self._ray.get(call, timeout=max(began + patience - time.monotonic(), 1))
             except self._ray.exceptions.RayError:
                 lost.append(first)
                 continue
-            self._failures[first] *= verb == "reset"
+            if verb == "step":
+                self._failures[first] = 0
+                self._new.discard(first)
             for env, block in blocks.items():
                 self._answers[env] += block
         if lost:
@@ -130,6 +134,7 @@ class Actors:
         # An actor reserves no CPU, so that a replacement fits on whatever nodes are left.
         remote = self._ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Relay)
         self._actors |= {first: remote.remote() for first in firsts}
+        self._new |= set(firsts)
         how = self._payload, id(self._task), self._is_training
         shares = {first: range(self.count)[first : first + SHARE] for first in firsts}
         calls = [self._actors[first].start.remote(*how, envs) for first, envs in shares.items()]
