@@ -162,7 +162,7 @@ class Agent(abc.ABC, Generic[SettingsT, PolicyT, LearnerT]):
         algo, *rows = Recipe.restored(values, saved.given, saved.recipe)
         kept = (row for row in rows if row.origin == "given" or row.setting in _SETTLED_LATER)
         self._settled = Recipe([algo, *kept])
-        self.given = self._settled.given()
+        self.given = {name: values[name] for name in saved.given}
         self._adopt(Recipe([algo, *self._decide(Recipe(rows), None)[0]]))
 
     def _revise(self, facts: Facts | None = None) -> None:

@@ -41,6 +41,15 @@ def add_usual(draft: Draft[NetworkSettings]) -> None:
     draft.default("Repeated actions go further than single ones.", longest_hold=64)
 
 
+def has_varied_rewards(draft: Draft[NetworkSettings]) -> bool:
+    """Whether most of the first steps' rewards differ from the commonest one."""
+    task = draft.task
+    if draft.settings.textbook or task.game or (task.is_open and task.compiled):
+        return False
+    facts = draft.ask()
+    return bool(facts and 2 * np.unique_counts(facts.rewards).counts.max() < len(facts.rewards))
+
+
 def _are_sparse(rewards: np.ndarray) -> bool:
     """Where nearly every step has a cost, untried actions already look the best."""
     return bool(np.mean(rewards > 0) < RARE and np.mean(rewards == 0) > 0.25)

@@ -102,6 +102,10 @@ def _add_for_learner(draft: NetworkDraft) -> None:
 def _add_for_inputs(draft: NetworkDraft, inputs: Inputs) -> None:
     if inputs.only_grids and not isinstance(draft.settings, DRQNSettings):
         draft.choose("This suits a grid.", learning_rate=1e-3, batch_size=64, envs=16)
+        if exploration.has_varied_rewards(draft):
+            reason = "Rewards vary from step to step, so there is more to fit and less to find."
+            draft.choose(reason, prioritized=False, advantage_learning=0)
+            _add_updates(draft, 4, 64, reached_at=1_600_000)
         draft.choose("On a grid, rewards are often rare.", prioritized=True)
         if not draft.task.description.masked:  # an illegal action's value would pass for the best
             reason = "On a grid, a wasted step costs so little that a policy may never move."
