@@ -32,7 +32,7 @@ def learner(actions=2, **settings):
     task = task.with_actions(factored=isinstance(actions, tuple))
     settings = {"gamma": 0.5, "replay_size": 16, "hidden": STATES} | settings
     agent = qlearn.DQN(task, preset="textbook", **settings)
-    config, hyperparameters = agent.config, Hyperparameters.of(agent.settings, agent.spec, 100)
+    config, hyperparameters = agent.config, Hyperparameters.of(agent.settings, 100)
 
     def network(table):
         same = Dense(jnp.eye(STATES), jnp.zeros(STATES))

@@ -1,8 +1,8 @@
 import copy
-import importlib.util
 import json
 from pathlib import Path
 
+import disguises
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -16,11 +16,6 @@ from qlearn.learners import create
 from qlearn.tasks.team import TeamState
 from qlearn.views import commands
 
-_spec = importlib.util.spec_from_file_location(
-    "disguises", Path(__file__).parents[2] / "benchmarks" / "disguises.py"
-)
-disguises = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(disguises)
 PLAIN = {"model": "random_graph", "encoding": "numbers", "unit": "1", "outlier": "none"}
 PLAIN |= {"way": "function", "settings": "none"}
 
