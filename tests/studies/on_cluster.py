@@ -60,7 +60,8 @@ found = {
     "same_episodes": here.episodes == there.episodes,
     "trips": sum(requests),
 }
-actors.PATIENCE = there._trainer.training.source.environments._group.processes._slowest = 0.5
+actors.PATIENCE = 10
+there._trainer.training.source.environments._group.processes._slowest = 0
 for order in ("die", "hang"):
     Path(f"{order}.order").touch()
     there.learn(100)

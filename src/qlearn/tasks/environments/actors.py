@@ -88,7 +88,7 @@ class Actors:
                 shares.setdefault(env - env % SHARE, {})[env] = argument
         pilot = self._cluster.pilot() if shares and verb == "step" and self._is_training else None
         calls = {k: self._actors[k].play.remote(verb, x, pilot) for k, x in shares.items()}
-        began, lost = time.monotonic(), []
+        began, lost, is_loading = time.monotonic(), [], bool(self._new & calls.keys())
         for first, call in calls.items():
             patience = max(PATIENCE, 10 * self._slowest) * 2 ** self._failures[first]
             patience += _LOADING_SECONDS * (first in self._new)
@@ -105,7 +105,7 @@ class Actors:
         if lost:
             self._replace(lost)
             self.submit(verb, {env: x for first in lost for env, x in shares[first].items()})
-        else:
+        elif not is_loading:  # which says nothing of how long a step takes
             self._slowest = max(self._slowest, time.monotonic() - began)
 
     def answer(self, env: int) -> Answer | None:
